@@ -1,0 +1,77 @@
+"""Reading and writing files safely: clear errors, whole results, and names that stay text."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from tosakit.errors import malformed
+
+StrPath = str | os.PathLike[str]
+
+_LONGEST_STEM_BYTES = 180
+_UNSAFE_CHARACTER = re.compile(r"[^\w.\-+=,@ ]|^[. ]|[. ]$")
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+
+
+@contextmanager
+def explained(path: StrPath, action: str) -> Iterator[None]:
+    """Turn a failure of the operating system into an error that names the file and the cause."""
+    try:
+        yield
+    except OSError as error:
+        raise malformed("file", f"cannot {action}: {error.strerror or error}", file=path) from error
+
+
+def read_bytes(path: StrPath) -> bytes:
+    """The whole content of a file."""
+    with explained(path, "read"):
+        return Path(path).read_bytes()
+
+
+@contextmanager
+def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
+    """A file that replaces `path` only once it is complete. Missing folders are made."""
+    target = Path(path)
+    partial = target.parent / f".{os.urandom(8).hex()}.partial"
+    try:
+        with explained(target, "write"):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("xb") as file:
+                yield file
+            partial.replace(target)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def inside(folder: StrPath, name: str) -> Path:
+    """`folder/name`, for a name taken from a file, which must not lead out of the folder."""
+    root = Path(folder).resolve()
+    if "\0" in name or root not in (root / name).resolve().parents:
+        raise malformed("path", f"the file name {name!r} does not stay inside {folder}")
+    return Path(folder) / name
+
+
+def file_stems(names: Iterable[str]) -> dict[str, str]:
+    """A safe file stem for each tensor name, distinct even where case is ignored.
+
+    A name that is safe already is its own stem. In the others each unsafe character becomes `_`,
+    and `~2`, `~3` and so on tell apart those that would then be alike.
+    """
+    plain = {name: _plain_stem(name) for name in names}
+    stems: dict[str, str] = {}
+    uses: dict[str, int] = {}
+    for name in sorted(plain, key=lambda name: (plain[name] != name, name)):
+        stem = plain[name]
+        count = uses[stem.casefold()] = uses.get(stem.casefold(), 0) + 1
+        stems[name] = stem if count == 1 else f"{stem}~{count}"
+    return {name: stems[name] for name in plain}
+
+
+def _plain_stem(name: str) -> str:
+    stem = _UNSAFE_CHARACTER.sub("_", name) or "_"
+    stem = stem.encode()[:_LONGEST_STEM_BYTES].decode(errors="ignore")
+    return f"_{stem}" if _WINDOWS_DEVICE.match(stem) else stem

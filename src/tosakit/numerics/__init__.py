@@ -1,0 +1,1 @@
+"""Element types, their containers, rounding and fixed-point scaling."""
