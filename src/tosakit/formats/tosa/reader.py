@@ -1,0 +1,68 @@
+"""A file of either form to a graph."""
+
+from typing import Any
+
+from tosakit.errors import TosaError
+from tosakit.formats.detect import TOSA_IDENTIFIER, is_tosa_binary
+from tosakit.formats.flatbuffers.binary_reader import read_binary, root_field_offsets
+from tosakit.formats.flatbuffers.schema import Document, Table
+from tosakit.formats.flatbuffers.text_reader import read_text
+from tosakit.formats.relaxed_json import parse_json
+from tosakit.formats.text import Buffer, clean_text
+from tosakit.formats.tosa.decode import decode_blocks
+from tosakit.formats.tosa.generation import STAMP_ONLY, Source, read_document, read_stamp
+from tosakit.ir.graph import Graph
+from tosakit.versions import Version
+
+
+def read(data: Buffer, source: str | None = None, version: Version | None = None) -> Graph:
+    """The graph in `data`, binary or text. The constants of a binary stay views of `data`.
+
+    `source` names the file in messages. `version` is for files that do not state their own.
+    """
+    try:
+        return _read(data, source, version)
+    except TosaError as error:
+        raise error.in_file(source) from None
+
+
+def _read(data: Buffer, name: str | None, version: Version | None) -> Graph:
+    file = None
+    notices: tuple[str, ...] = ()
+    if is_tosa_binary(data):
+        file = memoryview(data)
+        source = _binary_source(file)
+    else:
+        text, notices = clean_text(data)
+        source = _text_source(parse_json(text))
+        del text
+    stamp = read_stamp(source)
+    reading = read_document(source, stamp, version)
+    blocks, problems = decode_blocks(reading.document, reading.layout, file)
+    return Graph(
+        reading.layout.version,
+        blocks,
+        source=name,
+        stamp=stamp,
+        problems=problems,
+        notices=notices + reading.notices,
+    )
+
+
+def _binary_source(file: memoryview) -> Source:
+    return Source(
+        lambda root, strict: read_binary(file, root, strict=strict),
+        is_text=False,
+        has_identifier=file[4:8] == TOSA_IDENTIFIER,
+        # Unlike flatc and the C++ writer, it stores the root's two fields in reverse.
+        from_python_writer=root_field_offsets(file) == (8, 4),
+    )
+
+
+def _text_source(value: Any) -> Source:
+    def document(root: Table, _strict: bool) -> Document:
+        if root is STAMP_ONLY and isinstance(value, dict):
+            return read_text({"version": value.get("version")}, root)
+        return read_text(value, root)
+
+    return Source(document, is_text=True)
