@@ -3,7 +3,6 @@
 import numpy as np
 
 from tosakit.formats.text import Buffer
-from tosakit.ir.types import TensorType
 from tosakit.numerics.dtypes import Array, DType
 
 
@@ -65,18 +64,3 @@ def _split(raw: Array, bits: int) -> Array:
 def _join(codes: Array, bits: int) -> Array:
     stream = np.unpackbits(codes[:, None], axis=-1, count=bits, bitorder="little")
     return np.packbits(stream.ravel(), bitorder="little")
-
-
-def with_scales(values: Array, scales: Array, tensor_type: TensorType) -> Array:
-    """A block-scaled tensor from its values and one scale for each block."""
-    assert tensor_type.scale
-    array = np.empty(values.shape, tensor_type.numpy)
-    array["value"] = values
-    array["scale"] = np.repeat(scales, tensor_type.scale.size, axis=-1)
-    return array
-
-
-def split_scales(array: Array, tensor_type: TensorType) -> tuple[Array, Array]:
-    """The values of a block-scaled tensor, and one scale for each block."""
-    assert tensor_type.scale
-    return array["value"], array["scale"][..., :: tensor_type.scale.size]

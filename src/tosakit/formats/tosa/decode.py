@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 from tosakit.errors import Diagnostic, InvalidGraphError, Kind, malformed, unsupported
 from tosakit.formats.flatbuffers.schema import Document
@@ -86,8 +87,8 @@ class _Decoder:
         return Block(key, nodes, tensors, fields.get("inputs", ()), fields.get("outputs", ()))
 
     def _declared(self, block: Document, key: str) -> dict[str, Tensor]:
-        constants = _first_operands(block, ("CONST", "CONST_SHAPE"), "outputs")
         conditions = _first_operands(block, ("COND_IF",), "inputs")
+        constants = _first_operands(block, ("CONST", "CONST_SHAPE"), "outputs")
         tensors: dict[str, Tensor] = {}
         for group, decode in (
             ("tensors", self._tensors.tensor),
@@ -105,10 +106,22 @@ class _Decoder:
                     fields = {**fields, "data": b""}
                     constants.discard(name)
                 try:
-                    tensors[name] = decode(fields, name in constants)
+                    tensors[name] = self._with_role(decode(fields), name in constants)
                 except InvalidGraphError as error:
                     self.problems += error.diagnostics
         return tensors
+
+    def _with_role(self, tensor: Tensor, is_constant: bool) -> Tensor:
+        """No data is all the data of an empty constant. Any other constant lacks its data."""
+        if not is_constant:
+            return tensor if tensor.type.size else replace(tensor, data=None)
+        if tensor.data is None and min(tensor.type.shape, default=1) > 0 and not tensor.type.scale:
+            # Not raised: a lazily generated test of 0.80 or 0.90 is told the data later.
+            message = f"the data of constant {tensor.name!r} is too short: there is none"
+            self.problems.append(
+                Diagnostic(Kind.MALFORMED, "constant-missing", message, tensor=tensor.name)
+            )
+        return tensor
 
     def _node(
         self, fields: Document, place: str, tensors: Mapping[str, Tensor], region: int

@@ -5,12 +5,13 @@ from collections.abc import Callable
 
 from tosakit.errors import Diagnostic, Kind, error_for, malformed, unsupported
 from tosakit.formats.flatbuffers.schema import Document
-from tosakit.formats.packing import packed_size, unpack, with_scales
+from tosakit.formats.packing import packed_size, unpack
 from tosakit.formats.text import Buffer
 from tosakit.formats.tosa.attributes import element_type
 from tosakit.formats.tosa.layout import Layout
 from tosakit.ir.graph import Constant, Tensor
 from tosakit.ir.types import BlockScale, TensorType
+from tosakit.numerics import block_scale
 from tosakit.numerics.dtypes import Array, DType
 
 MAX_RANK = 32
@@ -24,12 +25,12 @@ class TensorDecoder:
         self._layout = layout
         self._file = file
 
-    def shape_value(self, fields: Document, is_constant: bool) -> Tensor:
+    def shape_value(self, fields: Document) -> Tensor:
         name = fields.get("name", "")
         tensor_type = TensorType(DType.SHAPE, (fields.get("rank", 0),))
-        return Tensor(name, tensor_type, self._constant(fields, tensor_type, is_constant))
+        return Tensor(name, tensor_type, self._constant(fields, tensor_type))
 
-    def tensor(self, fields: Document, is_constant: bool) -> Tensor:
+    def tensor(self, fields: Document) -> Tensor:
         name = fields.get("name", "")
         shape = fields.get("shape", ())
         if len(shape) > MAX_RANK:
@@ -39,22 +40,22 @@ class TensorDecoder:
             _element_type(fields, "type"), shape, _scale(fields), not fields.get("is_unranked")
         )
         variable = (fields.get("variable_name") or name) if fields.get("variable") else None
-        return Tensor(name, tensor_type, self._constant(fields, tensor_type, is_constant), variable)
+        return Tensor(name, tensor_type, self._constant(fields, tensor_type), variable)
 
-    def _constant(self, fields: Document, of: TensorType, is_constant: bool) -> Constant | None:
+    def _constant(self, fields: Document, of: TensorType) -> Constant | None:
         data = self._data(fields, "")
-        if not (is_constant or len(data)) or min(of.shape, default=0) < 0:
+        if not (len(data) or of.size == 0) or min(of.shape, default=0) < 0:
             return None
         values = self._elements(fields, "data", data, of.dtype, of.shape)
         if of.scale is None:
             return Constant(values)
         block = of.scale.size
-        if not of.shape or of.shape[-1] % block:
+        if not of.shape or not of.shape[-1] or of.shape[-1] % block:
             return None  # no such tensor exists, which the checker will say
         scale_shape = (*of.shape[:-1], of.shape[-1] // block)
         scale_data = self._data(fields, "scale_")
         scales = self._elements(fields, "scale data", scale_data, of.scale.dtype, scale_shape)
-        return Constant(lambda: with_scales(values(), scales(), of))
+        return Constant(lambda: block_scale.join(values(), scales()))
 
     def _data(self, fields: Document, prefix: str) -> Buffer:
         """Data lies within the FlatBuffer or, in files over 2 GB, after it."""

@@ -1,0 +1,157 @@
+"""The `desc.json` that names a test's graph and its tensor files."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tosakit.errors import TosaError, UnusableError, malformed
+from tosakit.files import StrPath, inside, read_bytes
+from tosakit.formats.relaxed_json import describe, parse_json
+from tosakit.formats.tensor_files import convention, existing_twin, read_tensor, write_tensor
+from tosakit.formats.text import clean_text
+from tosakit.ir.graph import Graph
+from tosakit.ir.types import TensorType
+from tosakit.numerics.dtypes import Array
+
+DESCRIPTOR_NAME = "desc.json"
+
+# Each list of files, and the list of tensor names that it goes with.
+_FILE_LISTS = {
+    "ifm_file": "ifm_name",
+    "ofm_file": "ofm_name",
+    "expected_result_file": "ofm_name",
+    "variable_file": "variable_name",
+}
+_MAY_BE_EMPTY = ("expected_result_file",)
+
+
+@dataclass(frozen=True, eq=False)
+class Descriptor:
+    """One test. File names in it count from its own folder."""
+
+    path: Path
+    fields: Mapping[str, Any]
+    """Every key, as the file has it."""
+    notices: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        graph_file = self.fields.get("tosa_file")
+        if not isinstance(graph_file, str) or not graph_file or "\0" in graph_file:
+            raise self._error(f"tosa_file must name the graph's file, not {describe(graph_file)}")
+        if not isinstance(self.meta, dict):
+            raise self._error(f"meta must be an object, not {describe(self.meta)}")
+        for files_key, names_key in _FILE_LISTS.items():
+            files, names = self._strings(files_key), self._strings(names_key)
+            if len(files) != len(names) and (files or files_key not in _MAY_BE_EMPTY):
+                counts = f"{names_key} has {len(names)} entries, but {files_key} has {len(files)}"
+                raise self._error(counts)
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @property
+    def graph_path(self) -> Path:
+        return self._existing(self.fields["tosa_file"])
+
+    @property
+    def input_files(self) -> dict[str, Path]:
+        """Where each input is, by tensor name. A lazily generated test has no such files."""
+        return self._paths("ifm_file")
+
+    @property
+    def expected_files(self) -> dict[str, Path]:
+        """The stored result of each output, if the test ships any."""
+        return self._paths("expected_result_file")
+
+    @property
+    def variable_files(self) -> dict[str, Path]:
+        return self._paths("variable_file")
+
+    @property
+    def output_files(self) -> list[tuple[str, str]]:
+        """Each output's name, and the name of the file that a run must write for it."""
+        return list(zip(self._strings("ofm_name"), self._strings("ofm_file"), strict=True))
+
+    @property
+    def expected_failure(self) -> bool:
+        return bool(self.fields.get("expected_failure") or self.fields.get("expected_return_code"))
+
+    @property
+    def meta(self) -> Mapping[str, Any]:
+        """The recipes for the test's data (`data_gen`) and for judging it (`compliance`)."""
+        meta: Mapping[str, Any] = self.fields.get("meta", {})
+        return meta
+
+    def read_inputs(self, graph: Graph) -> dict[str, Array]:
+        """The test's inputs in their natural dtypes. `graph` is as loaded, not upgraded."""
+        return {
+            name: read_tensor(path, self.tensor_type(graph, name), name)
+            for name, path in self.input_files.items()
+        }
+
+    def write_outputs(
+        self, graph: Graph, outputs: Mapping[str, Array], folder: StrPath
+    ) -> list[Path]:
+        """Write the `ofm_file`s into `folder`, as the reference model of the graph's version."""
+        planned = []
+        for name, file in self.output_files:
+            if name not in outputs:
+                known = ", ".join(map(repr, outputs))
+                raise self._error(f"ofm_name has {name!r}, but the graph's outputs are {known}")
+            try:
+                planned.append((inside(folder, file), name))
+            except TosaError as error:
+                raise error.in_file(self.path) from None
+        for path, name in planned:
+            write_tensor(path, outputs[name], self.tensor_type(graph, name), convention(graph))
+        return [path for path, _ in planned]
+
+    def tensor_type(self, graph: Graph, name: str) -> TensorType:
+        """The declared type of a tensor that this descriptor names."""
+        if name not in graph.main.tensors:
+            raise self._error(f"it names the tensor {name!r}, which the graph does not have")
+        return graph.main.tensors[name].type
+
+    def _paths(self, key: str) -> dict[str, Path]:
+        pairs = zip(self._strings(_FILE_LISTS[key]), self._strings(key), strict=False)
+        return {name: self._existing(file) for name, file in pairs}
+
+    def _existing(self, name: str) -> Path:
+        return existing_twin(self.folder / name)
+
+    def _strings(self, key: str) -> list[str]:
+        value = self.fields.get(key, [])
+        if not isinstance(value, list):
+            raise self._error(f"{key} must be a list of names, not {describe(value)}")
+        for item in value:
+            if not isinstance(item, str) or "\0" in item:
+                raise self._error(f"{key} must be a list of names, but it holds {describe(item)}")
+        return value
+
+    def _error(self, message: str) -> UnusableError:
+        return malformed("descriptor", message, file=self.path)
+
+
+def load_descriptor(path: StrPath) -> Descriptor:
+    """The descriptor in this file, or the `desc.json` of this folder."""
+    file = Path(path)
+    if file.is_dir():
+        file /= DESCRIPTOR_NAME
+        if not file.exists():
+            raise malformed("descriptor", f"this folder has no {DESCRIPTOR_NAME}", file=path)
+    text, notices = clean_text(read_bytes(file), str(file))
+    try:
+        fields = parse_json(text)
+    except TosaError as error:
+        raise error.in_file(file) from None
+    if not isinstance(fields, dict):
+        message = f"a descriptor is an object in braces, not {describe(fields)}"
+        raise malformed("descriptor", message, file=file)
+    return Descriptor(file, fields, notices)
+
+
+def find_tests(folder: StrPath) -> list[Path]:
+    """The descriptors in and below a folder, in a fixed order."""
+    return sorted(Path(folder).rglob(DESCRIPTOR_NAME))

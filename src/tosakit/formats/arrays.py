@@ -1,0 +1,156 @@
+"""Arrays in .npy, .npz and JSON files, in whatever dtype the file says. Never pickles."""
+
+import io
+import math
+import tokenize
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from tosakit.errors import TosaError, UnusableError, malformed
+from tosakit.files import StrPath, atomic_write, explained, read_bytes
+from tosakit.formats.relaxed_json import describe, parse_json
+from tosakit.formats.text import clean_text
+from tosakit.numerics.dtypes import Array, DType
+from tosakit.numerics.floats import round_to
+
+_NPY_MAGIC = b"\x93NUMPY"
+_ZIP_MAGIC = b"PK"
+_LONGEST_HEADER = 1 << 14
+_FLOATS = {dtype.numpy.name: dtype for dtype in DType if dtype.is_float}
+_JSON_DTYPES = {
+    name: np.dtype(name)
+    for name in (
+        *("bool", "float64", *_FLOATS),
+        *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+    )
+}
+
+
+def read_array(path: StrPath, member: str | None = None) -> Array:
+    """The array in a .npy or JSON file, told apart by content.
+
+    Of a .npz file it is the one named `member`, or else the only one.
+    """
+    with _naming(path):
+        names = archive_members(path)
+        if names is None:
+            data = read_bytes(path)
+            return _npy(data) if data.startswith(_NPY_MAGIC) else _json(data)
+        if member not in names and len(names) != 1:
+            held = ", ".join(map(repr, names)) or "nothing"
+            raise _unreadable(f"no array is named {member!r}; the archive holds {held}")
+        name = member if member in names else names[0]
+        with _archive(path) as archive:
+            return _npy(archive.read(f"{name}.npy"))
+
+
+def archive_members(path: StrPath) -> list[str] | None:
+    """The names of the arrays in a .npz file, or None for any other file."""
+    with explained(path, "read"), open(path, "rb") as file:  # noqa: PTH123
+        if not file.seekable() or file.read(len(_ZIP_MAGIC)) != _ZIP_MAGIC:
+            return None
+    with _naming(path), _archive(path) as archive:
+        return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+
+
+def write_array(path: StrPath, array: Array, descr: str | None = None) -> None:
+    """Write a .npy file as Arm's tools want it: version 1.0, C order, and exactly this `descr`."""
+    header = {"descr": descr or array.dtype.str, "fortran_order": False, "shape": array.shape}
+    with atomic_write(path) as file:
+        npy_format.write_array_header_1_0(file, header)  # type: ignore[no-untyped-call]
+        file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+
+
+def _npy(data: bytes) -> Array:
+    # NumPy saves fp8e5m2 under a name that it cannot load.
+    head = io.BytesIO(data[:_LONGEST_HEADER].replace(b"'<f1'", b"'|V1'", 1))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            shape, fortran_order, dtype = _npy_header(head)
+    except (ValueError, TypeError, LookupError, SyntaxError, tokenize.TokenError) as error:
+        raise _unreadable("the .npy header is truncated or damaged") from error
+    if dtype.hasobject:
+        raise _unreadable("it holds pickled Python objects; save an array of numbers instead")
+    count = math.prod(shape)
+    if len(data) - head.tell() < count * dtype.itemsize:
+        raise _unreadable(
+            f"the file is truncated: shape {list(shape)} of {dtype} takes "
+            f"{count * dtype.itemsize} bytes, but there are {len(data) - head.tell()}"
+        )
+    try:
+        if min(shape, default=0) < 0:
+            raise ValueError("a dimension is negative")
+        flat: Array = np.frombuffer(data, dtype, count, head.tell())
+        return flat.reshape(shape, order="F" if fortran_order else "C")
+    except (ValueError, TypeError, OverflowError) as error:
+        raise _unreadable(f"the .npy header is damaged: {error}") from error
+
+
+def _npy_header(head: io.BytesIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    reader: Any = npy_format
+    major, _ = reader.read_magic(head)
+    # Version 3.0 differs from 2.0 only in allowing UTF-8 in the names of record fields.
+    read = reader.read_array_header_1_0 if major == 1 else reader.read_array_header_2_0
+    shape, fortran_order, dtype = read(head)
+    return shape, fortran_order, dtype
+
+
+def _json(data: bytes) -> Array:
+    text = clean_text(data[:256], partial=True).text.strip()
+    if not text:
+        raise _unreadable("the file is empty")
+    if data.startswith(b"version https://git-lfs"):
+        raise _unreadable("this is a Git LFS pointer; fetch the file with `git lfs pull`")
+    if not text.startswith(("{", "/", "#")):
+        raise _unreadable(f"this is not a .npy, .npz or JSON tensor; it starts with {text[:16]!r}")
+    value = parse_json(clean_text(data).text)
+    if not isinstance(value, dict) or not {"type", "data"} <= value.keys():
+        raise _unreadable('a JSON tensor is {"type": <NumPy dtype name>, "data": <nested lists>}')
+    dtype = _JSON_DTYPES.get(str(value["type"]))
+    if dtype is None:
+        raise _unreadable(f"the type {describe(value['type'])} is not a known NumPy dtype name")
+    return _numbers(value["data"], dtype)
+
+
+def _numbers(nested: Any, dtype: np.dtype[Any]) -> Array:
+    try:
+        given: Array = np.asarray(nested)
+    except ValueError as error:
+        raise _unreadable("the lists of its data differ in length") from error
+    if given.dtype.kind not in "biuf":
+        raise _unreadable(f"its data is not all numbers of type {dtype}")
+    if dtype.name in _FLOATS:
+        return round_to(given, _FLOATS[dtype.name])
+    with np.errstate(invalid="ignore"):
+        array = given.astype(dtype)
+    if dtype.kind != "f" and not np.array_equal(array, given):
+        raise _unreadable(f"its data holds {given[array != given][0]}, which is no {dtype}")
+    return array
+
+
+@contextmanager
+def _archive(path: StrPath) -> Iterator[zipfile.ZipFile]:
+    try:
+        with explained(path, "read"), zipfile.ZipFile(path) as archive:
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+        raise _unreadable(f"the .npz archive is truncated or damaged: {error}") from error
+
+
+@contextmanager
+def _naming(path: StrPath) -> Iterator[None]:
+    try:
+        yield
+    except TosaError as error:
+        raise error.in_file(path) from error.__cause__
+
+
+def _unreadable(message: str) -> UnusableError:
+    return malformed("tensor-file", message)
