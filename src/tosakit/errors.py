@@ -39,6 +39,8 @@ class Diagnostic:
 
     def __str__(self) -> str:
         subject = " ".join(filter(None, (self.operator, self.place)))
+        if self.operator and self.tensor:
+            subject += f" ({self.tensor!r})"
         parts = (self.file, subject, f"{self.kind} [{self.rule}]", self.message)
         source = f" (from {self.location})" if self.location else ""
         return printable(": ".join(filter(None, parts)) + source)

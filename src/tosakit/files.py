@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -55,18 +56,19 @@ def inside(folder: StrPath, name: str) -> Path:
     return Path(folder) / name
 
 
-def file_stems(names: Iterable[str]) -> dict[str, str]:
+def file_stems(names: Iterable[str], taken: Iterable[str] = ()) -> dict[str, str]:
     """A safe file stem for each tensor name, distinct even where case is ignored.
 
     A name that is safe already is its own stem. In the others each unsafe character becomes `_`,
-    and `~2`, `~3` and so on tell apart those that would then be alike.
+    and `~2`, `~3` and so on tell apart those that would then be alike, or one that is `taken`.
     """
     plain = {name: _plain_stem(name) for name in names}
     stems: dict[str, str] = {}
-    uses: dict[str, int] = {}
+    uses = Counter(stem.partition("~")[0].casefold() for stem in taken)
     for name in sorted(plain, key=lambda name: (plain[name] != name, name)):
         stem = plain[name]
-        count = uses[stem.casefold()] = uses.get(stem.casefold(), 0) + 1
+        uses[stem.casefold()] += 1
+        count = uses[stem.casefold()]
         stems[name] = stem if count == 1 else f"{stem}~{count}"
     return {name: stems[name] for name in plain}
 

@@ -98,6 +98,11 @@ class Block:
         """The node that writes each tensor."""
         return {name: node for node in self.nodes for name in node.outputs}
 
+    @cached_property
+    def is_static(self) -> bool:
+        """Whether every tensor's shape is known."""
+        return all(tensor.type.is_static for tensor in self.tensors.values())
+
     def constant(self, name: str) -> Array | None:
         """The tensor's value if a CONST or CONST_SHAPE writes it."""
         producer = self.producers.get(name)
@@ -135,6 +140,16 @@ class Graph:
     def written_version(self) -> Version:
         """The version that the graph was written in, whose REQUIREs apply when it runs."""
         return self.upgraded_from or self.version
+
+    @cached_property
+    def variables(self) -> Mapping[str, Tensor]:
+        """Each variable's declaration: of several, the one with an initial value."""
+        declared: dict[str, Tensor] = {}
+        for block in self.blocks.values():
+            for tensor in block.tensors.values():
+                if tensor.variable and (tensor.data or tensor.variable not in declared):
+                    declared[tensor.variable] = tensor
+        return declared
 
     def __repr__(self) -> str:
         return f"<Graph {self.source or ''} TOSA {self.version}, {len(self.main.nodes)} operators>"

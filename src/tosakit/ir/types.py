@@ -63,6 +63,16 @@ class TensorType:
             return self.dtype.label
         return f"bs{self.scale.size}-{self.scale.dtype}-{self.dtype}"
 
+    def admits(self, other: "TensorType") -> bool:
+        """Whether `other` is this type, perhaps with its dynamic dimensions filled in."""
+        return self.element == other.element and self.admits_shape(other.shape)
+
+    def admits_shape(self, shape: Shape) -> bool:
+        if not self.ranked or shape == self.shape:
+            return True
+        sizes = zip(self.shape, shape, strict=False)
+        return len(shape) == self.rank and all(mine in (DYNAMIC, its) for mine, its in sizes)
+
     def __str__(self) -> str:
         return f"{self.element}{format_shape(self.shape) if self.ranked else '[*]'}"
 

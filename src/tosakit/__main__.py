@@ -1,0 +1,5 @@
+"""`python -m tosakit`."""
+
+from tosakit.cli.main import main
+
+main()

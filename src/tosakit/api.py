@@ -1,0 +1,101 @@
+"""The package's top-level functions: load, check and save."""
+
+import mmap
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from tosakit.errors import Diagnostic, malformed, unsupported
+from tosakit.files import StrPath, explained
+from tosakit.formats import tosa
+from tosakit.formats.detect import Format, detect
+from tosakit.formats.text import Buffer
+from tosakit.ir.graph import Graph
+from tosakit.upgrade import convert
+from tosakit.validate.analysis import analyze
+from tosakit.validate.shapes import with_shapes
+from tosakit.validate.target import Target
+from tosakit.versions import Version
+
+# A smaller file is copied, so that it may be changed or removed while its graph is in use.
+_MAPPED_FROM_BYTES = 64 << 20
+
+
+def load(
+    source: StrPath | bytes | bytearray | memoryview,
+    *,
+    tosa_version: str | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+) -> Graph:
+    """Open a TOSA graph or an ONNX model, text or binary, told apart by content.
+
+    Args:
+        source: A path, or the file's bytes.
+        tosa_version: Such as "0.40", for an old binary whose layout leaves its version open.
+        shapes: Shapes for inputs with dynamic dimensions. A Session needs none: it takes them from
+            its inputs.
+
+    Raises:
+        UnusableError: The file cannot be read. A graph that is merely invalid loads: see `check`.
+    """
+    data: Buffer
+    if isinstance(source, bytes | bytearray | memoryview):
+        name, data = None, bytes(source)
+    elif isinstance(source, str | os.PathLike):
+        name, data = os.fspath(source), read_file(source)
+    else:
+        raise malformed("option", f"load takes a path or bytes, not {type(source).__name__}")
+    graph = _decode(data, name, Version.parse(tosa_version) if tosa_version else None)
+    if shapes:
+        return with_shapes(graph, {key: tuple(map(int, shape)) for key, shape in shapes.items()})
+    return graph
+
+
+def check(
+    graph: Graph,
+    *,
+    profile: str | Iterable[str] | None = None,
+    extensions: Iterable[str] | None = None,
+    level: str = "none",
+) -> list[Diagnostic]:
+    """Every problem that can be found without data. The list is empty for a valid graph.
+
+    Args:
+        graph: From `load`.
+        profile: Such as "PRO-INT". By default any profile and extension may be used.
+        extensions: Such as ["EXT-INT16"]. Given a profile or extensions, no others may be used.
+        level: "none" or "8k".
+    """
+    return analyze(graph, Target.parse(profile, extensions, level)).problems
+
+
+def save(graph: Graph, path: StrPath, version: str = "1.0") -> None:
+    """Write a graph as TOSA "1.0", "1.1" or "0.80": text if the name ends in .json, else binary.
+
+    Raises:
+        TosaError: The graph is not valid, or the version cannot express it. Nothing is written.
+    """
+    tosa.write(convert(graph, Version.parse(version)), path)
+
+
+def read_file(path: StrPath) -> Buffer:
+    """A file's bytes, mapped if there are many."""
+    with explained(path, "read"), Path(path).open("rb") as file:
+        if os.fstat(file.fileno()).st_size < _MAPPED_FROM_BYTES:
+            return file.read()
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _decode(data: Buffer, source: str | None, version: Version | None) -> Graph:
+    found = detect(data, source)
+    if found in (Format.TOSA_BINARY, Format.TOSA_TEXT):
+        return tosa.read(data, source, version)
+    if found is Format.DESCRIPTOR:
+        message = "this is a test's descriptor; its graph is the file that tosa_file names"
+        raise malformed("format", message, file=source)
+    try:
+        from tosakit.onnx import load_model
+    except ModuleNotFoundError as error:
+        message = f"an ONNX model needs the `onnx` extra, and {error.name} is not installed"
+        raise unsupported("extra", f"{message}: pip install '.[onnx]'", file=source) from error
+    return load_model(data, found, source)

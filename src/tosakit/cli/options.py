@@ -1,0 +1,64 @@
+"""Options that several commands share."""
+
+import re
+from pathlib import Path
+
+import click
+
+FILE = click.Path(path_type=Path, readable=False)
+"""Any path. tosakit's own errors say what is wrong with it."""
+
+
+def _parse_shapes(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for text in texts:
+        name, _, sizes = text.rpartition("=")
+        if not name or not re.fullmatch(r"([0-9]{1,18}([x,][0-9]{1,18})*)?", sizes):
+            raise click.BadParameter(f"{text!r} is not of the form NAME=1x3x224x224")
+        shapes[name] = tuple(int(size) for size in re.findall(r"[0-9]+", sizes))
+    return shapes
+
+
+graph = click.argument("path", metavar="GRAPH", type=FILE)
+tosa_version = click.option(
+    "--tosa-version", metavar="V", help="The version of an old binary that does not state it."
+)
+shapes = click.option(
+    "--shape",
+    "shapes",
+    metavar="NAME=1x3x224x224",
+    multiple=True,
+    callback=_parse_shapes,
+    help="The shape of an input with dynamic dimensions.",
+)
+inputs = click.option(
+    "-i",
+    "--input",
+    "input_files",
+    metavar="[NAME=]FILE",
+    multiple=True,
+    help="An input, as .npy, .npz or JSON. Files without a name go to the inputs in order.",
+)
+random_inputs = click.option(
+    "--random-inputs",
+    "seed",
+    metavar="SEED",
+    type=click.IntRange(min=0),
+    help="Make up the inputs that are not given.",
+)
+engine = click.option(
+    "--engine",
+    type=click.Choice(["auto", "reference", "fast"]),
+    default="auto",
+    show_default=True,
+    help="NumPy (reference), generated code (fast), or whichever pays (auto).",
+)
+threads = click.option(
+    "--threads", metavar="N", type=click.IntRange(min=1), help="[default: one per core]"
+)
+level = click.option(
+    "--level", metavar="[none|8k]", default="none", show_default=True, help="The level to keep to."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -1,0 +1,66 @@
+"""`tosakit run`."""
+
+from pathlib import Path
+
+import click
+
+from tosakit.cli import options
+
+
+@click.command("run")
+@options.graph
+@options.inputs
+@options.random_inputs
+@click.option("-o", "--output", metavar="DIR", type=options.FILE, help="Write the outputs here.")
+@click.option("--dump", metavar="DIR", type=options.FILE, help="Write every tensor here.")
+@options.engine
+@options.threads
+@options.level
+@options.shapes
+@options.tosa_version
+@click.option(
+    "--loop-limit",
+    metavar="N",
+    type=click.IntRange(min=1),
+    help="The most turns of one WHILE_LOOP.  [default: 10000000]",
+)
+def command(
+    path: Path,
+    input_files: tuple[str, ...],
+    seed: int | None,
+    output: Path | None,
+    dump: Path | None,
+    engine: str,
+    threads: int | None,
+    level: str,
+    shapes: dict[str, tuple[int, ...]],
+    tosa_version: str | None,
+    loop_limit: int | None,
+) -> None:
+    """Run a graph or a test, and sum up its outputs.
+
+    GRAPH is a TOSA graph or an ONNX model; each output goes to DIR/<name>.npy. Or it is a test (a
+    desc.json or its folder), whose ofm_files are written as its version's reference model does.
+
+    \b
+    Examples:
+      tosakit run model.tosa -i image=cat.npy -o out
+      tosakit run model.onnx --random-inputs 1 --dump tensors
+      tosakit run tests/conv2d_3x3 -o out
+    """
+    from tosakit.cli.results import dumper, summary, write_outputs
+    from tosakit.cli.subject import Subject
+    from tosakit.engine.session import Session
+    from tosakit.reference.interpreter import DEFAULT_LOOP_LIMIT
+
+    subject = Subject.open(path, tosa_version, shapes)
+    turns = loop_limit or DEFAULT_LOOP_LIMIT
+    session = Session(subject.graph, threads, engine, level=level, loop_limit=turns)
+    inputs = subject.inputs(input_files, seed)
+    outputs = session.run(inputs, observe=dumper(subject.graph, dump) if dump else None)
+    if output and subject.test:
+        subject.test.write_outputs(subject.graph, outputs, output)
+    elif output:
+        write_outputs(subject.graph, outputs, output)
+    for name, array in outputs.items():
+        click.echo(summary(name, array))

@@ -1,0 +1,1 @@
+"""Sessions, and the fast engine: planning, fusion, memory and threads."""

@@ -1,0 +1,69 @@
+"""Seeded data for a graph's inputs."""
+
+import zlib
+from collections.abc import Container
+from typing import Any
+
+import numpy as np
+
+from tosakit.errors import malformed
+from tosakit.ir.graph import Graph
+from tosakit.ir.types import DYNAMIC, Shape, TensorType
+from tosakit.numerics.block_scale import quantize
+from tosakit.numerics.dtypes import Array, DType
+
+_WIDE_INTEGERS_BELOW = 100
+
+
+def random_inputs(graph: Graph, seed: int, given: Container[str] = ()) -> dict[str, Array]:
+    """Data for each input that is not `given`, which depends only on the seed, its name and type.
+
+    Floats are uniform from -1 to 1, and integers of up to 16 bits over their whole range. Wider
+    integers are from 0 to 99, because most are indices or get added up.
+    """
+    inputs = {}
+    if graph.frontend is None:
+        for name in graph.main.inputs:
+            declared = graph.main.tensors[name].type
+            if name not in given:
+                shape = _static(graph, name, declared.shape if declared.ranked else None)
+                inputs[name] = _tensor(_generator(seed, name), declared, shape)
+        return inputs
+    for port in graph.frontend.inputs:
+        if port.name not in given and not port.optional:
+            shape = _static(graph, port.name, port.shape)
+            inputs[port.name] = _array(_generator(seed, port.name), port.dtype, shape)
+    return inputs
+
+
+def _generator(seed: int, name: str) -> np.random.Generator:
+    return np.random.default_rng([seed, zlib.crc32(name.encode(errors="replace"))])
+
+
+def _static(graph: Graph, name: str, shape: Shape | None) -> Shape:
+    if shape is None or DYNAMIC in shape:
+        message = f"the shape of {name!r} is dynamic; give it with --shape NAME=1x3x224x224"
+        raise malformed("input-shape", message, file=graph.source, tensor=name)
+    return shape
+
+
+def _tensor(rng: np.random.Generator, declared: TensorType, shape: Shape) -> Array:
+    if declared.scale:
+        return quantize(rng.uniform(-1, 1, shape), declared.dtype, declared.scale.size)
+    if declared.dtype is DType.INT4:
+        return rng.integers(-7, 7, shape, np.int8, endpoint=True)
+    if declared.dtype is DType.FP8UE8M0:
+        return np.asarray(np.exp2(rng.integers(-4, 4, shape))).astype(declared.numpy)
+    return _array(rng, declared.numpy, shape)
+
+
+def _array(rng: np.random.Generator, dtype: np.dtype[Any], shape: Shape) -> Array:
+    if dtype.kind not in "biu":
+        return rng.uniform(-1, 1, shape).astype(dtype)
+    if dtype.kind == "b":
+        low, high = 0, 1
+    elif dtype.itemsize <= 2:
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    else:
+        low, high = 0, _WIDE_INTEGERS_BELOW - 1
+    return rng.integers(low, high, shape, endpoint=True).astype(dtype)

@@ -1,0 +1,123 @@
+"""What an operator is: its signature, type rows, rules and meaning, in one place."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from tosakit.ir.types import Shape
+from tosakit.numerics.dtypes import Array
+from tosakit.ops.rules import Check
+from tosakit.ops.type_rows import TypeTable
+from tosakit.versions import NEWEST, OLDEST, Version
+
+if TYPE_CHECKING:
+    from tosakit.ops.call import Call
+
+Bounded = tuple[str, str, float]
+"""A quantity that levels limit: the field of `Level`, what it is called, and its value."""
+
+DEFINITIONS: dict[str, list["Operator"]] = {}
+"""Each operator's definitions. There are several only where a version replaced the operator."""
+
+
+@dataclass(frozen=True, slots=True)
+class Operand:
+    """An input or an output."""
+
+    name: str
+    element: str | None
+    """A type variable such as `in_t`, an element type such as `bool`, or None for any.
+    A list whose members differ has a variable for each, joined by commas."""
+    dims: str | None = None
+    """Such as `N,H,W,C`. A number is that size; a name is the same size in every input."""
+    min_rank: int = 0
+    constant: bool = False
+    """A compile-time constant, unless the implementation has EXT-DYNAMIC."""
+    attribute_before: Version = OLDEST
+    """Versions before this one have an attribute of the same name instead."""
+    many: bool = False
+    """A list of tensors, as long as the other operands leave room for."""
+
+
+def constant(
+    name: str, element: str | None, dims: str = "1", attribute_before: Version = Version.V1_0
+) -> Operand:
+    """An input that is a compile-time constant, such as a zero point."""
+    return Operand(name, element, dims, constant=True, attribute_before=attribute_before)
+
+
+def shape_value(name: str, length: str, attribute_before: Version = OLDEST) -> Operand:
+    """An input of the shape type."""
+    return constant(name, "shape", length, attribute_before)
+
+
+@dataclass(frozen=True, slots=True)
+class Attribute:
+    """An argument that is part of the node."""
+
+    name: str
+    length: int | None = None
+    choices: tuple[Any, ...] = ()
+    default: Any = None
+    """Its value in a file that leaves it out. Without one, it must be there."""
+    binds: str | None = None
+    """The type variable that it sets."""
+    since: Version = OLDEST
+    until: Version = NEWEST
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    """An operator, over the versions in which it is recognisably the same."""
+
+    name: str
+    inputs: tuple[Operand, ...]
+    outputs: tuple[Operand, ...]
+    types: TypeTable
+    infer: Callable[["Call"], Sequence[Shape]]
+    """The output shapes. It may count on the signature and on `shape_checks`."""
+    compute: Callable[..., Array | Sequence[Array]] | None
+    """From the call and its input arrays to the outputs, which the caller rounds or truncates to
+    their types. None for an operator that the upgrade always replaces."""
+    attributes: tuple[Attribute, ...] = ()
+    checks: tuple[Check, ...] = ()
+    shape_checks: tuple[Check, ...] = ()
+    """The checks without which there is no output shape."""
+    bounded: Callable[["Call"], Iterable[Bounded]] = field(default=lambda op: ())
+    """What levels limit, besides the ranks, sizes and list lengths of every operator."""
+    extensions: Callable[["Call"], Iterable[str]] = field(default=lambda op: ())
+    """The extensions that attributes call for."""
+    macs: Callable[["Call"], int] | None = None
+    """How many multiply-accumulates a call takes."""
+    subgraphs: tuple[str, ...] = ()
+    """The attributes that name blocks."""
+    since: Version = OLDEST
+    until: Version = NEWEST
+
+    def __post_init__(self) -> None:
+        DEFINITIONS.setdefault(self.name, []).append(self)
+
+    def __repr__(self) -> str:
+        return f"<Operator {self.name} {self.since} to {self.until}>"
+
+
+@cache
+def inputs_in(operator: Operator, version: Version) -> tuple[Operand, ...]:
+    """The inputs that are operands, not attributes, in a version."""
+    return tuple(each for each in operator.inputs if each.attribute_before <= version)
+
+
+@cache
+def attributes_in(operator: Operator, version: Version) -> tuple[Attribute, ...]:
+    """An operator's attributes in a version, without those that later became operands."""
+    return tuple(each for each in operator.attributes if each.since <= version <= each.until)
+
+
+@cache
+def assign(operands: tuple[Operand, ...], count: int) -> tuple[Operand, ...] | None:
+    """The operand that each of `count` tensors stands for, or None if they cannot fit."""
+    spare = count - sum(not each.many for each in operands)
+    if spare < 0 or (spare and not any(each.many for each in operands)):
+        return None
+    return tuple(each for each in operands for _ in range(spare if each.many else 1))

@@ -1,0 +1,181 @@
+"""RESCALE."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tosakit.errors import Kind
+from tosakit.numerics import fixed_point
+from tosakit.numerics.dtypes import Array, DType
+from tosakit.ops.call import Call
+from tosakit.ops.common import ZERO_POINT, at, require_fit, same_shape
+from tosakit.ops.definition import Attribute, Operand, Operator, constant
+from tosakit.ops.rules import requirement, rule
+from tosakit.ops.type_rows import INTEGERS, Rows, TypeTable
+from tosakit.versions import Version
+
+VALUE_RANGE = requirement("rescale-range", "With a 32-bit scale, a value fits `shift` signed bits.")
+
+_UNSIGNED = {8: DType.UINT8, 16: DType.UINT16}
+_ROUNDING_EXTENSIONS = {"DOUBLE_ROUND": ["EXT-DOUBLEROUND"], "INEXACT_ROUND": ["EXT-INEXACTROUND"]}
+
+
+def meaning(op: Call, side: str) -> DType:
+    """The type of the `input` or the `output`, made unsigned if the node says that it is."""
+    dtype = op.output.dtype if side == "output" else op.type("input").dtype
+    return _UNSIGNED.get(dtype.bits, dtype) if op.attr(f"{side}_unsigned") else dtype
+
+
+def zero_point(op: Call, side: str) -> int:
+    """The zero point of the `input` or the `output`, as that side's values are read."""
+    value, dtype = int(op.scalar(f"{side}_zp")), meaning(op, side)
+    is_signless_operand = op.version >= Version.V1_0 and dtype in _UNSIGNED.values()
+    return value % (1 << dtype.bits) if is_signless_operand else value
+
+
+@rule("rescale-mode")
+def _mode(op: Call) -> Iterator[str]:
+    """int48 needs a 16-bit scale, and double rounding a 32-bit one."""
+    if op.attr("scale32") and op.type("input").dtype is DType.INT48:
+        yield "scale32 is set; for an int48 input it must be false"
+    if not op.attr("scale32") and op.attr("rounding_mode") == "DOUBLE_ROUND":
+        yield "double rounding needs scale32, which is not set"
+
+
+@rule("rescale-unsigned", since=Version.V0_80)
+def _signedness(op: Call) -> Iterator[str]:
+    """At most one side is unsigned, and then both have 8 or 16 bits."""
+    flags = [name for name in ("input_unsigned", "output_unsigned") if op.attr(name)]
+    source, target = op.type("input").dtype, op.output.dtype
+    if op.version >= Version.V1_0_RC:
+        if len(flags) == 2:
+            yield "input_unsigned and output_unsigned are both set; at most one may be"
+        is_wrong = bool(flags) and max(source.bits, target.bits) > 16
+    else:
+        is_wrong = (meaning(op, "input"), meaning(op, "output")) in (
+            (DType.UINT16, DType.INT32),
+            (DType.INT32, DType.UINT16),
+        )
+    if is_wrong:
+        yield f"{flags[0]} is set from {source} to {target}; both types must have 8 or 16 bits"
+
+
+@ZERO_POINT.check()
+def _zero_points(op: Call) -> Iterator[str]:
+    for side in ("input", "output"):
+        dtype = meaning(op, side)
+        if not dtype.is_integer:
+            continue
+        value, (low, high) = zero_point(op, side), dtype.limits
+        if dtype.bits == 8:
+            if not low <= value <= high:
+                yield f"{side}_zp is {value}; for {dtype} it must be from {low} to {high}"
+        elif value not in ((0, 32768) if dtype is DType.UINT16 else (0,)):
+            alternative = " or 32768" if dtype is DType.UINT16 else ""
+            yield f"{side}_zp is {value}; for {dtype} it must be 0{alternative}"
+
+
+@rule("rescale-scales")
+def _scales(op: Call) -> Iterator[str]:
+    """There is a multiplier, of the scale's width, and a shift for each channel, or one of each."""
+    source = op.type("input")
+    if op.attr("per_channel") and source.rank == 0:
+        yield "per_channel is set; for an input of rank 0 it must be false"
+        return
+    count = source.shape[-1] if op.attr("per_channel") else 1
+    are_operands = op.version >= Version.V1_0_RC
+    for name in ("multiplier", "shift"):
+        length = op.type(name).size if are_operands else len(op.attr(name))
+        if length != count:
+            yield f"{name} has {length} entries; it must have {count}"
+    wanted = DType.INT32 if op.attr("scale32") else DType.INT16
+    if are_operands and op.type("multiplier").dtype is not wanted:
+        yield f"multiplier is {op.type('multiplier').dtype}; scale32 calls for {wanted}"
+    elif not are_operands and max(op.attr("multiplier"), default=0) > wanted.limits[1]:
+        yield f"multiplier holds {max(op.attr('multiplier'))}; scale32 calls for {wanted}"
+
+
+def _outside(op: Call, name: str, low: int, high: int) -> Iterator[str]:
+    values = op.value(name)
+    for channel in np.flatnonzero((values < low) | (values > high))[:1]:
+        yield f"{name}[{channel}] is {values[channel]}; it must be from {low} to {high}"
+
+
+@rule("rescale-multiplier", Kind.UNPREDICTABLE)
+def _multiplier_range(op: Call) -> Iterator[str]:
+    """No multiplier is negative."""
+    return _outside(
+        op, "multiplier", 0, (DType.INT32 if op.attr("scale32") else DType.INT16).limits[1]
+    )
+
+
+@rule("rescale-shift", Kind.UNPREDICTABLE)
+def _shift_range(op: Call) -> Iterator[str]:
+    """Each shift is from 2 to 62."""
+    return _outside(op, "shift", 2, 62)
+
+
+def _require_range(op: Call, value: Array, shift: Array) -> None:
+    spare_bits = 2 if op.engine.written_version == Version.V0_30 else 1
+    limit = np.int64(1) << shift.astype(np.int64) - spare_bits
+    if max(-int(value.min()), int(value.max()) + 1) > limit.min():
+        op.require(
+            VALUE_RANGE,
+            (value >= -limit) & (value < limit),
+            lambda index: (
+                f"the input less its zero point is {value[index]}; with a shift of "
+                f"{at(shift, index)} it must be from {-at(limit, index)} to {at(limit, index) - 1}"
+            ),
+        )
+
+
+def _rescale(op: Call, x: Array, multiplier: Array, shift: Array, *_zero_points: Array) -> Array:
+    if not op.attr("per_channel"):
+        multiplier, shift = multiplier.reshape(()), shift.reshape(())
+    value = x.view(meaning(op, "input").numpy)
+    if input_zp := zero_point(op, "input"):
+        value = np.asarray(value.astype(np.int32) - input_zp)
+    result = fixed_point.scale(
+        value.astype(np.int64), multiplier, shift, op.attr("rounding_mode") == "DOUBLE_ROUND"
+    )
+    output_zp, is_checked = zero_point(op, "output"), op.engine.written_version > Version.V0_23
+    if not op.attr("scale32"):
+        require_fit(op, result, DType.INT32, "the scaled value")
+        require_fit(op, result + output_zp, DType.INT32, "the scaled value with its zero point")
+    elif is_checked:
+        _require_range(op, value, shift)
+    result = result.astype(np.int32)
+    result += output_zp
+    return result.clip(*meaning(op, "output").limits)
+
+
+Operator(
+    "RESCALE",
+    inputs=(
+        Operand("input", "in_t"),
+        constant("multiplier", None, "NM", Version.V1_0_RC),
+        constant("shift", "int8", "NS", Version.V1_0_RC),
+        constant("input_zp", "in_t"),
+        constant("output_zp", "out_t"),
+    ),
+    outputs=(Operand("output", "out_t"),),
+    attributes=(
+        Attribute("scale32"),
+        Attribute("rounding_mode", choices=("SINGLE_ROUND", "INEXACT_ROUND", "DOUBLE_ROUND")),
+        Attribute("per_channel", default=False),
+        Attribute("input_unsigned", default=False, since=Version.V0_80),
+        Attribute("output_unsigned", default=False, since=Version.V0_80),
+    ),
+    types=TypeTable(
+        "in_t out_t",
+        Rows(f"{INTEGERS}|int48 {INTEGERS}"),
+        Rows("uint8 int8"),
+        Rows("int8 uint8"),
+        Rows("uint8|uint16 int16", since=Version.V0_30),
+        Rows("int16 uint8|uint16", since=Version.V0_30),
+    ),
+    checks=(_mode, _signedness, _zero_points, _scales, _multiplier_range, _shift_range),
+    extensions=lambda op: _ROUNDING_EXTENSIONS.get(op.attr("rounding_mode"), ()),
+    infer=same_shape,
+    compute=_rescale,
+)

@@ -1,0 +1,1 @@
+"""The plain engine: each operator in NumPy, one after another."""

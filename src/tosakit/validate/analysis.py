@@ -1,0 +1,219 @@
+"""A walk over a whole graph that finds its problems and works out its dynamic shapes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from tosakit.errors import Diagnostic, error_for
+from tosakit.ir.graph import Block, Graph, Node
+from tosakit.ir.types import Shape, TensorType
+from tosakit.numerics.dtypes import Array, DType
+from tosakit.ops import operator_named
+from tosakit.ops.call import Call
+from tosakit.ops.definition import DEFINITIONS
+from tosakit.ops.profiles import Needs
+from tosakit.ops.rules import Rule, Violation
+from tosakit.validate.calls import judge
+from tosakit.validate.signature import Finding, count_findings
+from tosakit.validate.structure import schedule, structure_problems
+from tosakit.validate.target import COMPILE_TIME_CONSTANT, Target
+from tosakit.versions import Version
+
+OPERATOR = Rule("operator", "The operator exists in the graph's version.")
+CONSTANT_DATA = Rule("constant-data", "The tensor of a CONST holds data.")
+BLOCK_NAME = Rule("block-name", "A block that an operator names exists and does not call itself.")
+NESTING = Rule("nesting", "Blocks nest no deeper than the level allows.")
+VARIABLE = Rule("variable", "A variable has one type, and the VARIABLE operators name one.")
+
+_CONSTANTS = ("CONST", "CONST_SHAPE")
+_VERSIONS_WITH_OPEN_SHAPES = (Version.V0_70, Version.V0_80, Version.V1_1)
+
+
+@dataclass(frozen=True, slots=True)
+class Analysis:
+    """What a graph's own rules say about it."""
+
+    graph: Graph
+    """With every dynamic dimension filled in that could be."""
+    problems: list[Diagnostic]
+    needs: set[Needs]
+
+    def valid_graph(self) -> Graph:
+        """The graph, or the error that its problems call for."""
+        if self.problems:
+            raise error_for(self.problems)
+        return self.graph
+
+
+def analyze(
+    graph: Graph,
+    target: Target | None = None,
+    shapes: Mapping[str, Shape] | None = None,
+    values: Mapping[str, Array] | None = None,
+) -> Analysis:
+    """Check a graph, given the shapes of any dynamic inputs and the values of any shape inputs."""
+    walk = _Walk(graph, target or Target())
+    walk.visit(graph.main, shapes or {}, values or {})
+    for block in graph.blocks.values():
+        if block.name not in walk.resolved:
+            walk.visit(block, {}, {})
+    problems = [replace(each, file=each.file or graph.source) for each in walk.problems]
+    blocks = {key: walk.resolved[block.name] for key, block in graph.blocks.items()}
+    return Analysis(replace(graph, blocks=blocks), problems, walk.needs)
+
+
+class _Scope:
+    """What is known so far about the tensors of one block."""
+
+    def __init__(self, block: Block, values: Mapping[str, Array]) -> None:
+        self.block = block
+        self.tensors = dict(block.tensors)
+        self.folded = dict(values)
+
+    def types(self, names: Sequence[str]) -> list[TensorType]:
+        return [self.tensors[name].type for name in names]
+
+    def value(self, name: str) -> Array | None:
+        return self.folded[name] if name in self.folded else self.block.constant(name)
+
+    def narrow(self, name: str, shape: Shape) -> None:
+        tensor = self.tensors.get(name)
+        if tensor and not tensor.type.is_static and tensor.type.admits_shape(shape):
+            self.tensors[name] = replace(
+                tensor, type=replace(tensor.type, shape=shape, ranked=True)
+            )
+
+    def is_compile_time_constant(self, name: str) -> bool:
+        producer = self.block.producers.get(name)
+        is_shape = self.tensors[name].type.dtype is DType.SHAPE
+        return producer is not None and (producer.op in _CONSTANTS or is_shape)
+
+
+class _Walk:
+    def __init__(self, graph: Graph, target: Target) -> None:
+        self.graph = graph
+        self.target = target
+        self.problems: list[Diagnostic] = list(graph.problems)
+        self.needs: set[Needs] = set()
+        self.resolved: dict[str, Block] = {}
+        self._callees: dict[str, Block] = {}
+        self._callers: list[Block] = []
+        self._heights: dict[str, int] = {}  # how deep the calls from a block go
+        self._variables: dict[str, TensorType] = {}
+        inputs = (graph.main.tensors.get(name) for name in graph.main.inputs)
+        self._open_shapes = graph.version in _VERSIONS_WITH_OPEN_SHAPES or any(
+            tensor and not tensor.type.is_static for tensor in inputs
+        )
+
+    def visit(self, block: Block, shapes: Mapping[str, Shape], values: Mapping[str, Array]) -> None:
+        self.problems += structure_problems(block)
+        scope = _Scope(block, values)
+        for name, shape in shapes.items():
+            scope.narrow(name, shape)
+        self._callers.append(block)
+        self._heights[block.name] = 0
+        for node in schedule(block):
+            findings = self._judge(scope, node)
+            self.problems += [node.problem(rule.kind, rule.id, text) for rule, text in findings]
+        self._callers.pop()
+        self.resolved[block.name] = replace(block, tensors=scope.tensors)
+
+    def _judge(self, scope: _Scope, node: Node) -> list[Finding]:
+        version = self.graph.version
+        operator = operator_named(node.op, version)
+        if operator is None:
+            return [(OPERATOR, _absence(node.op, version))]
+        op = Call(operator, node, version, (), (), scope.value, self._callees)
+        if not all(name in scope.tensors for name in node.inputs + node.outputs):
+            return list(count_findings(op))
+        op.inputs, op.outputs = scope.types(node.inputs), scope.types(node.outputs)
+        if findings := self._enter_callees(op):
+            return findings
+        verdict = judge(op, self.target.level, self._open_shapes)
+        findings = verdict.findings + self._storage_findings(scope, op)
+        if verdict.needs:
+            findings += self._target_findings(scope, op, verdict.needs)
+        if verdict.shapes is not None:
+            for name, shape in zip(node.outputs, verdict.shapes, strict=True):
+                scope.narrow(name, shape)
+            if not verdict.findings:
+                findings += _fold_shape(scope, op)
+        return findings
+
+    def _enter_callees(self, op: Call) -> list[Finding]:
+        """Visit the blocks that a call names, with the shapes that it passes."""
+        findings: list[Finding] = []
+        caller, level = self._callers[-1], self.target.level
+        for attribute in op.operator.subgraphs:
+            name = op.attr(attribute)
+            block = self.graph.blocks.get(name)
+            if block is None or block in self._callers:
+                fault = "calls itself" if block else "does not exist"
+                findings.append((BLOCK_NAME, f"{attribute} is the block {name!r}, which {fault}"))
+                continue
+            if len(self._callers) + self._heights.get(block.name, 0) > level.nesting:
+                message = f"blocks nest more than {level.nesting} deep, level {level.name}'s limit"
+                return [(NESTING, message)]
+            if block.name not in self.resolved:
+                passed = zip(block.inputs, op.types("input_list"), strict=False)
+                self.visit(block, {name: each.shape for name, each in passed if each.ranked}, {})
+            height = self._heights[block.name] + 1
+            self._heights[caller.name] = max(self._heights[caller.name], height)
+            self._callees[name] = self.resolved[block.name]
+            if not set(block.inputs + block.outputs) <= block.tensors.keys():
+                findings.append((BLOCK_NAME, f"the block {name!r} does not declare its interface"))
+        return findings
+
+    def _storage_findings(self, scope: _Scope, op: Call) -> list[Finding]:
+        tensors = [scope.tensors[name] for name, _ in op.tensors()]
+        findings: list[Finding] = []
+        if op.node.op in _CONSTANTS and any(tensor.data is None for tensor in tensors):
+            findings.append((CONSTANT_DATA, "its tensor holds no data"))
+        variables = {tensor.variable: tensor.type for tensor in tensors if tensor.variable}
+        if op.node.op.startswith("VARIABLE_") and not variables:
+            findings.append((VARIABLE, "none of its tensors is declared as a variable"))
+        for name, given in variables.items():
+            if given != (first := self._variables.setdefault(name, given)):
+                findings.append(
+                    (VARIABLE, f"the variable {name!r} is {given} here, but {first} elsewhere")
+                )
+        return findings
+
+    def _target_findings(self, scope: _Scope, op: Call, needs: Needs) -> list[Finding]:
+        if any(scope.tensors[name].variable for name, _ in op.tensors()):
+            needs = needs.plus("EXT-VARIABLE")
+        dynamic = [
+            f"{operand.name} is {name!r}, which is not a constant; that needs EXT-DYNAMIC"
+            for operand, name in zip(op.operands, op.node.inputs, strict=True)
+            if operand.constant and not scope.is_compile_time_constant(name)
+        ]
+        self.needs.add(needs.plus("EXT-DYNAMIC") if dynamic else needs)
+        if op.version < Version.V1_0_RC:
+            return list(self.target.shortfalls(Needs(needs.profiles)))  # extensions came later
+        findings = list(self.target.shortfalls(needs))
+        if "EXT-DYNAMIC" not in self.target.extensions:
+            findings += [(COMPILE_TIME_CONSTANT, message) for message in dynamic]
+        return findings
+
+
+def _fold_shape(scope: _Scope, op: Call) -> list[Finding]:
+    """Work out a shape value now, if its operands allow, since later rules need it."""
+    if op.node.op in _CONSTANTS or [each.dtype for each in op.outputs] != [DType.SHAPE]:
+        return []
+    if op.operator.subgraphs or op.node.op == "CUSTOM":
+        return []
+    op.outputs = scope.types(op.node.outputs)
+    reads_data = op.node.op != "DIM"
+    values = [scope.value(name) for name in op.node.inputs if reads_data]
+    known = [value for value in values if value is not None]
+    if len(known) == len(values):
+        try:
+            (scope.folded[op.node.outputs[0]],) = op.evaluate(known)
+        except Violation as violation:
+            return [(violation.rule, str(violation))]
+    return []
+
+
+def _absence(name: str, version: Version) -> str:
+    definitions = DEFINITIONS.get(name, ())
+    spans = ", ".join(f"{each.since} to {each.until}" for each in definitions)
+    return f"TOSA {version} has no such operator" + (spans and f"; it exists in {spans}")
