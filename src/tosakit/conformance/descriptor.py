@@ -114,8 +114,12 @@ class Descriptor:
             raise self._error(f"it names the tensor {name!r}, which the graph does not have")
         return graph.main.tensors[name].type
 
+    def tensor_names(self, key: str) -> list[str]:
+        """The names that go with a list of files, such as `ifm_file`."""
+        return self._strings(_FILE_LISTS[key])
+
     def _paths(self, key: str) -> dict[str, Path]:
-        pairs = zip(self._strings(_FILE_LISTS[key]), self._strings(key), strict=False)
+        pairs = zip(self.tensor_names(key), self._strings(key), strict=False)
         return {name: self._existing(file) for name, file in pairs}
 
     def _existing(self, name: str) -> Path:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tosakit.errors import Diagnostic, Kind, UnusableError
-from tosakit.formats.tosa import require_writable
+from tosakit.formats.tosa import WRITABLE, require_writable
 from tosakit.ir.graph import Block, Graph, Node
 from tosakit.upgrade import downgrade, shape_folding
 from tosakit.upgrade.rewriter import rewrite
@@ -34,6 +34,11 @@ def convert(graph: Graph, version: Version) -> Graph:
     if refusals:
         raise UnusableError(*refusals).in_file(graph.source)
     return converted
+
+
+def default_target(graph: Graph) -> Version:
+    """The graph's own version if that can be written, or else 1.0."""
+    return graph.version if graph.version in WRITABLE else Version.V1_0
 
 
 def translate(graph: Graph, version: Version) -> Graph:

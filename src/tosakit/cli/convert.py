@@ -1,0 +1,102 @@
+"""`tosakit convert`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tosakit.cli import options
+from tosakit.errors import EXIT_VALID, printable
+from tosakit.versions import Version
+
+if TYPE_CHECKING:
+    from tosakit.conformance.conversion import Request
+
+
+@click.command("convert")
+@click.argument("source", metavar="SRC", type=options.FILE)
+@click.argument("target", metavar="DST", type=options.FILE)
+@click.option(
+    "--to",
+    metavar="[1.0|1.1|0.80]",
+    help="The version to write.  [default: the source's if it is one of these, else 1.0]",
+)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["binary", "text"]),
+    help="The form of the graphs of tests.  [default: as in the source]",
+)
+@options.shapes
+@options.tosa_version
+def command(
+    source: Path,
+    target: Path,
+    to: str | None,
+    form: str | None,
+    shapes: dict[str, tuple[int, ...]],
+    tosa_version: str | None,
+) -> int:
+    """Convert a graph, a test or a whole suite to another version or form.
+
+    A graph is written as text if DST ends in .json, and as a binary otherwise. For a test or a
+    suite, DST is a folder, which gets the descriptors and tensor files too. SRC is never changed.
+
+    \b
+    Examples:
+      tosakit convert old.json model.tosa --to 1.0
+      tosakit convert model.tosa model.json
+      tosakit convert old-suite/ new-suite/ --to 1.0 --format binary
+    """
+    from tosakit.cli.subject import Subject
+    from tosakit.conformance.conversion import Request, convert_test, require_apart
+    from tosakit.conformance.descriptor import DESCRIPTOR_NAME
+    from tosakit.formats import tosa
+    from tosakit.upgrade.conversion import convert, default_target
+
+    text = None if form is None else form == "text"
+    request = Request(Version.parse(to) if to else None, text, tosa_version)
+    if source.is_dir() and not (source / DESCRIPTOR_NAME).exists():
+        _refuse_shapes(shapes)
+        return _convert_suite(source, target, request)
+
+    subject = Subject.open(source, tosa_version, shapes)
+    version = request.version or default_target(subject.graph)
+    suffix = target.suffix.lower()
+    if subject.test and (target.is_dir() or suffix not in (".tosa", ".json")):
+        _refuse_shapes(shapes)
+        convert_test(subject.test, target, request)
+    else:
+        if text not in (None, suffix == ".json"):
+            raise click.UsageError("a graph is text exactly if DST ends in .json; drop --format")
+        for original in (source, subject.test.graph_path) if subject.test else (source,):
+            require_apart(original, target)
+        tosa.write(convert(subject.graph, version), target)
+    click.echo(f"{printable(str(target))}: TOSA {version}")
+    return EXIT_VALID
+
+
+def _refuse_shapes(shapes: dict[str, tuple[int, ...]]) -> None:
+    if shapes:
+        raise click.UsageError("--shape applies to one graph, not to tests")
+
+
+def _convert_suite(source: Path, target: Path, request: "Request") -> int:
+    """A negative test whose fault has no equal in the new version is no failure of the whole."""
+    from tosakit.conformance.conversion import convert_suite
+
+    status, converted, left_out, failed = EXIT_VALID, 0, 0, 0
+    for outcome in convert_suite(source, target, request):
+        if outcome.error is None:
+            converted += 1
+        elif outcome.is_negative:
+            left_out += 1
+            reason = "this negative test would not fail for the same reason"
+            click.echo(f"note: left out {printable(str(outcome.folder))}: {reason}", err=True)
+        else:
+            failed += 1
+            status = max(status, outcome.error.exit_code)
+            click.echo(str(outcome.error), err=True)
+    counts = f"{converted} converted, {left_out} negative left out, {failed} failed"
+    click.echo(f"{printable(str(target))}: {counts}")
+    return status

@@ -1,0 +1,195 @@
+"""Converting tests: the graph, the descriptor and the tensor files, into another folder."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from tosakit.api import load
+from tosakit.conformance.descriptor import Descriptor, find_tests, load_descriptor
+from tosakit.errors import EXIT_UNPREDICTABLE, Diagnostic, TosaError, error_for, malformed
+from tosakit.files import atomic_write, explained, read_bytes
+from tosakit.formats import tosa
+from tosakit.formats.arrays import read_array
+from tosakit.formats.tensor_files import existing_twin, read_tensor, scale_path, write_tensor
+from tosakit.ir.graph import Graph
+from tosakit.ir.types import TensorType
+from tosakit.numerics.dtypes import Array
+from tosakit.upgrade.conversion import convert, default_target, translate
+from tosakit.validate.analysis import analyze
+from tosakit.versions import Version
+
+_TEXT, _BINARY = ".json", ".tosa"
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What to convert to. None leaves the choice to each test."""
+
+    version: Version | None = None
+    text: bool | None = None
+    tosa_version: str | None = None
+    """The version of source binaries that do not state theirs."""
+
+    def __post_init__(self) -> None:
+        if self.version is not None:
+            tosa.require_writable(self.version)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What became of one test of a suite."""
+
+    folder: Path
+    error: TosaError | None = None
+    is_negative: bool = False
+
+
+def convert_suite(source: Path, target: Path, request: Request) -> Iterator[Outcome]:
+    """Convert each test below `source` to the same place below `target`, as far as it can be."""
+    require_apart(source, target)
+    paths = find_tests(source)
+    if not paths:
+        raise malformed("descriptor", "there is no desc.json in or below this folder", file=source)
+    for path in paths:
+        test = None
+        try:
+            test = load_descriptor(path)
+            folder = target / path.parent.relative_to(source)
+            require_apart(source, folder)
+            convert_test(test, folder, request)
+        except TosaError as error:
+            yield Outcome(path.parent, error, bool(test and test.expected_failure))
+        else:
+            yield Outcome(path.parent)
+
+
+def convert_test(test: Descriptor, target: Path, request: Request) -> None:
+    """Write a converted test into the folder `target`. Its descriptor comes last."""
+    require_apart(test.folder, target)
+    graph = load(test.graph_path, tosa_version=request.tosa_version)
+    version = request.version or default_target(graph)
+    problems = analyze(graph).problems if test.expected_failure else []
+    converted = _still_failing(graph, problems, version) if problems else convert(graph, version)
+
+    fields = dict(test.fields)
+    if version >= Version.V1_0 and fields.get("expected_return_code") != EXIT_UNPREDICTABLE:
+        fields.pop("expected_return_code", None)  # Arm's runner no longer knows this key
+        fields["expected_failure"] = test.expected_failure
+    graph_files = _graph_files(test, request.text)
+    fields["tosa_file"] = graph_files[0]
+    tensors = _TensorFiles(test, graph, converted)
+    fields |= tensors.fields
+
+    tensors.write(target)
+    for name in graph_files:
+        tosa.write(converted, target / name)
+    replaced = {test.path, *_graph_forms(test), *tensors.sources}
+    with explained(test.folder, "read"):
+        others = sorted(path for path in test.folder.iterdir() if path.is_file())
+    for path in others:
+        if path not in replaced and path.name not in {*graph_files, *tensors.names}:
+            _write(target / path.name, read_bytes(path))
+    _write(target / test.path.name, f"{json.dumps(fields, indent=2)}\n".encode())
+
+
+def require_apart(source: Path, target: Path) -> None:
+    """Refuse a target through which the source could be overwritten."""
+    first, second = source.resolve(), target.resolve()
+    if first.is_relative_to(second) or second.is_relative_to(first):
+        message = f"it overlaps the source {source}, which is never changed; name another place"
+        raise malformed("option", message, file=target)
+
+
+def _still_failing(graph: Graph, problems: list[Diagnostic], version: Version) -> Graph:
+    """A faulty graph in another version, provided that it breaks one of the same rules there."""
+    try:
+        converted = graph if graph.version is version else translate(graph, version)
+        rules = {each.rule for each in analyze(tosa.read(tosa.to_bytes(converted))).problems}
+    except (TosaError, ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
+        rules = set()  # the steps count on a checked graph, and may trip over this one
+    if rules.isdisjoint(each.rule for each in problems):
+        raise error_for(problems)
+    return converted
+
+
+def _graph_forms(test: Descriptor) -> list[Path]:
+    """The test's graph file, and its twin in the other form if there is one."""
+    path = test.graph_path
+    twins = (path.with_suffix(suffix) for suffix in (_TEXT, _BINARY))
+    return [path, *(twin for twin in twins if twin not in (path, test.path) and twin.is_file())]
+
+
+def _graph_files(test: Descriptor, text: bool | None) -> list[str]:
+    if text is None:
+        return [path.name for path in _graph_forms(test)]
+    name = test.graph_path.with_suffix(_TEXT if text else _BINARY).name
+    return [f"graph-{name}" if name == test.path.name else name]
+
+
+class _TensorFiles:
+    """A test's tensors, read before anything is written, in the converted graph's types."""
+
+    def __init__(self, test: Descriptor, graph: Graph, converted: Graph) -> None:
+        self._version = converted.version
+        self._arrays: dict[str, tuple[Array, TensorType]] = {}
+        self.sources: set[Path] = set()
+        self.fields: dict[str, list[str]] = {}
+        """The descriptor's lists of files: all are now .npy files within the test's folder."""
+
+        results = {name: existing_twin(test.folder / file) for name, file in test.output_files}
+        lists = {
+            "ifm_file": test.input_files,
+            "variable_file": test.variable_files,
+            "expected_result_file": test.expected_files,
+            "ofm_file": results,
+        }
+        names = _local_names([path for files in lists.values() for path in files.values()])
+        for key, files in lists.items():
+            if files and key != "ofm_file":
+                self.fields[key] = [names[files[name]] for name in test.tensor_names(key)]
+            for name, path in files.items():
+                if not path.exists():
+                    continue  # a lazily generated input, or a result that no run has left
+                try:
+                    old, new = (test.tensor_type(each, name) for each in (graph, converted))
+                    array = _read(path, old, name, is_result=key != "ifm_file")
+                except TosaError:
+                    if test.expected_failure:
+                        continue  # it may be wrong on purpose, so it is copied as it is
+                    raise
+                shape = new.shape if new.is_static else array.shape
+                self._arrays[names[path]] = array.view(new.numpy).reshape(shape), new
+                self.sources |= {path, existing_twin(scale_path(path))} if old.scale else {path}
+
+    @property
+    def names(self) -> set[str]:
+        return set(self._arrays)
+
+    def write(self, folder: Path) -> None:
+        for name, (array, tensor_type) in self._arrays.items():
+            write_tensor(folder / name, array, tensor_type, self._version)
+
+
+def _local_names(paths: list[Path]) -> dict[Path, str]:
+    """A distinct .npy name for each file: its own, unless a file of another folder has that too."""
+    names, uses = {}, Counter[str]()
+    for path in dict.fromkeys(paths):
+        uses[path.stem] += 1
+        names[path] = f"{path.stem}{f'~{uses[path.stem]}' if uses[path.stem] > 1 else ''}.npy"
+    return names
+
+
+def _read(path: Path, tensor_type: TensorType, name: str, is_result: bool) -> Array:
+    if is_result and tensor_type.dtype.is_integer:
+        stored = read_array(path, name)
+        if stored.dtype.kind == "i" and stored.size == abs(tensor_type.size):
+            # The models up to 0.70 left narrow results unwrapped in their int32 files.
+            return stored.astype(tensor_type.numpy)
+    return read_tensor(path, tensor_type, name)
+
+
+def _write(path: Path, data: bytes) -> None:
+    with atomic_write(path) as file:
+        file.write(data)
