@@ -1,0 +1,264 @@
+"""The cores of convolutions and matrix products: from views to tiled kernels."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from tosakit.engine import packing, tiling
+from tosakit.engine.expr import Expr, constant, literal
+from tosakit.engine.steps import Core, Launch, freeze_epilogue, map_launch
+from tosakit.engine.views import NeedsCopy, View
+from tosakit.kernels.contraction import ContractionKernel, Panels, depth_walk
+from tosakit.kernels.depthwise import DepthwiseKernel
+from tosakit.kernels.instructions import DOUBLE_DOT, FLOAT_DOT, Dot, byte_dot, word_dot
+from tosakit.kernels.pointers import blocks
+from tosakit.kernels.targets import Target
+from tosakit.kernels.types import I8, I16, I32, Type
+from tosakit.kernels.window import Axis, Window
+
+_EXACT_IN_FP32 = 1 << 24
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One side of a dot product."""
+
+    view: View
+    zero_point: int = 0
+
+    @cached_property
+    def limits(self) -> tuple[int, int]:
+        """The bounds of an integer element less the zero point."""
+        data = self.view.buffer.data
+        low, high = self.view.buffer.type.limits if data is None else (data.min(), data.max())
+        return int(low) - self.zero_point, int(high) - self.zero_point
+
+    @property
+    def peak(self) -> int:
+        return max(-self.limits[0], self.limits[1])
+
+
+@dataclass(frozen=True)
+class DotProduct(Core):
+    """The input is [*positions, channel], with one of `axes` for each of the positions."""
+
+    input: Factor
+    weights: Factor
+    axes: tuple[Axis, ...]
+    bound: int
+    """No partial sum of integers is greater in magnitude."""
+
+    def reads(self) -> Iterator[View]:
+        yield from (self.input.view, self.weights.view)
+
+    @property
+    def _outputs(self) -> int:
+        return math.prod(axis.outputs for axis in self.axes)
+
+    def _window(self, staged: Type | None) -> Window:
+        view = self.input.view
+        axes = tuple(
+            axis._replace(size=size, pitch=pitch if size > 1 else 0)
+            for axis, size, pitch in zip(self.axes, view.shape, view.strides, strict=False)
+        )
+        channels = view.shape[-1]
+        pitch = view.strides[-1] if channels > 1 else 1
+        return Window(view.buffer.type, axes, channels, pitch, staged)
+
+    def _staging_values(self, padding: int = 0) -> View:
+        """What staging subtracts from inputs and writes as padding, to make zero `padding`."""
+        return View.constant(np.array([self.input.zero_point - padding, padding], np.int32), I32)
+
+
+def _with_total(body: Expr, total: Expr) -> Expr:
+    return body.rewrite(
+        replace=lambda node: total.to(node.type) if node.operation == "total" else None
+    )
+
+
+def _position_and_channel(output: View) -> tuple[range, list[int]]:
+    return range(len(output.shape) - 1), [len(output.shape) - 1]
+
+
+@dataclass(frozen=True)
+class Contraction(DotProduct):
+    """A dense dot product. The weights are [matrix, column, *taps, channel].
+
+    There is one matrix, or one for each position along the first axis.
+    """
+
+    @property
+    def macs(self) -> int:
+        return self._outputs * math.prod(self.weights.view.shape[1:])
+
+    def launches(self, body: Expr, output: View, target: Target) -> Iterator[Launch]:
+        matrices, columns, *_ = self.weights.view.shape
+        dot = self._choose_dot(target)
+        element = self._packed_element(dot)
+        window, tile = self._tile(dot, element != dot.operand, output.buffer.type, target)
+        runs, length = depth_walk(window)
+        lanes = blocks(tile.width, dot.lanes(target)) * dot.lanes(target)
+        subtracts_late = element == I8 and not I8.holds(*self.weights.limits)
+        panels = Panels(
+            element,
+            columns,
+            tile.width,
+            lanes,
+            math.prod(size for size, _ in runs),
+            blocks(length, dot.group),
+            dot.group,
+            subtracts_late,
+            per_batch=matrices > 1,
+        )
+        weights, launches = _reshaped(
+            self.weights.view, (matrices, columns, panels.runs, length), target
+        )
+        yield from launches
+        zero_point = self.weights.zero_point
+        packed, launches = packing.pack(
+            weights, 0 if subtracts_late else zero_point, panels, target
+        )
+        yield from launches
+
+        total = Expr("total", dot.total)
+        # Bytes have no room to subtract a zero point, so its share of the sum is taken off after.
+        padding = self.input.zero_point + dot.input_bias if dot.operand == I8 else 0
+        if padding:
+            sums = weights.array().sum((0, 2, 3), np.int64) - zero_point * panels.runs * length
+            total = Expr(
+                "sub", I32, total, constant((sums * padding).astype(np.int32), I32, output.shape)
+            )
+        body = _with_total(body, total)
+        epilogue, views = freeze_epilogue(body, output, _position_and_channel(output))
+        panel_macs = window.block_outputs * lanes * panels.runs * length
+        task_panels = tiling.panels_per_task(panels.count, panel_macs)
+        kernel = ContractionKernel(window, panels, dot, tile.rows, task_panels, epilogue)
+        late = View.constant(np.array(zero_point, dot.operand.numpy), dot.operand)
+        reads = [self.input.view, self._staging_values(padding), packed, late, *views]
+        yield Launch(kernel, reads, output)
+
+    def _choose_dot(self, target: Target) -> Dot:
+        view, weights = self.input.view, self.weights
+        if view.buffer.type.is_float:
+            return FLOAT_DOT
+        # A pair of the least int16 would wrap in `pmaddwd`, but has a bound beyond int32 too.
+        if self.bound > I32.limits[1]:
+            return DOUBLE_DOT
+        is_one_constant = weights.view.buffer.data is not None and weights.view.shape[0] == 1
+        takes_bytes = view.buffer.type == I8 and is_one_constant and I8.holds(*weights.limits)
+        return (byte_dot(target) if takes_bytes else None) or word_dot(target)
+
+    def _packed_element(self, dot: Dot) -> Type:
+        """Weights stay bytes, unless they are small beside the activations that they serve."""
+        weights = self.weights.view
+        if weights.buffer.type != I8 or dot.operand == I8:
+            return dot.operand
+        is_small = weights.size <= self.input.view.size + self._outputs * weights.shape[1]
+        return I16 if is_small and dot.operand == I16 else I8
+
+    def _tile(
+        self, dot: Dot, widens: bool, result: Type, target: Target
+    ) -> tuple[Window, tiling.Tile]:
+        matrices, columns, *_ = self.weights.view.shape
+        window = self._window(dot.operand)
+        if matrices == 1:
+            window = _flattened(window)
+        is_padded = any(axis.is_padded for axis in window.axes)
+        if window.element.is_float and window.channel_pitch == 1 and not is_padded:
+            window = replace(window, staged=None)
+        tile = tiling.choose_tile(self._outputs // matrices, columns, dot, widens, target)
+        row_bytes = window.channels * dot.operand.bytes + columns * result.bytes
+        window = tiling.block_for_contraction(window, tile.rows, row_bytes, int(matrices > 1))
+        return window, tiling.choose_tile(window.block_outputs, columns, dot, widens, target)
+
+
+def _flattened(window: Window) -> Window:
+    """The window with neighbouring axes joined where it visits all their inputs in order."""
+
+    def is_plain(axis: Axis) -> bool:
+        return axis == Axis(axis.size, axis.pitch, axis.size)
+
+    axes: list[Axis] = []
+    for axis in window.axes:
+        if is_plain(axis) and axis.size == 1:
+            continue
+        if (
+            axes
+            and is_plain(axes[-1])
+            and is_plain(axis)
+            and axes[-1].pitch == axis.size * axis.pitch
+        ):
+            size = axes.pop().size * axis.size
+            axes.append(Axis(size, axis.pitch, size))
+        else:
+            axes.append(axis)
+    return replace(window, axes=tuple(axes) or (Axis(1, 0, 1),))
+
+
+def _reshaped(view: View, shape: tuple[int, ...], target: Target) -> tuple[View, list[Launch]]:
+    with suppress(NeedsCopy):
+        return view.reshape(shape), []
+    copy, launches = packing.convert(view, 0, view.buffer.type, target)
+    return copy.reshape(shape), launches
+
+
+@dataclass(frozen=True)
+class TransposedContraction(Contraction):
+    """A transposed convolution: input `i` and tap `t` add to output `i * stride + t + before`.
+
+    The outputs that share a remainder by the strides meet the same taps, so each such phase is a
+    plain convolution, and no zeros are inserted or multiplied.
+    """
+
+    @property
+    def macs(self) -> int:
+        return self.input.view.size * math.prod(self.weights.view.shape[1:-1])
+
+    def launches(self, body: Expr, output: View, target: Target) -> Iterator[Launch]:
+        if any(axis.stride > axis.taps for axis in self.axes):  # some outputs meet no tap
+            yield map_launch(_with_total(body, literal(0, I32)), output, target)
+        first_taps = (range(min(axis.stride, axis.taps)) for axis in self.axes)
+        for phase in itertools.product(*first_taps):
+            weights, axes, starts = self.weights.view, [], []
+            for index, (axis, first_tap) in enumerate(zip(self.axes, phase, strict=True)):
+                taps = range(first_tap, axis.taps, axis.stride)
+                shift, start = divmod(axis.before + first_tap, axis.stride)
+                outputs = len(range(start, axis.outputs, axis.stride))
+                axes.append(Axis(0, 0, outputs, len(taps), before=shift + len(taps) - 1))
+                starts.append(start)
+                weights = weights.along(2 + index, taps[-1], len(taps), -axis.stride)
+            shape = (*(axis.outputs for axis in axes), output.shape[-1])
+            if 0 in shape:
+                continue
+            steps = (*(axis.stride for axis in self.axes), 1)
+            select = partial(View.slice, start=(*starts, 0), shape=shape, steps=steps)
+            plain = Contraction(
+                self.input, replace(self.weights, view=weights), tuple(axes), self.bound
+            )
+            yield from plain.launches(body.rewrite(select), select(output), target)
+
+
+@dataclass(frozen=True)
+class Depthwise(DotProduct):
+    """A dot product for each channel by itself. The weights are [*taps, channel]."""
+
+    @property
+    def macs(self) -> int:
+        return self._outputs * self.weights.view.size
+
+    def launches(self, body: Expr, output: View, target: Target) -> Iterator[Launch]:
+        # Integers are multiplied as floats, which is exact within these bounds and no slower.
+        dot = FLOAT_DOT if self.bound <= _EXACT_IN_FP32 else DOUBLE_DOT
+        window, pixels, lanes = tiling.tile_depthwise(self._window(dot.operand), target)
+        weights = self.weights
+        packed, launches = packing.convert(weights.view, weights.zero_point, dot.operand, target)
+        yield from launches
+        body = _with_total(body, Expr("total", dot.total))
+        epilogue, views = freeze_epilogue(body, output, _position_and_channel(output))
+        kernel = DepthwiseKernel(window, output.shape[-1], dot, pixels, lanes, epilogue)
+        yield Launch(kernel, [self.input.view, self._staging_values(), packed, *views], output)

@@ -1,0 +1,70 @@
+"""Passes over a plan's steps: dropping those that nothing needs, and fusing neighbours."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from tosakit.engine.steps import Fallback, Step
+from tosakit.engine.views import Buffer, NeedsCopy, View
+
+_MAX_FUSED_NODES = 200
+
+
+def needed(steps: Sequence[Step | Fallback], outputs: Collection[Buffer]) -> list[Step | Fallback]:
+    """The steps that lead to an output, or that may find a REQUIRE broken."""
+    wanted, kept = set(outputs), []
+    for step in reversed(steps):
+        if isinstance(step, Fallback) or step.is_checked or step.output.buffer in wanted:
+            wanted.update(view.buffer for view in step.reads())
+            kept.append(step)
+    return kept[::-1]
+
+
+def fused(steps: Sequence[Step | Fallback], outputs: Collection[Buffer]) -> list[Step | Fallback]:
+    """The steps, with each that only an elementwise step reads moved into that one."""
+    readers = Counter(buffer for step in steps for buffer in {view.buffer for view in step.reads()})
+    readers.update(outputs)
+    result: dict[Step | Fallback, int] = {}
+    producers: dict[Buffer, Step] = {}
+    for position, step in enumerate(steps):
+        if isinstance(step, Step) and step.core is None:
+            sole = {view.buffer for view in step.reads() if readers[view.buffer] == 1}
+            candidates = [producers[buffer] for buffer in sole if buffer in producers]
+            # The latest first: its inputs are the likeliest to be in the cache.
+            for producer in sorted(candidates, key=result.__getitem__, reverse=True):
+                if merged := _merge(producer, step):
+                    del result[producer]
+                    step = merged
+                    break
+        result[step] = position
+        if isinstance(step, Step) and step.output.is_whole:
+            producers[step.output.buffer] = step
+    return list(result)
+
+
+def _merge(producer: Step, consumer: Step) -> Step | None:
+    """One step that does the work of both in the producer's loops, if there is one."""
+    buffer, nodes = producer.output.buffer, consumer.body.nodes()
+    reads = {
+        (node.operation, node.view) for node in nodes if node.view and node.view.buffer is buffer
+    }
+    (operation, read), *other_reads = reads
+    order = read.memory_order
+    is_one_to_one = read.shape == consumer.output.shape and read.permute(order).is_whole
+    if other_reads or operation != "load" or not is_one_to_one:
+        return None
+    if len(nodes) + len(producer.body.nodes()) > _MAX_FUSED_NODES:
+        return None
+
+    def into_producer(view: View) -> View:
+        return view.permute(order).reshape(producer.output.shape)
+
+    result = producer.body.to(buffer.type)
+    try:
+        output = into_producer(consumer.output)
+        body = consumer.body.rewrite(into_producer, lambda n: result if n.view == read else None)
+    except NeedsCopy:
+        return None
+    lane_steps = {view.strides[-1] for view in (output, *body.views()) if view.shape[-1:] > (1,)}
+    if producer.core and not lane_steps <= {0, 1}:
+        return None
+    return Step(producer.core, body, output, tuple(dict.fromkeys(producer.nodes + consumer.nodes)))

@@ -1,0 +1,140 @@
+"""Choosing register tiles and cache blocks, from rough counts of cycles."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from tosakit.kernels.instructions import Dot
+from tosakit.kernels.pointers import blocks, floor_power_of_two
+from tosakit.kernels.targets import Target
+from tosakit.kernels.window import Axis, Window
+
+_LEVEL_1_BYTES = 20 << 10
+_LEVEL_2_BYTES = 160 << 10
+_BLOCK_OUTPUTS = 200
+"""Enough outputs to pay for fetching a panel, and few enough that their cache lines stay near."""
+_TASK_MACS = 1 << 19
+_MAX_ROWS = 8
+"""Each row of a tile may need a register for its address."""
+_TASK_CYCLES = 150
+
+
+class Tile(NamedTuple):
+    rows: int
+    width: int
+    """Columns."""
+
+
+@lru_cache(maxsize=1024)
+def choose_tile(outputs: int, columns: int, dot: Dot, widens: bool, target: Target) -> Tile:
+    """The tile that covers `outputs` by `columns` soonest. `widens`: weights need converting."""
+    lanes = dot.lanes(target)
+
+    def tiles() -> Iterator[Tile]:
+        for vectors in range(1, min(blocks(columns, lanes), 8 if outputs == 1 else 4) + 1):
+            spare = target.registers - vectors - (1 if dot.accumulates else 2)
+            most = 1 if outputs == 1 else min(spare // vectors, outputs, _MAX_ROWS)
+            for rows in range(most, 0, -1):
+                yield Tile(rows, min(vectors * lanes, columns))
+
+    def cycles(tile: Tile) -> float:
+        vectors = blocks(tile.width, lanes)
+        products, loads = tile.rows * vectors, tile.rows + vectors
+        latency = 4.5 if dot.accumulates else 1
+        step = max((products + widens * vectors / 2) / 2, loads / 2, latency) + 0.1 * loads + 0.3
+        return step * blocks(outputs, tile.rows) * blocks(columns, tile.width)
+
+    return min(tiles(), key=cycles)
+
+
+def block_for_contraction(window: Window, rows: int, row_bytes: int, first_axis: int) -> Window:
+    """The window cut into blocks, along the axes from `first_axis` on."""
+    most_outputs = max(_BLOCK_OUTPUTS, _LEVEL_1_BYTES // row_bytes)
+    axes = list(window.axes)
+    element_bytes = (window.staged or window.element).bytes
+
+    def input_bytes(index: int, block: int) -> int:
+        trial = [*axes[:index], axes[index]._replace(block=block), *axes[index + 1 :]]
+        return math.prod(axis.staged for axis in trial) * window.channels * element_bytes
+
+    for index in reversed(range(first_axis, len(axes))):
+        axis, inner = axes[index], math.prod(axis.block for axis in axes[index + 1 :])
+        # A padded line is staged fastest whole.
+        keeps_line = index == len(axes) - 1 and axis.is_padded
+        most = axis.outputs if keeps_line else min(axis.outputs, max(most_outputs // inner, 1))
+        while most * inner > 4 * rows and most > 1 and input_bytes(index, most) > _LEVEL_2_BYTES:
+            most = most * 3 // 4
+        block = most if most == axis.outputs else _least_waste(axis.outputs, most, inner, rows)
+        axes[index] = axis._replace(block=block)
+        if block < axis.outputs:
+            break
+    return replace(window, axes=tuple(axes))
+
+
+def _least_waste(size: int, most: int, inner: int, rows: int) -> int:
+    """The block of at most `most` for which overlapping blocks and tiles repeat the least work."""
+    fewest = blocks(size, most)
+    candidates = {blocks(size, count) for count in range(fewest, fewest + min(2 * fewest, 24))}
+    candidates |= {blocks(block, rows) * rows for block in candidates}
+    return min(
+        (block for block in sorted(candidates) if block <= most),
+        key=lambda block: blocks(size, block) * (blocks(block * inner, rows) + 0.25),
+    )
+
+
+def panels_per_task(panels: int, macs_per_panel: int) -> int:
+    """As many as keep a task short, so that threads finish together."""
+    most = min(max(_TASK_MACS // macs_per_panel, 1), panels)
+    return next(count for count in range(most, 0, -1) if panels % count == 0)
+
+
+class DepthwiseTiling(NamedTuple):
+    window: Window
+    pixels: int
+    lanes: int
+
+
+@lru_cache(maxsize=1024)
+def tile_depthwise(window: Window, target: Target) -> DepthwiseTiling:
+    """Blocks of height, width and channels whose staged inputs stay in the first cache level."""
+    assert window.staged
+    *batch, height, width = window.axes
+    native, element_bytes = target.vector_bits // window.staged.bits, window.staged.bytes
+    taps = height.taps * width.taps
+
+    def tilings() -> Iterator[tuple[float, int, int, int, Axis, Axis]]:
+        for lanes in {floor_power_of_two(min(window.channels, native * n)) for n in (1, 2)}:
+            registers = blocks(lanes, native)
+            for channels in {min(lanes * n, window.channels) for n in (1, 2, 3, 4)}:
+                for across in _splits(width, 64):
+                    most = min(8 // registers, across.block)
+                    pixels = blocks(across.block, blocks(across.block, most))
+                    down = _tallest(
+                        height, _LEVEL_1_BYTES // (across.staged * channels * element_bytes)
+                    )
+                    staging = down.staged * (across.staged * (1 + 1.2 * channels / native) + 20)
+                    tiles = down.block * blocks(across.block, pixels) * blocks(channels, lanes)
+                    tile = taps * max(pixels * registers / 2, 4) + pixels * (1 + 2.5 * registers)
+                    tasks = blocks(height.outputs, down.block) * blocks(width.outputs, across.block)
+                    tasks *= blocks(window.channels, channels)
+                    cycles = tasks * (staging + tiles * tile + _TASK_CYCLES)
+                    yield cycles, channels, pixels, lanes, down, across
+
+    _, channels, pixels, lanes, down, across = min(tilings())
+    blocked = replace(window, axes=(*batch, down, across), channels=channels)
+    return DepthwiseTiling(blocked, pixels, lanes)
+
+
+def _splits(axis: Axis, most: int) -> list[Axis]:
+    """A few ways to cut an axis into even blocks of up to about `most`."""
+    sizes = {blocks(axis.outputs, blocks(axis.outputs, most // n)) for n in (1, 2, 4)}
+    rounded = {min(blocks(size, 4) * 4, axis.outputs) for size in sizes}
+    return [axis._replace(block=size) for size in sizes | rounded]
+
+
+def _tallest(axis: Axis, staged: int) -> Axis:
+    """The axis in even blocks, each with at most `staged` inputs if that can be."""
+    most = max((staged - axis.span(1)) // axis.stride + 1, staged // axis.taps, 1)
+    return axis._replace(block=blocks(axis.outputs, blocks(axis.outputs, most)))

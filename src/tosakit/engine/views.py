@@ -1,0 +1,130 @@
+"""Buffers, and the strided views through which TRANSPOSE, RESHAPE and SLICE cost nothing."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tosakit.ir.types import Shape
+from tosakit.kernels.pointers import merge
+from tosakit.kernels.types import Type
+from tosakit.numerics.dtypes import Array
+
+ALIGNMENT = 64
+
+
+@dataclass(eq=False, slots=True)
+class Buffer:
+    """Memory that is written once in a run, or is constant."""
+
+    type: Type
+    size: int
+    data: Array | None = None
+    """A constant's elements, contiguous."""
+
+    @property
+    def bytes(self) -> int:
+        return self.size * self.type.bytes
+
+
+class View(NamedTuple):
+    """A tensor within a buffer. The offset and the strides count elements."""
+
+    buffer: Buffer
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+
+    @classmethod
+    def whole(cls, buffer: Buffer, shape: Shape) -> "View":
+        strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        return cls(buffer, shape, strides)
+
+    @classmethod
+    def new(cls, type: Type, shape: Shape) -> "View":
+        return cls.whole(Buffer(type, math.prod(shape)), shape)
+
+    @classmethod
+    def constant(cls, data: Array, type: Type) -> "View":
+        """A view of an array's bytes, whose elements must be as wide as `type`."""
+        flat = np.ascontiguousarray(data).reshape(-1).view(type.numpy)
+        return cls.whole(Buffer(type, flat.size, flat), data.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is all of its buffer, in order."""
+        walk = merge(zip(self.shape, self.strides, strict=True))
+        return self.size == self.buffer.size and walk in ((), ((self.size, 1),))
+
+    @property
+    def memory_order(self) -> list[int]:
+        """The axes, from the longest stride to the shortest."""
+        return sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis]))
+
+    def permute(self, order: Sequence[int]) -> "View":
+        shape = tuple(self.shape[axis] for axis in order)
+        return View(self.buffer, shape, tuple(self.strides[axis] for axis in order), self.offset)
+
+    def slice(self, start: Sequence[int], shape: Shape, steps: Shape | None = None) -> "View":
+        offset = self.offset + sum(at * by for at, by in zip(start, self.strides, strict=True))
+        strides = self.strides
+        if steps:
+            strides = tuple(stride * step for stride, step in zip(strides, steps, strict=True))
+        return View(self.buffer, shape, strides, offset)
+
+    def along(self, axis: int, start: int, size: int, step: int = 1) -> "View":
+        """A slice of one axis."""
+        shape, strides = list(self.shape), list(self.strides)
+        offset = self.offset + start * strides[axis]
+        shape[axis], strides[axis] = size, strides[axis] * step
+        return View(self.buffer, tuple(shape), tuple(strides), offset)
+
+    def broadcast(self, shape: Shape) -> "View":
+        """The view repeated as NumPy would, along new leading axes and axes of size 1."""
+        own = (0 if size == 1 else by for size, by in zip(self.shape, self.strides, strict=True))
+        return View(
+            self.buffer, shape, (0,) * (len(shape) - len(self.shape)) + (*own,), self.offset
+        )
+
+    def reshape(self, shape: Shape) -> "View":
+        """The same elements in another shape. Raises `NeedsCopy` if no strides can give that."""
+        dims = list(merge(zip(self.shape, self.strides, strict=True)))
+        strides: list[int] = []
+        left, stride = 1, 0
+        for size in reversed(shape):
+            if left == 1 and size > 1:
+                left, stride = dims.pop()
+            if left % size:
+                raise NeedsCopy
+            strides.append(stride if size > 1 else 0)
+            left, stride = left // size, stride * size
+        return View(self.buffer, shape, tuple(reversed(strides)), self.offset)
+
+    def array(self, memory: Array | None = None) -> Array:
+        """The elements, in `memory` that holds the buffer or else in a constant's data."""
+        memory = self.buffer.data if memory is None else memory
+        width = self.buffer.type.bytes
+        strides = tuple(stride * width for stride in self.strides)
+        return np.ndarray(self.shape, self.buffer.type.numpy, memory, self.offset * width, strides)
+
+    def distinct(self) -> Array:
+        """A constant's elements, with size 1 on each axis along which they only repeat."""
+        shape = tuple(size if by else 1 for size, by in zip(self.shape, self.strides, strict=True))
+        return self._replace(shape=shape).array()
+
+
+class NeedsCopy(Exception):
+    """A view cannot take a shape without moving its elements."""
+
+
+def aligned_bytes(count: int) -> Array:
+    """Zeroed memory that starts on a cache line."""
+    memory = np.zeros(count + ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % ALIGNMENT
+    return memory[start : start + count]

@@ -1,0 +1,41 @@
+"""The threads that help with runs. They sleep between runs, and all sessions share them."""
+
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from queue import SimpleQueue
+
+Job = Callable[[], object]
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._jobs: SimpleQueue[Job] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+
+    def offer(self, jobs: list[Job]) -> None:
+        """Have other threads do jobs that may just as well be done late, or never."""
+        while len(self._threads) < len(jobs):
+            thread = threading.Thread(target=_work, args=(self._jobs,), name="tosakit", daemon=True)
+            self._threads.append(thread)
+            with suppress(RuntimeError):  # no more threads can be had
+                thread.start()
+        if self._jobs.qsize() < len(self._threads):
+            for job in jobs:
+                self._jobs.put(job)
+
+
+def _work(jobs: SimpleQueue[Job]) -> None:
+    while True:
+        jobs.get()()
+
+
+_POOL = _Pool()
+offer = _POOL.offer
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_POOL.reset)

@@ -1,0 +1,1 @@
+"""Machine code generated from Python: the vector DSL, targets, kernels and the code cache."""

@@ -1,0 +1,167 @@
+"""The register-tiled kernel behind dense convolutions and matrix products."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tosakit.kernels.dsl import Code, Index, Value, Variable, join
+from tosakit.kernels.formula import BoundEpilogue, Epilogue
+from tosakit.kernels.instructions import Dot
+from tosakit.kernels.kernel import Call, Kernel
+from tosakit.kernels.pointers import (
+    Dims,
+    Pointer,
+    block_start,
+    blocks,
+    locate,
+    merge,
+    pieces,
+    unravel,
+)
+from tosakit.kernels.types import Type
+from tosakit.kernels.window import Block, Window
+
+_UNROLLED_EPILOGUE_COST = 200
+
+
+def depth_walk(window: Window) -> tuple[Dims, int]:
+    """The inputs of one output, as where each contiguous run starts, and the length of a run."""
+    dims = merge((*window.tap_walk, (window.channels, 1)))
+    if dims and dims[-1][1] == 1:
+        return dims[:-1], dims[-1][0]
+    return dims, 1
+
+
+@dataclass(frozen=True)
+class Panels:
+    """Packed weights: [matrix][panel][run][group of the run][column][member of the group].
+
+    A panel is `width` columns, padded to `lanes`. The last one moves back to end with the matrix.
+    """
+
+    element: Type
+    columns: int
+    width: int
+    lanes: int
+    runs: int
+    groups: int
+    group: int
+    has_zero_point: bool = False
+    """Whether the kernel has to subtract one, since the differences would not fit the element."""
+    per_batch: bool = False
+    """Whether there is a matrix for each position along the window's first axis."""
+
+    @property
+    def count(self) -> int:
+        return blocks(self.columns, self.width)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.count, self.runs, self.groups, self.lanes, self.group
+
+
+@dataclass(frozen=True)
+class ContractionKernel(Kernel):
+    """Multiplies a window by packed weights, `rows` outputs by one panel at a time.
+
+    Operands: the block's, the weights, their zero point, then the epilogue's, whose indices are
+    (output position, output channel).
+    """
+
+    window: Window
+    panels: Panels
+    dot: Dot
+    rows: int
+    task_panels: int
+    epilogue: Epilogue
+
+    @property
+    def _task_counts(self) -> tuple[int, int]:
+        return math.prod(self.window.block_counts), blocks(self.panels.count, self.task_panels)
+
+    @property
+    def tasks(self) -> int:
+        return math.prod(self._task_counts)
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self.window.scratch_bytes
+
+    def emit(self, code: Code, call: Call) -> None:
+        window, panels = self.window, self.panels
+        block_index, share = unravel(call.task, self._task_counts)
+        block = Block(call, window, block_index)
+        weights = call.operand(panels.element)
+        zero_point = call.operand(self.dot.operand)
+        epilogue = BoundEpilogue(call, self.epilogue)
+        if panels.per_batch:
+            weights += block.origin[0] * math.prod(panels.shape)
+
+        with code.when(code.compare("ne", call.previous // self._task_counts[1], block_index)):
+            block.stage()
+        first_panel = block_start(code, share, self.task_panels, panels.count)
+        aligned = window.block_outputs % self.rows == 0
+        for step in code.range(self.task_panels):
+            panel = weights + (first_panel + step) * math.prod(panels.shape[1:])
+            column = block_start(code, first_panel + step, panels.width, panels.columns)
+            for tile in code.range(blocks(window.block_outputs, self.rows)):
+                first = block_start(code, tile, self.rows, window.block_outputs)
+                offsets = block.outputs(first, self.rows, window.output_walk, aligned=aligned)
+                totals = self._multiply(
+                    code, [block.data + at for at in offsets], panel, zero_point
+                )
+                for row, total in self._finished_rows(block, first, totals):
+                    for start, lanes in pieces(panels.width, 4 * code.target.lanes):
+                        position = block.first_row + row, column + start
+                        epilogue.store(position, lanes, total.part(start, lanes))
+
+    def _multiply(
+        self, code: Code, inputs: list[Pointer], panel: Pointer, zero_point: Pointer
+    ) -> list[Value]:
+        """The sums for one tile, as a vector for each row."""
+        dot, panels = self.dot, self.panels
+        lanes = dot.lanes(code.target)
+        zero = code.constant(dot.total.times(lanes), 0)
+        totals = [[Variable(zero) for _ in range(panels.lanes // lanes)] for _ in inputs]
+        runs, _ = depth_walk(self.window)
+        for run in code.range(panels.runs):
+            starts = [pointer + locate(run, runs) for pointer in inputs]
+            for group in code.range(panels.groups):
+                packed = panel + run * panels.groups * panels.lanes * dot.group
+                packed += group * panels.lanes * dot.group
+                weights = [
+                    self._weights(packed + start * dot.group, lanes, zero_point)
+                    for start in range(0, panels.lanes, lanes)
+                ]
+                for start, row in zip(starts, totals, strict=True):
+                    repeated = self._repeat_group(start + group * dot.group, lanes)
+                    for total, weight in zip(row, weights, strict=True):
+                        total.value = dot.step(total.value, repeated, weight)
+        return [join([total.value for total in row]) for row in totals]
+
+    def _weights(self, packed: Pointer, lanes: int, zero_point: Pointer) -> Value:
+        weights = packed.load(lanes * self.dot.group).to(self.dot.operand)
+        return weights - zero_point.load() if self.panels.has_zero_point else weights
+
+    def _repeat_group(self, inputs: Pointer, lanes: int) -> Value:
+        operand, group = self.dot.operand, self.dot.group
+        whole = operand if group == 1 else Type(operand.bits * group)
+        return inputs.cast(whole).load().splat(lanes).view(operand)
+
+    def _finished_rows(
+        self, block: Block, first: Index, totals: list[Value]
+    ) -> Iterator[tuple[Index, Value]]:
+        """Each row of a tile: straight from the registers, or in a loop for a long epilogue."""
+        code, lanes, walk = totals[0].code, self.panels.lanes, self.window.row_walk
+        registers = self.rows * lanes // code.target.lanes
+        if self.epilogue.formula.cost * registers <= _UNROLLED_EPILOGUE_COST:
+            aligned = self.window.block_outputs % self.rows == 0
+            yield from zip(
+                block.outputs(first, self.rows, walk, aligned=aligned), totals, strict=True
+            )
+            return
+        spilled = Pointer.on_stack(code, self.dot.total, self.rows * lanes)
+        for row, total in enumerate(totals):
+            (spilled + row * lanes).store(total)
+        for index in code.range(self.rows):
+            yield locate(first + index, merge(walk)), (spilled + index * lanes).load(lanes)

@@ -1,0 +1,70 @@
+"""The kernel for chains of elementwise operators and for data movement."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tosakit.kernels.dsl import Code, Index
+from tosakit.kernels.formula import BoundEpilogue, Epilogue
+from tosakit.kernels.kernel import Call, Kernel
+from tosakit.kernels.pointers import block_start, blocks, floor_power_of_two, unravel
+
+_TASK_ELEMENTS = 16384
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Rows of vectors, shared out among tasks."""
+
+    rows: int
+    columns: int
+    lanes: int
+    task_rows: int
+    task_vectors: int
+
+    @classmethod
+    def of(cls, rows: int, columns: int, widest: int, effort: int = 1) -> "Grid":
+        """A grid with vectors of up to `widest` lanes, where each element reads `effort` others."""
+        lanes = floor_power_of_two(min(columns, widest))
+        vectors = blocks(columns, lanes)
+        budget = max(_TASK_ELEMENTS // (effort * lanes), 1)
+        task_vectors = blocks(vectors, blocks(vectors, budget))
+        task_rows = blocks(rows, blocks(rows, max(budget // vectors, 1)))
+        return cls(rows, columns, lanes, task_rows, task_vectors)
+
+    @property
+    def _task_counts(self) -> tuple[int, int]:
+        vectors = blocks(self.columns, self.lanes)
+        return blocks(self.rows, self.task_rows), blocks(vectors, self.task_vectors)
+
+    @property
+    def tasks(self) -> int:
+        down, across = self._task_counts
+        return down * across
+
+    def walk(self, code: Code, task: Index) -> Iterator[tuple[Index, Index]]:
+        """The row and first column of each vector of a task."""
+        down, across = unravel(task, self._task_counts)
+        vectors = blocks(self.columns, self.lanes)
+        first_row = block_start(code, down, self.task_rows, self.rows)
+        first_vector = block_start(code, across, self.task_vectors, vectors)
+        for row in code.range(self.task_rows):
+            for vector in code.range(self.task_vectors):
+                column = block_start(code, first_vector + vector, self.lanes, self.columns)
+                yield first_row + row, column
+
+
+@dataclass(frozen=True)
+class MapKernel(Kernel):
+    """Evaluates a formula at each (row, column). Operands: the epilogue's."""
+
+    grid: Grid
+    epilogue: Epilogue
+
+    @property
+    def tasks(self) -> int:
+        return self.grid.tasks
+
+    def emit(self, code: Code, call: Call) -> None:
+        epilogue = BoundEpilogue(call, self.epilogue)
+        for position in self.grid.walk(code, call.task):
+            epilogue.store(position, self.grid.lanes)

@@ -1,0 +1,131 @@
+"""Elementwise formulas: the body of a fused chain, and the epilogue of every other kernel."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tosakit.kernels.dsl import Index, Value
+from tosakit.kernels.instructions import multiply_high
+from tosakit.kernels.kernel import Call
+from tosakit.kernels.pointers import Access, Pointer
+from tosakit.kernels.types import BOOL, I32, I64, Type
+
+_BINARY = {"add", "sub", "mul", "sdiv", "and", "or", "xor", "shl", "lshr", "ashr"}
+_COMPARISONS = {"eq", "ne", "slt", "sle"}
+_INTRINSICS = {"smin", "smax", "fmuladd", "sqrt", "fabs", "floor", "ceil", "copysign"}
+
+
+class Term(NamedTuple):
+    """One operation on earlier terms. See `BoundFormula._compute` for what each means."""
+
+    operation: str
+    type: Type
+    arguments: tuple[int, ...] = ()
+    number: float = 0
+    """The value of a `constant`, or which operand a `load` or `gather` reads."""
+
+
+@dataclass(frozen=True)
+class Formula:
+    """Terms in order of evaluation, the last being the result, and the operands that they read."""
+
+    terms: tuple[Term, ...]
+    operands: tuple[Access, ...]
+
+    @property
+    def type(self) -> Type:
+        return self.terms[-1].type
+
+    @property
+    def cost(self) -> int:
+        """Roughly the instructions for one register of results."""
+        weights = {"constant": 0, "total": 0, "multiply_high": 7, "gather": 8}
+        return sum(weights.get(term.operation, 1) for term in self.terms)
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    """A formula, and where its results go. The output is the operand after the formula's own."""
+
+    formula: Formula
+    output: Access
+
+
+class BoundFormula:
+    """A formula within one kernel. Making it takes its operands from the call."""
+
+    def __init__(self, call: Call, formula: Formula) -> None:
+        self._call = call
+        self._formula = formula
+        self._pointers = [call.operand(access.element) for access in formula.operands]
+
+    def at(self, position: Sequence[Index], lanes: int, total: Value | None = None) -> Value:
+        """The results for `lanes` elements from `position` on. `total` is the kernel's own sum."""
+        values: list[Value] = []
+        for term in self._formula.terms:
+            arguments = [values[index] for index in term.arguments]
+            if term.operation == "total":
+                assert total is not None
+                values.append(total)
+            elif term.operation in ("load", "gather"):
+                access = self._formula.operands[int(term.number)]
+                pointer = self._pointers[int(term.number)] + access.offset(position)
+                read = _gather if arguments else Pointer.load
+                values.append(read(pointer, lanes, access.step, *arguments))
+            else:
+                values.append(self._compute(term, arguments))
+        return values[-1].splat(lanes)
+
+    def _compute(self, term: Term, arguments: list[Value]) -> Value:
+        code = self._call.code
+        match term.operation:
+            case "constant":
+                return code.constant(term.type, term.number)
+            case "convert":
+                return arguments[0].to(term.type)
+            case "zero_extend":
+                return arguments[0].to(term.type, unsigned=True)
+            case "reinterpret":
+                return arguments[0].view(term.type)
+            case "select":
+                return code.select(*arguments)
+            case "multiply_high":
+                return multiply_high(code, *arguments)
+            case "leading_zeros":
+                (value,) = arguments
+                name = f"llvm.ctlz.{value.type.suffix}"
+                return code.call(name, value.type, value, code.constant(BOOL, 0))
+            case "require":
+                self._call.require(arguments[1])
+                return arguments[0]
+            case operation if operation in _BINARY:
+                return code.binary(operation, *arguments)
+            case operation if operation in _COMPARISONS:
+                return code.compare(operation, *arguments)
+            case operation:
+                assert operation in _INTRINSICS, operation
+                return code.lanewise(operation, *arguments)
+
+
+def _gather(pointer: Pointer, lanes: int, step: int, *arguments: Value) -> Value:
+    """Elements moved on by a computed offset, which cannot pass its limit whatever the data."""
+    code = pointer.address.code
+    offset = code.lanewise("umin", *arguments)
+    if offset.type.lanes == 1:
+        return (pointer + offset.to(I64)).load(lanes, step)
+    if step:
+        offset = offset.to(I64) + code.constants(I64, [lane * step for lane in range(lanes)])
+    return pointer.gather(offset if offset.type.bits >= 32 else offset.to(I32))
+
+
+class BoundEpilogue:
+    """An epilogue within one kernel. Making it takes its operands from the call."""
+
+    def __init__(self, call: Call, epilogue: Epilogue) -> None:
+        self._formula = BoundFormula(call, epilogue.formula)
+        self._access = epilogue.output
+        self._output = call.operand(epilogue.output.element, read_only=False)
+
+    def store(self, position: Sequence[Index], lanes: int, total: Value | None = None) -> None:
+        result = self._formula.at(position, lanes, total)
+        (self._output + self._access.offset(position)).store(result, self._access.step)

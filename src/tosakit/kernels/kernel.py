@@ -1,0 +1,65 @@
+"""What every kernel has in common."""
+
+from abc import ABC, abstractmethod
+
+from tosakit.kernels.dsl import Code, Value, Variable
+from tosakit.kernels.pointers import Pointer
+from tosakit.kernels.targets import Target
+from tosakit.kernels.types import BOOL, I8, I32, I64, Type
+
+
+class Function(ABC):
+    """A frozen dataclass that describes a native function. Its `repr` keys the code cache."""
+
+    @abstractmethod
+    def to_ir(self, name: str, target: Target) -> str:
+        """The LLVM IR that defines the function."""
+
+
+class Call:
+    """The arguments of one call of a kernel, and its verdict."""
+
+    PARAMETERS = "ptr %operands, ptr %scratch, i64 %task, i64 %previous"
+
+    def __init__(self, code: Code) -> None:
+        self.code = code
+        self.scratch = Pointer.parameter(code, "%scratch", I8)
+        """Memory that belongs to the calling thread."""
+        self.task = Value(code, I64, "%task")
+        self.previous = Value(code, I64, "%previous")
+        """The task whose leavings are in the scratch memory, or -1."""
+        self.failed = Variable(code.constant(BOOL, 0))
+        self._operands = Pointer.parameter(code, "%operands", I64, read_only=True)
+        self._taken = 0
+
+    def operand(self, element: Type, *, read_only: bool = True) -> Pointer:
+        """The next of the operands, in the order that the kernel's class documents."""
+        self._taken += 1
+        return (self._operands + (self._taken - 1)).follow(element, read_only=read_only)
+
+    def require(self, condition: Value) -> None:
+        """Flag the call unless the condition holds in every lane."""
+        lanes = condition.view(Type(condition.type.lanes))
+        self.failed.value |= self.code.compare("ne", lanes, -1)
+
+
+class Kernel(Function):
+    """A function that does one of `tasks` independent parts of a step, in any order or thread."""
+
+    @property
+    @abstractmethod
+    def tasks(self) -> int: ...
+
+    @property
+    def scratch_bytes(self) -> int:
+        return 0
+
+    @abstractmethod
+    def emit(self, code: Code, call: Call) -> None:
+        """Write the code for the task `call.task`."""
+
+    def to_ir(self, name: str, target: Target) -> str:
+        code = Code(target)
+        call = Call(code)
+        self.emit(code, call)
+        return code.module(name, Call.PARAMETERS, call.failed.value.to(I32))

@@ -1,0 +1,231 @@
+"""The input of a convolution, and how a task stages the part that it needs.
+
+Staging copies that part to scratch memory in the type that the inner loop multiplies, less the
+zero point and with the padding written out, so that inner loops have no special cases.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from tosakit.kernels.dsl import Code, Index, Value
+from tosakit.kernels.kernel import Call
+from tosakit.kernels.pointers import (
+    Dims,
+    Pointer,
+    block_start,
+    blocks,
+    floor_power_of_two,
+    locate,
+    merge,
+    unravel,
+)
+from tosakit.kernels.types import I32, Type
+
+_SLACK_BYTES = 64
+"""A grouped dot product may read a little past the staged data, and multiply that by zero."""
+
+
+class Axis(NamedTuple):
+    """Output `o` reads, for each tap `t`, the input at `o * stride + t * dilation - before`."""
+
+    size: int
+    pitch: int
+    """The distance in memory from one input to the next."""
+    outputs: int
+    taps: int = 1
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+    block: int = 1
+    """How many outputs one task computes."""
+
+    def span(self, outputs: int) -> int:
+        return (outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+
+    @property
+    def is_padded(self) -> bool:
+        return self.before > 0 or self.span(self.outputs) - self.before > self.size
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether a block's inputs lie so far apart that a copy for each tap is smaller."""
+        return self.taps * self.block < self.span(self.block)
+
+    @property
+    def staged(self) -> int:
+        return min(self.taps * self.block, self.span(self.block))
+
+
+@dataclass(frozen=True)
+class Window:
+    """An input with any number of sliding axes, the batch included, and one of channels."""
+
+    element: Type
+    axes: tuple[Axis, ...]
+    channels: int
+    """How many channels one task reads."""
+    channel_pitch: int
+    staged: Type | None
+    """The type of the staged copy, or None where the input can be read in place."""
+
+    @property
+    def block_counts(self) -> list[int]:
+        return [blocks(axis.outputs, axis.block) for axis in self.axes]
+
+    @property
+    def block_outputs(self) -> int:
+        return math.prod(axis.block for axis in self.axes)
+
+    @property
+    def staged_size(self) -> int:
+        return math.prod(axis.staged for axis in self.axes) * self.channels
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self.staged_size * self.staged.bytes + _SLACK_BYTES if self.staged else 0
+
+    @cached_property
+    def pitches(self) -> list[int]:
+        """For each axis, the distance between neighbours in what the inner loop reads."""
+        if self.staged is None:
+            return [axis.pitch for axis in self.axes]
+        sizes = [axis.staged for axis in self.axes]
+        return [math.prod(sizes[index + 1 :]) * self.channels for index in range(len(sizes))]
+
+    def _walks(self) -> list[tuple[Axis, int, int]]:
+        """Each axis, with the distance from output to output and from tap to tap."""
+        return [
+            (axis, pitch, pitch * axis.block)
+            if self.staged and axis.is_sparse
+            else (axis, pitch * axis.stride, pitch * axis.dilation)
+            for axis, pitch in zip(self.axes, self.pitches, strict=True)
+        ]
+
+    @property
+    def output_walk(self) -> Dims:
+        """From a block's first input to the first input of each of its outputs."""
+        return tuple((axis.block, pitch) for axis, pitch, _ in self._walks())
+
+    @property
+    def tap_walk(self) -> Dims:
+        """From an output's first input to that of each tap."""
+        return tuple((axis.taps, pitch) for axis, _, pitch in self._walks())
+
+    @property
+    def row_walk(self) -> Dims:
+        """From a block's first output to each of the others, counted through the whole output."""
+        outputs = [axis.outputs for axis in self.axes]
+        return tuple(
+            (axis.block, math.prod(outputs[index + 1 :])) for index, axis in enumerate(self.axes)
+        )
+
+
+class Block:
+    """One block of a window within a kernel. Operands: the input, then its two staging values.
+
+    Those are 32-bit integers: what to subtract from an input, and what to write as padding.
+    """
+
+    def __init__(self, call: Call, window: Window, index: Index, first_channel: Index = 0) -> None:
+        self._code: Code = call.code
+        self._window = window
+        self._input = call.operand(window.element) + first_channel * window.channel_pitch
+        self._values = call.operand(I32)
+        self.origin = [
+            block_start(call.code, at, axis.block, axis.outputs)
+            for at, axis in zip(unravel(index, window.block_counts), window.axes, strict=True)
+        ]
+        """The coordinates of the block's first output."""
+        self.first_row: Index = sum(
+            at * pitch for at, (_, pitch) in zip(self.origin, window.row_walk, strict=True)
+        )
+        if window.staged:
+            self.data = call.scratch.cast(window.staged)
+        else:
+            self.data = self._input + sum(
+                (at * axis.stride - axis.before) * axis.pitch
+                for at, axis in zip(self.origin, window.axes, strict=True)
+            )
+
+    def outputs(self, first: Index, count: int, walk: Dims, *, aligned: bool) -> list[Index]:
+        """The offsets along `walk` of `count` outputs from `first` on.
+
+        `aligned` promises that `first` is a multiple of `count`, which can save divisions.
+        """
+        dims = merge(walk)
+        if aligned and dims and dims[-1][0] % count == 0:
+            return [locate(first, dims) + step * dims[-1][1] for step in range(count)]
+        return [locate(first + step, dims) for step in range(count)]
+
+    def stage(self) -> None:
+        if self._window.staged:
+            self._stage_axis(0, self._input, self.data)
+
+    def _stage_axis(self, depth: int, source: Pointer, staged: Pointer) -> None:
+        """Stage one axis: padding, the inputs that exist, and padding again."""
+        code, window = self._code, self._window
+        axis, pitch = window.axes[depth], window.pitches[depth]
+        copies, count, step = (
+            (axis.taps, axis.block, axis.stride) if axis.is_sparse else (1, axis.staged, 1)
+        )
+        for tap in code.range(copies):
+            first = self.origin[depth] * axis.stride + tap * axis.dilation + -axis.before
+            line = staged + tap * count * pitch
+            start: Index = 0
+            stop: Index = count
+            if axis.is_padded:
+                start = self._steps_below(0 - first, step, count)
+                stop = self._steps_below(axis.size - first, step, count)
+                self._pad(line, start, pitch)
+                self._pad(line + stop * pitch, count - stop, pitch)
+            inputs = source + (first + start * step) * axis.pitch
+            self._stage_inputs(depth, inputs, step * axis.pitch, line + start * pitch, stop - start)
+
+    def _stage_inputs(
+        self, depth: int, source: Pointer, step: int, staged: Pointer, count: Index
+    ) -> None:
+        window = self._window
+        pitch, is_last = window.pitches[depth], depth == len(window.axes) - 1
+        if is_last and step == window.channels * window.channel_pitch:
+            self._copy(source, staged, count)
+            return
+        for index in self._code.range(count):
+            if is_last:
+                self._copy(source + index * step, staged + index * pitch, 1)
+            else:
+                self._stage_axis(depth + 1, source + index * step, staged + index * pitch)
+
+    def _steps_below(self, distance: Index, step: int, count: int) -> Index:
+        """How many of `count` steps from 0 stay below `distance`."""
+        return self._code.minimum((self._code.maximum(distance, 0) + (step - 1)) // step, count)
+
+    def _copy(self, source: Pointer, staged: Pointer, pixels: Index) -> None:
+        step = self._window.channel_pitch
+        for start, lanes in self._vectors(pixels, self._window.channels):
+            value = (source + start * step).load(lanes, step).splat(lanes)
+            if not value.type.is_float:
+                exact = I32 if staged.element.is_float else staged.element
+                value = value.to(exact) - self._values.load().to(exact)
+            (staged + start).store(value.to(staged.element))
+
+    def _pad(self, staged: Pointer, count: Index, pitch: int) -> None:
+        fill: Value = (self._values + 1).load().to(staged.element)
+        for start, lanes in self._vectors(count, pitch):
+            (staged + start).store(fill.splat(lanes))
+
+    def _vectors(self, count: Index, size: int) -> Iterator[tuple[Index, int]]:
+        """The start and lanes of vectors that cover `count` runs of `size` elements."""
+        code = self._code
+        if isinstance(count, int):
+            count, size = min(count, 1), count * size
+        if size == 0:
+            return
+        widest = 2 * code.target.vector_bits // self.data.element.bits
+        lanes = floor_power_of_two(min(size, widest))
+        vectors = blocks(size, lanes)
+        for run in code.range(count):
+            for vector in code.range(vectors, unroll=2):
+                yield run * size + block_start(code, vector, lanes, size), lanes
