@@ -24,16 +24,11 @@ def take_inputs(graph: Graph, inputs: Mapping[str, ArrayLike]) -> dict[str, Arra
 
 def take_variables(graph: Graph, values: Mapping[str, ArrayLike]) -> dict[str, Array]:
     """Variables' states, from values given under a variable's name or its tensor's."""
-    declared = {each.name: each for each in graph.variables.values()} | dict(graph.variables)
     state = {}
     for name, value in values.items():
-        if name not in declared:
-            known = ", ".join(map(repr, graph.variables)) or "none"
-            message = f"{name!r} is not a variable of the graph; its variables are {known}"
-            raise malformed("input-name", message, file=graph.source)
-        array = to_natural(value, declared[name].type, name).copy()
+        declared = graph.variable_named(name)
+        array = state[declared.variable or name] = to_natural(value, declared.type, name).copy()
         array.flags.writeable = False
-        state[declared[name].variable or name] = array
     return state
 
 

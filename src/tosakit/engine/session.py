@@ -53,9 +53,11 @@ class _Specialisation:
             if observe and name in self.graph.main.tensors:
                 observe(name, _seen_from(self.graph, name, array))
 
-        inputs = {name: _seen_from(self.upgraded, name, x) for name, x in inputs.items()}
-        outputs = self.program.run(inputs, observe and observe_own)
+        outputs = self.program.run(self.program_inputs(inputs), observe and observe_own)
         return {name: _seen_from(self.graph, name, x) for name, x in outputs.items()}
+
+    def program_inputs(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        return {name: _seen_from(self.upgraded, name, x) for name, x in inputs.items()}
 
 
 def _seen_from(graph: Graph, name: str, array: Array) -> Array:
@@ -151,6 +153,16 @@ class Session:
 
         outputs = self._run(inputs, keep)
         return outputs | {name: array for name, array in kept.items() if name not in outputs}
+
+    def _program_for(self, inputs: Mapping[str, Array]) -> tuple[Program, dict[str, Array]]:
+        """For profiling: the program that these inputs run on, and the arrays that it is given."""
+        graph = self._graph
+        if graph.frontend is not None:
+            binding = graph.frontend.bind(inputs)
+            graph, inputs = binding.graph, binding.inputs
+        arrays = take_inputs(graph, inputs)
+        specialisation = self._specialise(graph, *_binding_key(graph, arrays))
+        return specialisation.program, specialisation.program_inputs(arrays)
 
     def _run(self, inputs: Mapping[str, ArrayLike], observe: Observer | None) -> dict[str, Array]:
         try:

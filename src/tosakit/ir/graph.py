@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from tosakit.errors import Diagnostic, Kind
+from tosakit.errors import Diagnostic, Kind, malformed
 from tosakit.ir.types import TensorType
 from tosakit.numerics.dtypes import Array
 from tosakit.versions import Stamp, Version
@@ -150,6 +150,15 @@ class Graph:
                 if tensor.variable and (tensor.data or tensor.variable not in declared):
                     declared[tensor.variable] = tensor
         return declared
+
+    def variable_named(self, name: str) -> Tensor:
+        """The declaration of a variable, by its own name or its tensor's."""
+        by_tensor = {tensor.name: tensor for tensor in self.variables.values()}
+        if tensor := self.variables.get(name) or by_tensor.get(name):
+            return tensor
+        known = ", ".join(map(repr, self.variables)) or "none"
+        message = f"{name!r} is not a variable of the graph; its variables are {known}"
+        raise malformed("variable-name", message, file=self.source)
 
     def __repr__(self) -> str:
         return f"<Graph {self.source or ''} TOSA {self.version}, {len(self.main.nodes)} operators>"

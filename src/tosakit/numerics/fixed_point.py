@@ -11,7 +11,8 @@ def scale(value: Array, multiplier: Array, shift: Array, double_round: bool = Fa
     Double rounding first moves the product half of 2**31 away from zero, if the shift is over 31.
     """
     multiplier, shift = multiplier.astype(np.int64), shift.astype(np.int64)
-    result = np.asarray(value * multiplier)
+    result = value.astype(np.int64)
+    result *= multiplier
     rounding = np.int64(1) << shift - 1
     if double_round and shift.max() > 31:
         nudge = np.where(shift > 31, 1 << 30, 0)

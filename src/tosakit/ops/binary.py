@@ -103,9 +103,7 @@ def _shift_arithmetic(op: Call, x: Array, amount: Array) -> Array:
 
 def _shift_logical(shift: np.ufunc) -> Callable[..., Array]:
     def compute(op: Call, x: Array, amount: Array) -> Array:
-        # Before 1.0 every type could be shifted as far as int32.
-        width = op.output.dtype.bits if op.engine.written_version >= Version.V1_0 else 32
-        amount = _shift_amount(op, amount, width)
+        amount = _shift_amount(op, amount, op.output.dtype.bits)
         return np.asarray(shift(as_unsigned(x).astype(np.uint64), amount.astype(np.uint64)))
 
     return compute

@@ -15,6 +15,7 @@ from tosakit.ops.common import (
     RANK,
     ZERO_POINT,
     axis_in_range,
+    rank_at_most,
     same_shape,
     zero_point_of,
 )
@@ -190,7 +191,7 @@ Operator(
     ),
     outputs=_OUTPUTS,
     types=_TYPES,
-    checks=(_slice_starts_on_block,),
+    checks=(_slice_starts_on_block, rank_at_most(4, until=Version.V0_50)),
     shape_checks=(_per_axis("start"), _per_axis("size"), _slice_inside),
     infer=lambda op: [op.ints("size")],
     compute=lambda op, x, start, size: x[_region(start.tolist(), size.tolist())],

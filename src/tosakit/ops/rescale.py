@@ -8,7 +8,7 @@ from tosakit.errors import Kind
 from tosakit.numerics import fixed_point
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops.call import Call
-from tosakit.ops.common import ZERO_POINT, at, require_fit, same_shape
+from tosakit.ops.common import ZERO_POINT, at, rank_at_most, require_fit, same_shape
 from tosakit.ops.definition import Attribute, Operand, Operator, constant
 from tosakit.ops.rules import requirement, rule
 from tosakit.ops.type_rows import INTEGERS, Rows, TypeTable
@@ -129,24 +129,31 @@ def _require_range(op: Call, value: Array, shift: Array) -> None:
         )
 
 
+def _scale_inexactly(value: Array, multiplier: Array, shift: Array) -> Array:
+    """In fp32, as the mode is meant to allow and as Arm's reference model does it."""
+    factor = np.ldexp(multiplier.astype(np.float32), -shift.astype(np.int32))
+    return np.rint(value.astype(np.float32) * factor).astype(np.int64)
+
+
 def _rescale(op: Call, x: Array, multiplier: Array, shift: Array, *_zero_points: Array) -> Array:
     if not op.attr("per_channel"):
         multiplier, shift = multiplier.reshape(()), shift.reshape(())
-    value = x.view(meaning(op, "input").numpy)
+    value, mode = x.view(meaning(op, "input").numpy), op.attr("rounding_mode")
     if input_zp := zero_point(op, "input"):
         value = np.asarray(value.astype(np.int32) - input_zp)
-    result = fixed_point.scale(
-        value.astype(np.int64), multiplier, shift, op.attr("rounding_mode") == "DOUBLE_ROUND"
-    )
-    output_zp, is_checked = zero_point(op, "output"), op.engine.written_version > Version.V0_23
+    result = fixed_point.scale(value, multiplier, shift, double_round=mode == "DOUBLE_ROUND")
+    output_zp = zero_point(op, "output")
     if not op.attr("scale32"):
         require_fit(op, result, DType.INT32, "the scaled value")
         require_fit(op, result + output_zp, DType.INT32, "the scaled value with its zero point")
-    elif is_checked:
+    elif op.engine.written_version > Version.V0_23:
         _require_range(op, value, shift)
-    result = result.astype(np.int32)
-    result += output_zp
-    return result.clip(*meaning(op, "output").limits)
+    else:
+        result = result.astype(np.int32).astype(np.int64)  # 0.23 truncates instead
+    if mode == "INEXACT_ROUND":
+        result = _scale_inexactly(value, multiplier, shift)
+    low, high = meaning(op, "output").limits
+    return result.clip(low - output_zp, high - output_zp) + output_zp
 
 
 Operator(
@@ -174,7 +181,15 @@ Operator(
         Rows("uint8|uint16 int16", since=Version.V0_30),
         Rows("int16 uint8|uint16", since=Version.V0_30),
     ),
-    checks=(_mode, _signedness, _zero_points, _scales, _multiplier_range, _shift_range),
+    checks=(
+        _mode,
+        _signedness,
+        _zero_points,
+        _scales,
+        _multiplier_range,
+        _shift_range,
+        rank_at_most(4, until=Version.V0_30),
+    ),
     extensions=lambda op: _ROUNDING_EXTENSIONS.get(op.attr("rounding_mode"), ()),
     infer=same_shape,
     compute=_rescale,

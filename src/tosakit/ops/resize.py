@@ -20,6 +20,7 @@ OFFSET = Rule("resize-offset", "An offset stays within 16 input elements.")
 SAMPLE_POSITION = requirement("resize-position", "An old RESIZE samples next to its input.")
 
 _AXES = ("y", "x")
+_LARGEST_NUMERATOR = 2048
 _LARGEST_SIDE = 16383
 _BILINEAR_OUTPUTS = {DType.INT8: DType.INT32, DType.INT16: DType.INT48}
 
@@ -64,8 +65,8 @@ def _scale_range(op: Call) -> Iterator[str]:
         facts = f"the {axis} scale is {numerator}/{denominator}"
         if min(numerator, denominator) < 1:
             yield f"{facts}; both numbers must be at least 1"
-        elif numerator > 2048:
-            yield f"{facts}; the numerator must be at most 2048"
+        elif numerator > _LARGEST_NUMERATOR:
+            yield f"{facts}; the numerator must be at most {_LARGEST_NUMERATOR}"
         elif denominator >= 16 * numerator:
             yield f"{facts}; the denominator must be below {16 * numerator}"
 
@@ -104,7 +105,7 @@ def _output_shape(op: Call) -> list[Shape]:
 
 def _bounded(op: Call) -> Iterator[Bounded]:
     for numerator, denominator in _ratios(op):
-        if denominator > 0:
+        if denominator > 0 and numerator <= _LARGEST_NUMERATOR:  # otherwise it is no scale at all
             yield "scale", "the scale", numerator // denominator
 
 

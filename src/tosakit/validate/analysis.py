@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from tosakit.errors import Diagnostic, error_for
+from tosakit.errors import Diagnostic, Kind, error_for
 from tosakit.ir.graph import Block, Graph, Node
 from tosakit.ir.types import Shape, TensorType
 from tosakit.numerics.dtypes import Array, DType
@@ -12,7 +12,7 @@ from tosakit.ops.call import Call
 from tosakit.ops.definition import DEFINITIONS
 from tosakit.ops.profiles import Needs
 from tosakit.ops.rules import Rule, Violation
-from tosakit.validate.calls import judge
+from tosakit.validate.calls import TENSOR_SIZE, judge
 from tosakit.validate.signature import Finding, count_findings
 from tosakit.validate.structure import schedule, structure_problems
 from tosakit.validate.target import COMPILE_TIME_CONSTANT, Target
@@ -57,6 +57,12 @@ def analyze(
         if block.name not in walk.resolved:
             walk.visit(block, {}, {})
     problems = [replace(each, file=each.file or graph.source) for each in walk.problems]
+    if any(each.kind is Kind.INVALID for each in problems):
+        # An empty tensor is unpredictable once it is touched, and an error stops the graph first.
+        problems = [
+            replace(each, kind=Kind.INVALID) if each.rule == TENSOR_SIZE.id else each
+            for each in problems
+        ]
     blocks = {key: walk.resolved[block.name] for key, block in graph.blocks.items()}
     return Analysis(replace(graph, blocks=blocks), problems, walk.needs)
 

@@ -57,8 +57,7 @@ def judge(op: Call, level: Level, open_shapes: bool = False) -> Verdict:
         _apply_rules(op, verdict, compare_outputs=not bad_outputs, open_shapes=open_shapes)
     if not bad_outputs:
         verdict.findings += level_findings(op, level)
-    if not any(rule.kind is Kind.INVALID for rule, _ in verdict.findings):
-        verdict.findings += _empty_tensors(op)
+    verdict.findings += _empty_tensors(op)
     return verdict
 
 

@@ -29,7 +29,7 @@ def describe(graph: Graph) -> dict[str, Any]:
         "outputs": list(_ports(frontend.outputs) if frontend else _tensors(main, main.outputs)),
         "awaits": list(frontend.awaits) if frontend else [],
         "operators": dict(operators.most_common()),
-        "macs": sum(_macs(graph, block) for block in blocks) if is_countable else None,
+        "macs": sum(count_macs(graph, block) for block in blocks) if is_countable else None,
         "constant_bytes": sum((each.size * each.dtype.bits + 7) // 8 for each in stored),
         "profiles": profiles,
         "extensions": extensions,
@@ -50,7 +50,7 @@ def _tensors(block: Block, names: Iterable[str]) -> Iterator[dict[str, Any]]:
             yield {"name": name, "dtype": declared.element, "shape": shape}
 
 
-def _macs(graph: Graph, block: Block) -> int:
+def count_macs(graph: Graph, block: Block) -> int:
     """The multiply-accumulates of one pass through a valid block."""
     total = 0
     for node in block.nodes:

@@ -8,14 +8,13 @@ from tosakit.numerics.dtypes import DType
 from tosakit.ops.call import Call, UnknownValue
 from tosakit.ops.definition import Bounded
 from tosakit.ops.profiles import NO_LEVEL, Level
-from tosakit.ops.rules import requirement
+from tosakit.ops.rules import Rule, requirement
 from tosakit.validate.signature import Finding
 from tosakit.versions import Version
 
 _RULES = {
     field: requirement(f"level-{field.replace('_', '-')}", f"The level's limit on {what} is kept.")
     for field, what in (
-        ("rank", "rank"),
         ("kernel", "kernels and padding"),
         ("stride", "strides"),
         ("scale", "RESIZE's scale"),
@@ -24,6 +23,8 @@ _RULES = {
         ("shape_length", "the length of a shape value"),
     )
 }
+# Each operand's range of ranks ends at the level's limit, and an operand outside it is an error.
+_RULES["rank"] = Rule("level-rank", "The level's limit on rank is kept.")
 
 
 def level_findings(op: Call, level: Level) -> Iterator[Finding]:

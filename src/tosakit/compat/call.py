@@ -1,0 +1,90 @@
+"""The stand-in for `tosa_reference_model.run`."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+from tosakit.compat.log import LogSettings
+from tosakit.errors import InvalidGraphError, UnpredictableError, UnusableError, malformed
+
+if TYPE_CHECKING:
+    from tosakit.ir.graph import Graph
+    from tosakit.numerics.dtypes import Array
+
+
+class GraphStatus(IntEnum):
+    """What the specification says of a graph on its inputs."""
+
+    TOSA_VALID = 0
+    TOSA_UNPREDICTABLE = 1
+    TOSA_ERROR = 2
+
+
+class ThreadingPolicy(IntEnum):
+    """Arm's choice of OpenMP settings. tosakit uses no OpenMP, so both mean the same."""
+
+    AUTOMATIC = 0
+    INHERIT = 1
+
+
+def run(
+    tosa_binary: bytes,
+    inputs: Sequence["Array"],
+    *,
+    inst_id: int = 0,
+    debug_filename: str | None = None,
+    is_unbuffered: bool = False,
+    debug_mode: str | None = None,
+    verbosity: str = "NONE",
+    dump_intermediates: int = 0,
+    initialize_variable_tensor_from_numpy: int = 0,
+    fp_format: str = "0.5",
+    precise_mode: int = 0,
+    bounds_mode: bool = False,
+    tosa_level: str = "NONE",
+    threading_policy: ThreadingPolicy = ThreadingPolicy.AUTOMATIC,
+) -> tuple[list["Array"], GraphStatus]:
+    """Run a serialised graph on inputs in the graph's order, as Arm's call of this name does.
+
+    bf16 and fp8 go in as unsigned integers of their width, or in their natural dtypes, and come out
+    as raw `V2` and `V1`. Unless the status is TOSA_VALID there are no outputs, and the reasons are
+    logged. `inst_id`, `is_unbuffered`, `initialize_variable_tensor_from_numpy` and
+    `threading_policy` change nothing: the log is never held back, and variables start from the
+    graph's values.
+
+    Raises:
+        ValueError: The graph cannot be read, or an input or a keyword cannot be used.
+    """
+    from tosakit.api import load
+    from tosakit.engine.session import Session
+
+    try:
+        log = LogSettings(
+            debug_filename, verbosity, debug_mode, bool(dump_intermediates), fp_format
+        )
+        if precise_mode or bounds_mode:
+            raise malformed("option", "precise_mode and bounds_mode are not available")
+        graph = load(bytes(tosa_binary))
+        with log.opened() as stream:
+            try:
+                session = Session(graph, level=tosa_level)
+                outputs = session.run(_by_name(graph, inputs), observe=log.observer(stream))
+            except (InvalidGraphError, UnpredictableError) as error:
+                print(error, file=stream)
+                return [], GraphStatus(error.exit_code)
+    except UnusableError as error:
+        raise ValueError(str(error)) from error
+    return [_as_arm_returns(outputs[name]) for name in graph.main.outputs], GraphStatus.TOSA_VALID
+
+
+def _by_name(graph: "Graph", inputs: Sequence["Array"]) -> dict[str, "Array"]:
+    names = graph.main.inputs
+    if len(inputs) != len(names):
+        listed = ", ".join(map(repr, names)) or "none"
+        raise malformed("input-missing", f"{len(inputs)} arrays are given for the inputs {listed}")
+    return dict(zip(names, inputs, strict=True))
+
+
+def _as_arm_returns(array: "Array") -> "Array":
+    is_standard = array.dtype.isbuiltin == 1 or array.dtype.names
+    return array if is_standard else array.view(f"V{array.itemsize}")
