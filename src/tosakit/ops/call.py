@@ -53,11 +53,11 @@ class Call:
     """The value of a tensor, by its name in the graph, if it is known."""
     blocks: Mapping[str, Block] = field(default_factory=dict)
     host: Host | None = None
+    operands: tuple[Operand, ...] = field(init=False)
+    """The operand that each input stands for. Empty if the node has the wrong number."""
 
-    @property
-    def operands(self) -> tuple[Operand, ...]:
-        """The operand that each input stands for. Empty if the node has the wrong number."""
-        return assign(inputs_in(self.operator, self.version), len(self.inputs)) or ()
+    def __post_init__(self) -> None:
+        self.operands = assign(inputs_in(self.operator, self.version), len(self.node.inputs)) or ()
 
     @property
     def output(self) -> TensorType:

@@ -21,7 +21,7 @@ DEFINITIONS: dict[str, list["Operator"]] = {}
 """Each operator's definitions. There are several only where a version replaced the operator."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Operand:
     """An input or an output."""
 

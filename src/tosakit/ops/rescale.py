@@ -132,7 +132,7 @@ def _require_range(op: Call, value: Array, shift: Array) -> None:
 def _scale_inexactly(value: Array, multiplier: Array, shift: Array) -> Array:
     """In fp32, as the mode is meant to allow and as Arm's reference model does it."""
     factor = np.ldexp(multiplier.astype(np.float32), -shift.astype(np.int32))
-    return np.rint(value.astype(np.float32) * factor).astype(np.int64)
+    return np.asarray(np.rint(value.astype(np.float32) * factor), np.int64)
 
 
 def _rescale(op: Call, x: Array, multiplier: Array, shift: Array, *_zero_points: Array) -> Array:
@@ -153,7 +153,7 @@ def _rescale(op: Call, x: Array, multiplier: Array, shift: Array, *_zero_points:
     if mode == "INEXACT_ROUND":
         result = _scale_inexactly(value, multiplier, shift)
     low, high = meaning(op, "output").limits
-    return result.clip(low - output_zp, high - output_zp) + output_zp
+    return np.asarray(result.clip(low - output_zp, high - output_zp) + output_zp)
 
 
 Operator(

@@ -12,7 +12,7 @@ from tosakit.ops.call import Call
 from tosakit.ops.definition import DEFINITIONS
 from tosakit.ops.profiles import Needs
 from tosakit.ops.rules import Rule, Violation
-from tosakit.validate.calls import TENSOR_SIZE, judge
+from tosakit.validate.calls import TENSOR_SIZE, Verdict, judge
 from tosakit.validate.signature import Finding, count_findings
 from tosakit.validate.structure import schedule, structure_problems
 from tosakit.validate.target import COMPILE_TIME_CONSTANT, Target
@@ -105,6 +105,7 @@ class _Walk:
         self._callers: list[Block] = []
         self._heights: dict[str, int] = {}  # how deep the calls from a block go
         self._variables: dict[str, TensorType] = {}
+        self._sound_constants: dict[object, Verdict] = {}
         inputs = (graph.main.tensors.get(name) for name in graph.main.inputs)
         self._open_shapes = graph.version in _VERSIONS_WITH_OPEN_SHAPES or any(
             tensor and not tensor.type.is_static for tensor in inputs
@@ -134,7 +135,7 @@ class _Walk:
         op.inputs, op.outputs = scope.types(node.inputs), scope.types(node.outputs)
         if findings := self._enter_callees(op):
             return findings
-        verdict = judge(op, self.target.level, self._open_shapes)
+        verdict = self._verdict(op)
         findings = verdict.findings + self._storage_findings(scope, op)
         if verdict.needs:
             findings += self._target_findings(scope, op, verdict.needs)
@@ -144,6 +145,16 @@ class _Walk:
             if not verdict.findings:
                 findings += _fold_shape(scope, op)
         return findings
+
+    def _verdict(self, op: Call) -> Verdict:
+        """Half the nodes of a network are constants, and sound ones of a type are all alike."""
+        key = (op.node.op, *op.outputs) if op.node.op in _CONSTANTS and not op.inputs else None
+        if key in self._sound_constants:
+            return self._sound_constants[key]
+        verdict = judge(op, self.target.level, self._open_shapes)
+        if key and not verdict.findings:
+            self._sound_constants[key] = verdict
+        return verdict
 
     def _enter_callees(self, op: Call) -> list[Finding]:
         """Visit the blocks that a call names, with the shapes that it passes."""
