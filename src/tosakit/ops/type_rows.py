@@ -86,12 +86,12 @@ class TypeTable:
 
     def __init__(self, variables: str, *rows: Rows) -> None:
         self.variables = tuple(variables.split())
-        self._shorthand = rows
+        self.shorthand = rows
         self._matches: dict[tuple[Version, tuple[str | None, ...]], Row | None] = {}
 
     @cached_property
     def rows(self) -> tuple[Row, ...]:
-        return tuple(row for rows in self._shorthand for row in rows)
+        return tuple(row for rows in self.shorthand for row in rows)
 
     def rows_in(self, version: Version) -> list[Row]:
         current = (row for row in self.rows if row.since <= version <= row.until)
