@@ -38,6 +38,7 @@ def test_json_twins_stand_in_for_missing_files(tmp_path):
         ({"ifm_name": "x"}, "ifm_name must be a list"),
         ({"ofm_file": [3]}, "it holds 3"),
         ({"ifm_file": []}, "ifm_name has 1 entries, but ifm_file has 0"),
+        ({"expected_failure": "false"}, "must be true or false"),
         ({"meta": []}, "meta must be an object"),
     ],
 )

@@ -40,6 +40,7 @@ COPIED = {
     "path-on-top": lambda text: f"operators/add/test.json\n\n{text}",
     "title-with-tosa": lambda text: f"The TOSA graph: a test (revision 1a2b)\n{text}",
     "number-column": lambda text: "test.json\n\n" + numbered(text, "{}\n") + text,
+    "markdown-fence": lambda text: f"```json\n{text}\n```\n",
     "glued-numbers": lambda text: numbered(text, "{}{}\n"),
     "glued-with-title": lambda text: "xref: /a/b.json (revision 1)\n" + numbered(text, "{}{}\n"),
     "aligned-numbers": lambda text: numbered(text, "{:>6}\t{}\n"),
@@ -69,9 +70,10 @@ def test_descriptor(form, tmp_path, cli):
     assert np.load(tmp_path / "out" / "y.npy").tolist() == [6, 1]
 
 
-def test_enumerators_as_numbers_or_bare_words():
+def test_other_spellings_of_enumerators_and_numbers():
     clean = as_text(clamped_sum())
     varied = clean.replace(b'"FP32"', b"7").replace(b'"ADD"', b"ADD").replace(b'"CLAMP"', b'"11"')
+    varied = varied.replace(b'"_major": 1', b'"_major": 1.0').replace(b" 192,", b' "0xC0",')
     varied = varied.replace(b'"AddAttribute"', b"15").replace(b'"PROPAGATE"', b"1")
     assert content(tosakit.load(varied)) == content(tosakit.load(clean))
 

@@ -47,6 +47,11 @@ def test_what_the_target_cannot_express_is_refused(graph, version, reason, tmp_p
     assert not list(tmp_path.iterdir())
 
 
+def test_defaults_are_written_out():
+    graph = tosakit.load(to_bytes(convert(single("REDUCE_MAX", DType.INT8, axis=0), Version.V1_0)))
+    assert graph.main.nodes[0].attrs == {"axis": 0, "nan_mode": "PROPAGATE"}
+
+
 def test_0_80_needs_constant_arguments():
     builder = Builder()
     x, zero_point = builder.input(DType.INT8, [2]), builder.input(DType.INT8, [1], "zp")

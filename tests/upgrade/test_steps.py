@@ -91,6 +91,15 @@ def test_a_transposed_convolution_of_0_23(size, kernel, stride, dilation, crop, 
     assert_gives(old_convolution(node, x, weight, places, constant), expected, **inputs)
 
 
+def test_a_vast_dilation_is_refused_before_it_is_allocated():
+    attrs = {"outpad": [0, 0], "stride": [1, 1], "dilation": [1, 2**31 - 1]}
+    node = operator(
+        "TRANSPOSE_CONV2D", "x w b", "y", "TransposeConv", output_shape=[1] * 4, **attrs
+    )
+    with pytest.raises(UnusableError, match="dilation would spread"):
+        upgrade(old_convolution(node, int8s(1, 1, 1, 2), int8s(1, 2, 2, 2), (1, 1)))
+
+
 def test_a_pad_of_0_23_adds_its_zero_point():
     node = operator("PAD", "x", "y", "Pad", padding=[1, 0], pad_const_int=5)
     node |= {"quant_info_type": "PadQuantInfo", "quant_info": {"input_zp": -7}}

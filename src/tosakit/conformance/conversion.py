@@ -8,7 +8,14 @@ from pathlib import Path
 
 from tosakit.api import load
 from tosakit.conformance.descriptor import Descriptor, find_tests, load_descriptor
-from tosakit.errors import EXIT_UNPREDICTABLE, Diagnostic, TosaError, error_for, malformed
+from tosakit.errors import (
+    EXIT_UNPREDICTABLE,
+    Diagnostic,
+    TosaError,
+    UnusableError,
+    error_for,
+    malformed,
+)
 from tosakit.files import atomic_write, explained, read_bytes
 from tosakit.formats import tosa
 from tosakit.formats.arrays import read_array
@@ -44,6 +51,7 @@ class Outcome:
     folder: Path
     error: TosaError | None = None
     is_negative: bool = False
+    """The error is the fault that the test is about, which the new version would not share."""
 
 
 def convert_suite(source: Path, target: Path, request: Request) -> Iterator[Outcome]:
@@ -60,7 +68,8 @@ def convert_suite(source: Path, target: Path, request: Request) -> Iterator[Outc
             require_apart(source, folder)
             convert_test(test, folder, request)
         except TosaError as error:
-            yield Outcome(path.parent, error, bool(test and test.expected_failure))
+            is_its_fault = test and test.expected_failure and not isinstance(error, UnusableError)
+            yield Outcome(path.parent, error, bool(is_its_fault))
         else:
             yield Outcome(path.parent)
 

@@ -24,6 +24,11 @@ _FILE_LISTS = {
     "variable_file": "variable_name",
 }
 _MAY_BE_EMPTY = ("expected_result_file",)
+_OTHER_KEYS: dict[str, tuple[type, str]] = {
+    "meta": (dict, "an object"),
+    "expected_failure": (int, "true or false"),
+    "expected_return_code": (int, "a number"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +44,9 @@ class Descriptor:
         graph_file = self.fields.get("tosa_file")
         if not isinstance(graph_file, str) or not graph_file or "\0" in graph_file:
             raise self._error(f"tosa_file must name the graph's file, not {describe(graph_file)}")
-        if not isinstance(self.meta, dict):
-            raise self._error(f"meta must be an object, not {describe(self.meta)}")
+        for key, (kind, wanted) in _OTHER_KEYS.items():
+            if not isinstance(self.fields.get(key, kind()), kind):
+                raise self._error(f"{key} must be {wanted}, not {describe(self.fields[key])}")
         for files_key, names_key in _FILE_LISTS.items():
             files, names = self._strings(files_key), self._strings(names_key)
             if len(files) != len(names) and (files or files_key not in _MAY_BE_EMPTY):

@@ -21,13 +21,19 @@ _separator = re.compile(rf"{_GAP} (,?) {_GAP}", _FLAGS).match
 _flat_list = re.compile(r"\[[^\[\]{}]*+\]").match
 _escape = re.compile(r"""(?:\\x[0-9a-fA-F]{2})+|\\.|" """, _FLAGS)
 
+# No string spans lines, so a word that starts a line is outside every string.
+_LEADING_KEY = re.compile(r"\n *+(\w++)(?=:)")
+
 _CONSTANTS = {"true": True, "false": False, "null": None}
 
 
 def parse_json(text: str) -> Any:
     """The value in `text`. A syntax error names its line and column."""
+    # Strict JSON, and what `flatc` prints, go to the standard parser, which is many times faster.
     with suppress(ValueError, RecursionError):
-        return json.loads(text, object_pairs_hook=_distinct)
+        is_flatc = _LEADING_KEY.search(text, 0, 4096)
+        strict = '"'.join(_LEADING_KEY.split(text)) if is_flatc else text
+        return json.loads(strict, object_pairs_hook=_distinct)
     parser = _Parser(text)
     value, position = parser.value(parser.skip(0), 0)
     position = parser.skip(position)

@@ -14,6 +14,7 @@ from tosakit.errors import malformed
 Buffer = bytes | bytearray | memoryview | mmap
 
 _MOST_TITLE_LINES = 4
+_FENCE = "```"
 _ONNX_FIELDS = (
     "ir_version|producer_name|producer_version|domain|model_version|doc_string|graph"
     "|opset_import|metadata_props|functions"
@@ -89,7 +90,10 @@ def _without_title(text: str) -> str | None:
     above = text[:start].split("\n")
     if all(not line.strip() or _COMMENT.match(line) for line in above):
         return None
-    return "\n" * (len(above) - 1) + text[start:]
+    content = text[start:]
+    if above[-2].startswith(_FENCE):
+        content = content.rstrip().removesuffix(_FENCE)
+    return "\n" * (len(above) - 1) + content
 
 
 def _content_start(text: str) -> int | None:

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
-from tosakit.errors import Diagnostic, Kind, UnusableError
+from tosakit.errors import Diagnostic, Kind, UnusableError, unsupported
 from tosakit.formats.tosa import WRITABLE, require_writable
 from tosakit.ir.graph import Block, Graph, Node
+from tosakit.ops import operator_named
 from tosakit.upgrade import downgrade, shape_folding
 from tosakit.upgrade.rewriter import rewrite
+from tosakit.upgrade.signatures import attributes_for
 from tosakit.upgrade.steps import apply_steps, upgrade
 from tosakit.validate.analysis import analyze
 from tosakit.validate.structure import schedule
@@ -22,18 +24,23 @@ def convert(graph: Graph, version: Version) -> Graph:
     """
     require_writable(version)
     checked = analyze(graph).valid_graph()
-    converted = graph if graph.version is version else translate(checked, version)
+    if graph.frontend and graph.frontend.awaits:
+        names = ", ".join(map(repr, graph.frontend.awaits))
+        message = f"its TOSA form depends on the shapes or values of the inputs {names}"
+        raise unsupported("dynamic", f"{message}; give shapes with --shape", file=graph.source)
+    if graph.version is version:
+        return _with_defaults(graph)
+    converted = translate(checked, version)
     refusals = [
         _legacy_refusal(node, version)
         for block in converted.blocks.values()
         for node in block.nodes
         if node.op.startswith("LEGACY_")
     ]
-    if converted is not graph:
-        refusals += [_refusal(problem, version) for problem in analyze(converted).problems]
+    refusals += [_refusal(problem, version) for problem in analyze(converted).problems]
     if refusals:
         raise UnusableError(*refusals).in_file(graph.source)
-    return converted
+    return _with_defaults(converted)
 
 
 def default_target(graph: Graph) -> Version:
@@ -54,6 +61,22 @@ def translate(graph: Graph, version: Version) -> Graph:
                 graph = rewrite(graph, rewrites)
     blocks = {key: _without_leftovers(block) for key, block in graph.blocks.items()}
     return replace(graph, version=version, blocks=blocks, stamp=None, upgraded_from=None)
+
+
+def _with_defaults(graph: Graph) -> Graph:
+    """Spell out every attribute: Arm's model refuses even a `nan_mode` that cannot matter."""
+
+    def completed(node: Node) -> Node:
+        operator = operator_named(node.op, graph.version)
+        assert operator is not None, "the graph has been checked"
+        attrs = {**attributes_for(node, operator, graph.version), **node.attrs}
+        return node if len(attrs) == len(node.attrs) else replace(node, attrs=attrs)
+
+    blocks = {
+        key: replace(block, nodes=tuple(map(completed, block.nodes)))
+        for key, block in graph.blocks.items()
+    }
+    return replace(graph, blocks=blocks)
 
 
 def _without_leftovers(block: Block) -> Block:

@@ -1,11 +1,15 @@
 """From 0.23, whose windows need not fit their input and whose transposed convolution dilates."""
 
+import math
+
 import numpy as np
 
 from tosakit.ir.graph import Node, Tensor
 from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import DType
-from tosakit.upgrade.rewriter import Rewriter
+from tosakit.upgrade.rewriter import Rewriter, refusal
+
+_MOST_DILATED_WEIGHTS = 1 << 30
 
 
 def _fit_window(graph: Rewriter, node: Node) -> None:
@@ -48,7 +52,11 @@ def _reach(node: Node, weights: list[Tensor]) -> Shape:
 def _transpose_conv(graph: Rewriter, node: Node) -> None:
     """Spread the weights out, and work out the trailing pads that the output's shape implies."""
     x, weight, bias = graph.inputs(node)
-    graph.static_shape(node, weight)
+    kernel = graph.static_shape(node, weight)[1:3]
+    steps = (step for step, size in zip(node.attrs["dilation"], kernel, strict=True) if size > 1)
+    if weight.type.size * math.prod(steps) > _MOST_DILATED_WEIGHTS:
+        reason = f"its dilation would spread it over more than {_MOST_DILATED_WEIGHTS} weights"
+        raise refusal(node, reason)
     for axis, step in enumerate(node.attrs["dilation"], 1):
         weight = _dilated(graph, weight, axis, step, node.attrs["weight_zp"])
     out_pad: list[int] = []

@@ -1,5 +1,6 @@
 """Parsed JSON to a document, checking names and types as `flatc` does."""
 
+import re
 import struct
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,6 +21,8 @@ from tosakit.formats.flatbuffers.schema import (
     Vector,
 )
 from tosakit.formats.relaxed_json import describe, parse_word
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class _MismatchError(Exception):
@@ -83,17 +86,19 @@ def _enumerator(value: Any, enum: Enum) -> str | int:
 
 def _scalar(value: Any, scalar: Scalar) -> Any:
     number = parse_word(value) if isinstance(value, str) else value
-    if scalar.code != "?" or number in (0, 1):
-        with suppress(struct.error, OverflowError):
+    if isinstance(number, float) and number.is_integer() and scalar.code != "f":
+        number = int(number)
+    try:
+        if scalar.code != "?" or number in (0, 1):
             return scalar.packer.unpack(scalar.packer.pack(number))[0]
+    except (struct.error, OverflowError):
+        pass
     raise _expected(f"a value of type {scalar.name}", value)
 
 
 def _string(value: Any, _: String) -> str:
-    if isinstance(value, str):
-        with suppress(UnicodeEncodeError):
-            value.encode()
-            return value
+    if isinstance(value, str) and (value.isascii() or not _SURROGATE.search(value)):
+        return value
     raise _expected("Unicode text in quotes", value)
 
 
@@ -109,9 +114,11 @@ def _vector(value: Any, vector: Vector) -> tuple[Any, ...]:
         raise _expected("a list in square brackets", value)
     element = vector.element
     if isinstance(element, Scalar):
-        with suppress(struct.error, OverflowError):
-            layout = f"<{len(value)}{element.code}"
+        layout = f"<{len(value)}{element.code}"
+        try:
             return struct.unpack(layout, struct.pack(layout, *value))
+        except (struct.error, OverflowError):
+            pass  # one at a time, numbers in quotes are read and the wrong one is named
     convert = _CONVERTERS[type(element)]
     items: list[Any] = []
     try:
@@ -137,6 +144,7 @@ def _expected(what: str, value: Any) -> _MismatchError:
 
 
 def _unknown(what: str, name: str, known: Iterable[str]) -> _MismatchError:
-    close = get_close_matches(name[:100], list(known), n=1)
-    advice = f"; did you mean {close[0]!r}?" if close else ""
+    spellings = {each.lower(): each for each in known}
+    close = get_close_matches(name[:100].lower(), spellings, n=1)
+    advice = f"; did you mean {spellings[close[0]]!r}?" if close else ""
     return _MismatchError(f"{what} {describe(name)}{advice}")

@@ -1,5 +1,8 @@
 """A file of either form to a graph."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tosakit.errors import TosaError
@@ -21,9 +24,22 @@ def read(data: Buffer, source: str | None = None, version: Version | None = None
     `source` names the file in messages. `version` is for files that do not state their own.
     """
     try:
-        return _read(data, source, version)
+        with _collector_paused():
+            return _read(data, source, version)
     except TosaError as error:
         raise error.in_file(source) from None
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes millions of containers and no garbage. Scanning them would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _read(data: Buffer, name: str | None, version: Version | None) -> Graph:
