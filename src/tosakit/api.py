@@ -1,12 +1,10 @@
 """The package's top-level functions: load, check and save."""
 
-import mmap
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 
 from tosakit.errors import Diagnostic, malformed, unsupported
-from tosakit.files import StrPath, explained
+from tosakit.files import StrPath, read_or_map
 from tosakit.formats import tosa
 from tosakit.formats.detect import Format, detect
 from tosakit.formats.text import Buffer
@@ -16,9 +14,6 @@ from tosakit.validate.analysis import analyze
 from tosakit.validate.shapes import with_shapes
 from tosakit.validate.target import Target
 from tosakit.versions import Version
-
-# A smaller file is copied, so that it may be changed or removed while its graph is in use.
-_MAPPED_FROM_BYTES = 64 << 20
 
 
 def load(
@@ -42,7 +37,7 @@ def load(
     if isinstance(source, bytes | bytearray | memoryview):
         name, data = None, bytes(source)
     elif isinstance(source, str | os.PathLike):
-        name, data = os.fspath(source), read_file(source)
+        name, data = os.fspath(source), read_or_map(source)
     else:
         raise malformed("option", f"load takes a path or bytes, not {type(source).__name__}")
     graph = _decode(data, name, Version.parse(tosa_version) if tosa_version else None)
@@ -76,14 +71,6 @@ def save(graph: Graph, path: StrPath, version: str = "1.0") -> None:
         TosaError: The graph is not valid, or the version cannot express it. Nothing is written.
     """
     tosa.write(convert(graph, Version.parse(version)), path)
-
-
-def read_file(path: StrPath) -> Buffer:
-    """A file's bytes, mapped if there are many."""
-    with explained(path, "read"), Path(path).open("rb") as file:
-        if os.fstat(file.fileno()).st_size < _MAPPED_FROM_BYTES:
-            return file.read()
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def _decode(data: Buffer, source: str | None, version: Version | None) -> Graph:

@@ -1,7 +1,9 @@
 """Reading and writing files safely: clear errors, whole results, and names that stay text."""
 
+import mmap
 import os
 import re
+import stat
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,9 +11,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tosakit.errors import malformed
+from tosakit.limits import FILE_BYTES, TEXT_BYTES
 
 StrPath = str | os.PathLike[str]
 
+# A smaller file is copied, so that it may be changed or removed while its content is in use.
+_MAPPED_FROM_BYTES = 64 << 20
 _LONGEST_STEM_BYTES = 180
 _UNSAFE_CHARACTER = re.compile(r"[^\w.\-+=,@ ]|^[. ]|[. ]$")
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
@@ -28,8 +33,30 @@ def explained(path: StrPath, action: str) -> Iterator[None]:
 
 def read_bytes(path: StrPath) -> bytes:
     """The whole content of a file."""
-    with explained(path, "read"):
-        return Path(path).read_bytes()
+    with explained(path, "read"), Path(path).open("rb") as file:
+        return _read_all(file, path)
+
+
+def read_or_map(path: StrPath) -> bytes | mmap.mmap:
+    """The content of a file, mapped if it is large."""
+    with explained(path, "read"), Path(path).open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if size < _MAPPED_FROM_BYTES:
+            return _read_all(file, path)
+        FILE_BYTES.enforce(size, "its size in bytes", path)
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _read_all(file: BinaryIO, path: StrPath) -> bytes:
+    status = os.fstat(file.fileno())
+    if stat.S_ISREG(status.st_mode):
+        FILE_BYTES.enforce(status.st_size, "its size in bytes", path)
+        return file.read()
+    received = bytearray()
+    while chunk := file.read(_MAPPED_FROM_BYTES):
+        received += chunk
+        TEXT_BYTES.enforce(len(received), "the number of bytes read from it so far", path)
+    return bytes(received)
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from tosakit.cli import options
     "--loop-limit",
     metavar="N",
     type=click.IntRange(min=1),
-    help="The most turns of one WHILE_LOOP.  [default: 10000000]",
+    help="The most turns of one WHILE_LOOP.  [default: 1000000]",
 )
 def command(
     path: Path,
@@ -51,11 +51,9 @@ def command(
     from tosakit.cli.results import dumper, summary, write_outputs
     from tosakit.cli.subject import Subject
     from tosakit.engine.session import Session
-    from tosakit.reference.interpreter import DEFAULT_LOOP_LIMIT
 
     subject = Subject.open(path, tosa_version, shapes)
-    turns = loop_limit or DEFAULT_LOOP_LIMIT
-    session = Session(subject.graph, threads, engine, level=level, loop_limit=turns)
+    session = Session(subject.graph, threads, engine, level=level, loop_limit=loop_limit)
     inputs = subject.inputs(input_files, seed)
     outputs = session.run(inputs, observe=dumper(subject.graph, dump) if dump else None)
     if output and subject.test:

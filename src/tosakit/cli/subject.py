@@ -6,10 +6,11 @@ from pathlib import Path
 
 import click
 
-from tosakit.api import load, read_file
+from tosakit.api import load
 from tosakit.conformance.descriptor import Descriptor, load_descriptor
 from tosakit.engine.random_inputs import random_inputs
 from tosakit.errors import malformed, printable
+from tosakit.files import read_or_map
 from tosakit.formats.arrays import archive_members, read_array
 from tosakit.formats.detect import Format, detect
 from tosakit.formats.tensor_files import read_tensor
@@ -29,7 +30,7 @@ class Subject:
     ) -> "Subject":
         """Load a graph, a descriptor or a test's folder, and print any notices."""
         is_test = path.is_dir() or (
-            path.is_file() and detect(read_file(path), str(path)) is Format.DESCRIPTOR
+            path.is_file() and detect(read_or_map(path), str(path)) is Format.DESCRIPTOR
         )
         test = load_descriptor(path) if is_test else None
         graph = load(test.graph_path if test else path, tosa_version=tosa_version, shapes=shapes)

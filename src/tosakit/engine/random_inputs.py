@@ -1,5 +1,6 @@
 """Seeded data for a graph's inputs."""
 
+import math
 import zlib
 from collections.abc import Container
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from tosakit.errors import malformed
 from tosakit.ir.graph import Graph
 from tosakit.ir.types import DYNAMIC, Shape, TensorType
+from tosakit.limits import TENSOR_BYTES
 from tosakit.numerics.block_scale import quantize
 from tosakit.numerics.dtypes import Array, DType
 
@@ -44,6 +46,10 @@ def _static(graph: Graph, name: str, shape: Shape | None) -> Shape:
     if shape is None or DYNAMIC in shape:
         message = f"the shape of {name!r} is dynamic; give it with --shape NAME=1x3x224x224"
         raise malformed("input-shape", message, file=graph.source, tensor=name)
+    # Floats are drawn in fp64.
+    TENSOR_BYTES.enforce(
+        8 * math.prod(shape), f"the memory needed to make up {name!r}", graph.source
+    )
     return shape
 
 

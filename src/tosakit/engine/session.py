@@ -14,9 +14,10 @@ from tosakit.engine.locks import ForkSafeLock
 from tosakit.errors import TosaError, malformed, unsupported
 from tosakit.ir.graph import Graph
 from tosakit.ir.types import Shape
+from tosakit.limits import LOOP_TURNS, TENSOR_BYTES
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.reference.custom import CustomOperator
-from tosakit.reference.interpreter import DEFAULT_LOOP_LIMIT, Interpreter, Observer
+from tosakit.reference.interpreter import Interpreter, Observer
 from tosakit.upgrade import upgrade
 from tosakit.validate.analysis import analyze
 from tosakit.validate.shapes import require_admitted
@@ -80,7 +81,8 @@ class Session:
         custom: The functions of CUSTOM operators, by `name` or `domain::name`. Each is given the
             list of input arrays and the `implementation_attrs` bytes, and returns the outputs.
         variables: Values for variables to start from, in place of the graph's.
-        loop_limit: The most turns that one WHILE_LOOP may take before the run ends in an error.
+        loop_limit: The most turns that one WHILE_LOOP may take before the run ends in an error;
+            by default a million, or TOSAKIT_MAX_LOOP_TURNS.
     """
 
     def __init__(
@@ -93,7 +95,7 @@ class Session:
         intermediates: bool = False,
         custom: Mapping[str, CustomOperator] | None = None,
         variables: Mapping[str, ArrayLike] | None = None,
-        loop_limit: int = DEFAULT_LOOP_LIMIT,
+        loop_limit: int | None = None,
     ) -> None:
         if not isinstance(graph, Graph):
             raise malformed("option", "a Session takes a graph; get one from tosakit.load")
@@ -101,7 +103,7 @@ class Session:
             raise malformed(
                 "option", f"unknown engine {engine!r}; choose from {', '.join(ENGINES)}"
             )
-        if (threads is not None and threads < 1) or loop_limit < 1:
+        if any(count is not None and count < 1 for count in (threads, loop_limit)):
             raise malformed("option", "threads and loop_limit must be at least 1")
         self._graph = graph
         self._threads = threads or _available_cores()
@@ -109,7 +111,7 @@ class Session:
         self._target = Target.parse(None, None, level)
         self._intermediates = intermediates
         self._custom = dict(custom or {})
-        self._loop_limit = loop_limit
+        self._loop_limit = loop_limit or LOOP_TURNS.value
         self._state = take_variables(graph, variables or {})
         self._state_lock = ForkSafeLock()
         self._specialise = lru_cache(_SPECIALISATIONS_KEPT)(self._build)
@@ -193,11 +195,7 @@ class Session:
         require_admitted(graph, dict(shapes))
         values = {name: np.array(value, np.int64) for name, value in shape_values}
         static = analyze(graph, self._target, dict(shapes), values).valid_graph()
-        for block in static.blocks.values():
-            for name in block.producers:
-                if not block.tensors[name].type.is_static:
-                    message = f"the shape of {name!r} depends on data, not only on input shapes"
-                    raise unsupported("dynamic-shape", message, file=graph.source)
+        _require_allocatable(static)
         upgraded = upgrade(static)
         return _Specialisation(static, upgraded, self._program(upgraded))
 
@@ -210,6 +208,19 @@ class Session:
         from tosakit.engine.fast import FastProgram
 
         return FastProgram(graph, interpreter, threads=self._threads, eager=self._engine == "fast")
+
+
+def _require_allocatable(graph: Graph) -> None:
+    for block in graph.blocks.values():
+        for name in block.producers:
+            declared = block.tensors[name].type
+            if block.tensors[name].data:
+                continue
+            if not declared.is_static:
+                message = f"the shape of {name!r} depends on data, not only on input shapes"
+                raise unsupported("dynamic-shape", message, file=graph.source)
+            what = f"the size in bytes of {name!r}, {declared},"
+            TENSOR_BYTES.enforce(declared.size * declared.numpy.itemsize, what, graph.source)
 
 
 def _available_cores() -> int:

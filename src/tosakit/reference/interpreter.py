@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from tosakit.errors import Diagnostic, Kind, error_for
 from tosakit.ir.graph import Block, Graph, Node, Tensor
+from tosakit.limits import LOOP_TURNS
 from tosakit.numerics.block_scale import real
 from tosakit.numerics.dtypes import Array
 from tosakit.ops import operator_named
@@ -16,7 +17,6 @@ from tosakit.validate.calls import judge
 from tosakit.validate.structure import schedule
 from tosakit.versions import NEWEST, Version
 
-DEFAULT_LOOP_LIMIT = 10_000_000
 VARIABLE_UNWRITTEN = requirement("variable-unwritten", "A variable has a value before it is read.")
 
 Observer = Callable[[str, Array], None]
@@ -36,7 +36,7 @@ class Interpreter:
 
     graph: Graph
     level: Level = NO_LEVEL
-    loop_limit: int = DEFAULT_LOOP_LIMIT
+    loop_limit: int = field(default_factory=lambda: LOOP_TURNS.value)
     custom: Mapping[str, CustomOperator] = field(default_factory=dict)
     variables: dict[str, Array] = field(default_factory=dict)
     """The state of those variables that have been written."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from tosakit import limits
 from tosakit.errors import Diagnostic, Kind, error_for
 from tosakit.ir.graph import Block, Graph, Node
 from tosakit.ir.types import Shape, TensorType
@@ -167,9 +168,11 @@ class _Walk:
                 fault = "calls itself" if block else "does not exist"
                 findings.append((BLOCK_NAME, f"{attribute} is the block {name!r}, which {fault}"))
                 continue
-            if len(self._callers) + self._heights.get(block.name, 0) > level.nesting:
+            depth = len(self._callers) + self._heights.get(block.name, 0)
+            if depth > level.nesting:
                 message = f"blocks nest more than {level.nesting} deep, level {level.name}'s limit"
                 return [(NESTING, message)]
+            limits.NESTING.enforce(depth, "the depth of nested blocks", self.graph.source)
             if block.name not in self.resolved:
                 passed = zip(block.inputs, op.types("input_list"), strict=False)
                 self.visit(block, {name: each.shape for name, each in passed if each.ranked}, {})
