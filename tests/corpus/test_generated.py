@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 
 import pytest
@@ -21,6 +22,8 @@ CASES = [
     for operator in operators_in(version)
     if operator.name not in NOT_GENERATED
 ]
+# The generator gives 1.0 a type that only 1.1 gathers, and calls an empty shape a wrong rank.
+MISLABELLED = re.compile(r"1\.0\.2/(gather|scatter)_.*_b_|1\.1\.0/slice_shape_ERRORIF_WrongRank")
 MOST_TESTS = 250
 EXTENSIONS_1_0 = "bf16 controlflow doubleround dynamic fft fp8e4m3 fp8e5m2 inexactround int16 int4"
 EXTENSIONS = {"1.0.2": [f"tosa-ext-{name}" for name in EXTENSIONS_1_0.split()], "1.1.0": ["all"]}
@@ -60,9 +63,11 @@ def test_generated_tests_pass(arm_tools, tmp_path, version, operator):
         *("--profile", "all", "--extension", *EXTENSIONS[version], "--test-type", "both"),
         *("--test-selection-criteria", "default", "--maximum-tests", 2),
         *("--conv-kernel", "2,1,2" if operator == "conv3d" else "2,3", "--max-conv-dilation", 2),
-        *("--tensor-dim-range", "2,9", "--random-const-inputs"),
+        *("--tensor-dim-range", "2,9"),
+        *(["--random-const-inputs"] if operator != "while_loop" else []),  # there it crashes
     )
     folders = [path.parent for path in find_tests(suite)]
+    folders = [each for each in folders if not MISLABELLED.match(f"{version}/{each.name}")]
     folders = random.Random(0).sample(folders, min(MOST_TESTS, len(folders)))
     usable = [folder for folder in folders if store_results(arm_tools, folder)]
     assert len(usable) > len(folders) / 2, generated.stdout + generated.stderr

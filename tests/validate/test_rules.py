@@ -3,7 +3,7 @@
 import pytest
 
 import tosakit
-from tests.support.graphs import case, const, fed, type_of
+from tests.support.graphs import case, const, fed, shape, type_of
 from tests.validate.breaches import DYNAMIC, STATIC, branching, conv
 from tosakit.builder import Builder
 from tosakit.errors import error_for
@@ -86,3 +86,7 @@ def test_a_shape_value_is_worked_out_for_the_rules_that_need_it():
     graph = builder.graph([builder.add("RESHAPE", [x, size], type_of("int8[6]"))])
     (problem,) = tosakit.check(graph)
     assert "the new shape is [9]" in problem.message
+
+
+def test_the_shape_of_a_scalar_can_be_computed_with():
+    assert case("ADD_SHAPE", [shape(), shape()], "shape", version=Version.V1_1).run().size == 0

@@ -94,7 +94,7 @@ def at(array: Array, index: Index) -> int | float:
 def require_fit(op: Call, values: Array, dtype: DType, what: str, rule: Rule = OVERFLOW) -> Array:
     """`values`, if all of them are in the range of `dtype`."""
     low, high = dtype.limits
-    if int(values.min()) < low or int(values.max()) > high:
+    if int(values.min(initial=0)) < low or int(values.max(initial=0)) > high:
         op.require(
             rule,
             (values >= low) & (values <= high),
@@ -110,7 +110,7 @@ def checked_sum(op: Call, a: Array, b: Array, dtype: DType, subtract: bool = Fal
     if dtype.bits == 64:
         # Nothing is wider, so look for a sign that no true result could have.
         same_signs = wide_a ^ wide_b if subtract else ~(wide_a ^ wide_b)
-        if (same_signs & (wide_a ^ result)).min() < 0:
+        if np.any(same_signs & (wide_a ^ result) < 0):
             exact_a, exact_b = a.astype(object), b.astype(object)
             result = np.asarray(exact_a - exact_b if subtract else exact_a + exact_b, object)
     return require_fit(op, result, dtype, "the difference" if subtract else "the sum")
