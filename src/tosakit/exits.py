@@ -20,7 +20,7 @@ def run_command(command: click.Command, name: str, arguments: Sequence[str] | No
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")  # a name may be in any script
     try:
-        status = command.main(arguments, name, standalone_mode=False) or EXIT_VALID
+        status = _invoke(command, name, list(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
     except TosaError as error:
         click.echo(str(error), err=True)
@@ -30,10 +30,16 @@ def run_command(command: click.Command, name: str, arguments: Sequence[str] | No
         status = EXIT_UNUSABLE  # click's own 2 would mean an invalid graph
     except (click.Abort, KeyboardInterrupt):
         status = _EXIT_INTERRUPTED
-    except (BrokenPipeError, SystemExit) as error:
-        status = _status_after(error)
+    except BrokenPipeError:
+        _drop_pending_output()
+        status = _EXIT_PIPE_CLOSED
     except MemoryError:
         click.echo(f"{name}: there is not enough memory", err=True)
+        status = EXIT_UNUSABLE
+    except OSError as error:
+        subject = f"{error.filename}: " if error.filename else ""
+        click.echo(printable(f"{name}: {subject}{error.strerror or error}"), err=True)
+        _drop_pending_output()
         status = EXIT_UNUSABLE
     except Exception as error:
         _report_bug(name, error)
@@ -41,12 +47,26 @@ def run_command(command: click.Command, name: str, arguments: Sequence[str] | No
     sys.exit(status)
 
 
-def _status_after(error: BrokenPipeError | SystemExit) -> int | str | None:
-    """click turns a closed pipe into exit status 1, which here would mean unpredictable."""
-    if isinstance(error, SystemExit) and not isinstance(error.__context__, BrokenPipeError):
-        return error.code
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    return _EXIT_PIPE_CLOSED
+def _invoke(command: click.Command, name: str, arguments: list[str]) -> int:
+    """Not through click's `main`, which ends with status 1 when a pipe closes."""
+    variable = f"_{name}_COMPLETE".replace("-", "_").upper()
+    if instruction := os.environ.get(variable):
+        from click.shell_completion import shell_complete
+
+        return shell_complete(command, {}, name, variable, instruction)
+    try:
+        with command.make_context(name, arguments) as context:
+            return command.invoke(context) or EXIT_VALID
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+
+
+def _drop_pending_output() -> None:
+    """If standard output cannot be written, keep Python from trying again as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _report_bug(name: str, error: Exception) -> None:

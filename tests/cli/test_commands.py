@@ -1,5 +1,6 @@
 """`run`, `check` and `info`: their files, messages and exit statuses."""
 
+import importlib.metadata
 import json
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from tests.support.corpora import ROOT
 from tests.support.graphs import case, fed
 from tests.validate.breaches import DYNAMIC, conv
 from tosakit.builder import Builder
+from tosakit.cli.main import tosakit as tosakit_command
 from tosakit.formats import tosa
 from tosakit.numerics.dtypes import DType
 
@@ -192,3 +194,20 @@ def test_info_counts_macs_and_finds_the_smallest_target(cli):
     assert (facts["profiles"], facts["extensions"]) == (["PRO-INT"], [])
     shown = cli("info", saved(case("CAST", ["bf16[1]"], "fp8e5m2").graph)).out
     assert "profiles   PRO-FP\nextensions EXT-BF16, EXT-FP8E5M2\n" in shown
+
+
+def test_version(cli):
+    assert cli("--version") == (0, f"tosakit {importlib.metadata.version('tosakit')}\n", "")
+
+
+def test_shell_completion(cli, monkeypatch):
+    monkeypatch.setenv("_TOSAKIT_COMPLETE", "bash_complete")
+    monkeypatch.setenv("COMP_WORDS", "tosakit run --engine re")
+    monkeypatch.setenv("COMP_CWORD", "3")
+    assert cli().out == "plain,reference\n"
+
+
+@pytest.mark.parametrize("command", tosakit_command.list_commands(None))
+def test_help_has_an_example(cli, command):
+    outcome = cli(command, "--help")
+    assert outcome.status == 0 and "Example" in outcome.out and "\x1b" not in outcome.out

@@ -1,0 +1,43 @@
+"""What is fuzzed. Each target may raise tosakit's own errors, and nothing else."""
+
+import contextlib
+from pathlib import Path
+
+import tosakit
+from tosakit.conformance.descriptor import load_descriptor
+from tosakit.engine.random_inputs import random_inputs
+from tosakit.formats.tensor_files import read_tensor
+from tosakit.ir.types import TensorType
+from tosakit.numerics.dtypes import DType
+from tosakit.validate.description import describe
+
+# Small, so that a damaged size or loop is refused and the fuzzer moves on.
+LIMITS = {"TOSAKIT_MAX_TENSOR_BYTES": str(1 << 20), "TOSAKIT_MAX_LOOP_TURNS": "20"}
+
+
+def parse(data: bytes, scratch: Path) -> None:
+    """The readers of graphs and models. The seeds decide which of them."""
+    describe(tosakit.load(data))
+
+
+def run(data: bytes, scratch: Path) -> None:
+    """From the bytes to a result, and to a converted file."""
+    graph = tosakit.load(data)
+    session = tosakit.Session(graph, engine="reference")
+    with contextlib.suppress(tosakit.TosaError):
+        session.run(random_inputs(graph, 0))
+    tosakit.save(graph, scratch / "saved.tosa", ("1.0", "1.1", "0.80")[len(data) % 3])
+
+
+def tensors(data: bytes, scratch: Path) -> None:
+    """The readers of .npy, .npz, JSON tensors and descriptors."""
+    path = scratch / "file"
+    path.write_bytes(data)
+    with contextlib.suppress(tosakit.TosaError):
+        test = load_descriptor(path)
+        _ = test.input_files, test.expected_files, test.output_files, test.graph_path
+    dtype = list(DType)[len(data) % len(DType)]
+    read_tensor(path, TensorType(dtype, (), ranked=False), "x")
+
+
+TARGETS = {"parse": parse, "run": run, "tensors": tensors}
