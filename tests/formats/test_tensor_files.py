@@ -147,3 +147,9 @@ def test_results_are_written_as_each_versions_model_wrote_them(corpus_0x, corpus
                 assert header_and_data(scale_path(ours)) == header_and_data(scale_path(stored))
             compared += 1
     assert compared > 300
+
+
+def test_an_archive_is_not_unpacked_past_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOSAKIT_MAX_TENSOR_BYTES", "10000")
+    with pytest.raises(UnusableError, match="TOSAKIT_MAX_TENSOR_BYTES"):
+        read(tmp_path, npz(np.savez_compressed, x=np.zeros(10000)))

@@ -177,3 +177,15 @@ def test_text_and_binary_of_the_old_corpus_say_the_same(corpus_0x):
         assert f"v{text.version}" == folder.parts[-3]
         binary = tosa.read((folder / "test.tosa").read_bytes())
         assert content(binary)["blocks"] == content(text)["blocks"], folder
+
+
+@pytest.mark.parametrize("limit", ["OPERATORS", "RANK", "TEXT_BYTES"])
+@pytest.mark.parametrize("number", ["0.40.0", "0.70.0"])
+def test_a_file_past_a_limit_is_refused_by_that_limits_name(limit, number, monkeypatch):
+    nodes = [operator("ABS", "x", "t"), operator("ABS", "t", "y")]
+    fields = document(number, block(nodes, [tensor(name, [1, 1], "INT32") for name in "xty"]))
+    forms = [as_text(fields)] + [as_binary(fields, number)] * (limit != "TEXT_BYTES")
+    monkeypatch.setenv(f"TOSAKIT_MAX_{limit}", "1")
+    for data in forms:
+        with pytest.raises(UnusableError, match=f"TOSAKIT_MAX_{limit}"):
+            tosa.read(data)

@@ -96,7 +96,7 @@ def test_a_vast_dilation_is_refused_before_it_is_allocated():
     node = operator(
         "TRANSPOSE_CONV2D", "x w b", "y", "TransposeConv", output_shape=[1] * 4, **attrs
     )
-    with pytest.raises(UnusableError, match="dilation would spread"):
+    with pytest.raises(UnusableError, match="once dilated"):
         upgrade(old_convolution(node, int8s(1, 1, 1, 2), int8s(1, 2, 2, 2), (1, 1)))
 
 

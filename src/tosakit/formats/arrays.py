@@ -17,6 +17,7 @@ from tosakit.errors import TosaError, UnusableError, malformed
 from tosakit.files import StrPath, atomic_write, explained, read_bytes
 from tosakit.formats.relaxed_json import describe, parse_json
 from tosakit.formats.text import clean_text
+from tosakit.limits import TENSOR_BYTES
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.floats import round_to
 
@@ -48,6 +49,8 @@ def read_array(path: StrPath, member: str | None = None) -> Array:
             raise _unreadable(f"no array is named {member!r}; the archive holds {held}")
         name = member if member in names else names[0]
         with _archive(path) as archive:
+            size = archive.getinfo(f"{name}.npy").file_size
+            TENSOR_BYTES.enforce(size, f"the unpacked size of {name!r} in bytes")
             return _npy(archive.read(f"{name}.npy"))
 
 

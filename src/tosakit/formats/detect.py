@@ -69,10 +69,10 @@ def detect(data: Buffer, source: str | None = None) -> Format:
     if _ONNX_BINARY.match(head):
         return Format.ONNX_BINARY
 
-    text = clean_text(head, partial=True).text
+    text = clean_text(head, source, partial=True).text
     found = _text_format(text, source)
     if found is None and len(data) > len(head) and "\0" not in text:
-        text = clean_text(data, partial=True).text  # the telling part may come late
+        text = clean_text(data, source, partial=True).text  # the telling part may come late
         found = _text_format(text, source)
     if found is None:
         raise _unrecognised(text, source)

@@ -94,7 +94,7 @@ def _unpacked(array: Array, tensor_type: TensorType) -> Array:
 
 
 def _old_container(array: Array, dtype: DType, version: Version) -> Array:
-    if version is not Version.V0_80:
+    if version not in (Version.V0_80, Version.V1_0_RC):
         array = np.atleast_1d(array)
     if dtype.is_float:
         return array if dtype is DType.FP16 or array.itemsize > 2 else array.astype(np.float32)

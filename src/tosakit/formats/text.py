@@ -10,6 +10,7 @@ from mmap import mmap
 from typing import NamedTuple
 
 from tosakit.errors import malformed
+from tosakit.limits import TEXT_BYTES
 
 Buffer = bytes | bytearray | memoryview | mmap
 
@@ -43,6 +44,7 @@ def clean_text(data: Buffer, source: str | None = None, *, partial: bool = False
 
     With `partial`, `data` is only the start of a file and may end within a character.
     """
+    TEXT_BYTES.enforce(len(data), "the size of this text in bytes", source)
     encoding = json.detect_encoding(bytes(data[:4]))
     try:
         text = str(data, encoding, "replace" if partial else "strict")

@@ -6,10 +6,9 @@ import numpy as np
 
 from tosakit.ir.graph import Node, Tensor
 from tosakit.ir.types import Shape
+from tosakit.limits import TENSOR_BYTES
 from tosakit.numerics.dtypes import DType
-from tosakit.upgrade.rewriter import Rewriter, refusal
-
-_MOST_DILATED_WEIGHTS = 1 << 30
+from tosakit.upgrade.rewriter import Rewriter
 
 
 def _fit_window(graph: Rewriter, node: Node) -> None:
@@ -54,9 +53,8 @@ def _transpose_conv(graph: Rewriter, node: Node) -> None:
     x, weight, bias = graph.inputs(node)
     kernel = graph.static_shape(node, weight)[1:3]
     steps = (step for step, size in zip(node.attrs["dilation"], kernel, strict=True) if size > 1)
-    if weight.type.size * math.prod(steps) > _MOST_DILATED_WEIGHTS:
-        reason = f"its dilation would spread it over more than {_MOST_DILATED_WEIGHTS} weights"
-        raise refusal(node, reason)
+    size = weight.type.size * weight.type.numpy.itemsize * math.prod(steps)
+    TENSOR_BYTES.enforce(size, f"the size of {weight.name!r} in bytes, once dilated,")
     for axis, step in enumerate(node.attrs["dilation"], 1):
         weight = _dilated(graph, weight, axis, step, node.attrs["weight_zp"])
     out_pad: list[int] = []

@@ -27,16 +27,19 @@ _unsigned = UINT32.packer.unpack_from
 _signed = struct.Struct("<i").unpack_from
 _vtable_head = struct.Struct("<HH").unpack_from
 
+ListWatcher = Callable[[Vector, int], None]
+"""Is told the length of each list of tables or strings before it is read, and may refuse it."""
+
 _Read = Callable[[int], Any]
 _Slots = list[tuple[str, int, _Read | Union]]
 
 
-def read_binary(data: memoryview, root: Table, *, strict: bool = False) -> Document:
+def read_binary(data: memoryview, root: Table, *, strict: bool, on_list: ListWatcher) -> Document:
     """The document in `data`. Its vectors of bytes are views of `data`.
 
     Fields and enumerators that the schema lacks are an error only if `strict`.
     """
-    reader = _Reader(data, strict)
+    reader = _Reader(data, strict, on_list)
     if len(data) < 2 * UINT32.packer.size:
         raise reader.cut_short("the header", 0)
     return reader.table(root, 0)
@@ -54,7 +57,8 @@ def root_field_offsets(data: memoryview) -> tuple[int, ...]:
 class _Reader:
     """Each method takes the position of a scalar, or of the offset that leads to the value."""
 
-    def __init__(self, data: memoryview, strict: bool) -> None:
+    def __init__(self, data: memoryview, strict: bool, on_list: ListWatcher) -> None:
+        self._on_list = on_list
         self._data = data
         self._size = len(data)
         self._strict = strict
@@ -123,7 +127,7 @@ class _Reader:
                 return lambda position: self._numbers(element, position)
             case Vector():
                 read = self._read(kind.element)
-                return lambda position: self._references(read, position)
+                return lambda position: self._references(kind, read, position)
         assert isinstance(kind, Table)
         return lambda position: self.table(kind, position)
 
@@ -162,8 +166,9 @@ class _Reader:
         self._spend(count // 16, position)
         return struct.unpack_from(f"<{count}{element.code}", self._data, start)
 
-    def _references(self, read: _Read, position: int) -> tuple[Any, ...]:
+    def _references(self, vector: Vector, read: _Read, position: int) -> tuple[Any, ...]:
         start, count = self._span("a list", position, 4)
+        self._on_list(vector, count)
         self._spend(count, position)
         return tuple(map(read, range(start, start + 4 * count, 4)))
 

@@ -1,6 +1,5 @@
 """A document as a graph: what the file said, in its own version's signatures, and unjudged."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -9,8 +8,9 @@ from tosakit.formats.flatbuffers.schema import Document
 from tosakit.formats.tosa.attributes import BLOCK_ATTRIBUTES, decode_attributes
 from tosakit.formats.tosa.layout import Layout
 from tosakit.formats.tosa.layouts_1x import FEATURE_BLOCK_SCALED, FEATURE_UNSIGNED_CAST
-from tosakit.formats.tosa.tensors import MAX_RANK, TensorDecoder
+from tosakit.formats.tosa.tensors import TensorDecoder
 from tosakit.ir.graph import Block, Node, Origin, Tensor
+from tosakit.limits import OPERATORS
 from tosakit.versions import Version
 
 _NO_LOCATION = ("", "loc(unknown)")
@@ -52,6 +52,8 @@ class _Decoder:
     def blocks(self) -> dict[str, Block]:
         if not self._regions or not self._regions[0]:
             raise malformed("no-blocks", "the graph has no blocks")
+        count = sum(len(block.get("operators", ())) for each in self._regions for block in each)
+        OPERATORS.enforce(count, "the number of operators")
         self._reach(self._by_block_name.get((0, "main"), (0, 0)), "main")
         blocks = {}
         for region, index in self._reached:  # grows as operators name further blocks
@@ -101,7 +103,7 @@ class _Decoder:
                     problem = Diagnostic(Kind.INVALID, "declared-twice", message, tensor=name)
                     self.problems.append(problem)
                     continue
-                if name in conditions and math.prod(fields.get("shape", ())[:MAX_RANK]) > 1:
+                if name in conditions and max(fields.get("shape", ()), default=1) > 1:
                     # No data can make this valid. Arm's negative tests give it one element.
                     fields = {**fields, "data": b""}
                     constants.discard(name)

@@ -1,11 +1,10 @@
 """Which generation of TOSA a file belongs to: by its version number, or else by its layout."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tosakit.errors import UnusableError, malformed, unsupported
+from tosakit.errors import Kind, UnusableError, malformed, unsupported
 from tosakit.formats.flatbuffers.schema import Declarations, Document, Table
 from tosakit.formats.tosa import layouts_0x, layouts_1x
 from tosakit.formats.tosa.layout import VERSION_FIELDS, Layout
@@ -136,15 +135,18 @@ def _raise_if_damaged(source: Source) -> None:
             if any("tensors" in block for block in _blocks(document)):
                 return
     if errors:
-        raise errors[0]
+        # Only a layout that is right so far can come upon a limit.
+        raise min(errors, key=lambda error: error.diagnostics[0].kind is Kind.MALFORMED)
 
 
 def _fitting(source: Source, layouts: Sequence[Layout]) -> Iterator[Reading]:
     for layout in layouts:
-        with suppress(UnusableError):
+        try:
             document = source.read(layout.root, True)
-            if all(_block_fits(block, layout) for block in _blocks(document)):
-                yield Reading(layout, document)
+        except UnusableError:
+            continue
+        if all(_block_fits(block, layout) for block in _blocks(document)):
+            yield Reading(layout, document)
 
 
 def _blocks(document: Document) -> Iterator[Document]:

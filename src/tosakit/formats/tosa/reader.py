@@ -8,13 +8,14 @@ from typing import Any
 from tosakit.errors import TosaError
 from tosakit.formats.detect import TOSA_IDENTIFIER, is_tosa_binary
 from tosakit.formats.flatbuffers.binary_reader import read_binary, root_field_offsets
-from tosakit.formats.flatbuffers.schema import Document, Table
+from tosakit.formats.flatbuffers.schema import Document, Table, Vector
 from tosakit.formats.flatbuffers.text_reader import read_text
 from tosakit.formats.relaxed_json import parse_json
 from tosakit.formats.text import Buffer, clean_text
 from tosakit.formats.tosa.decode import decode_blocks
 from tosakit.formats.tosa.generation import STAMP_ONLY, Source, read_document, read_stamp
 from tosakit.ir.graph import Graph
+from tosakit.limits import OPERATORS
 from tosakit.versions import Version
 
 
@@ -67,12 +68,17 @@ def _read(data: Buffer, name: str | None, version: Version | None) -> Graph:
 
 def _binary_source(file: memoryview) -> Source:
     return Source(
-        lambda root, strict: read_binary(file, root, strict=strict),
+        lambda root, strict: read_binary(file, root, strict=strict, on_list=_limit_operators),
         is_text=False,
         has_identifier=file[4:8] == TOSA_IDENTIFIER,
         # Unlike flatc and the C++ writer, it stores the root's two fields in reverse.
         from_python_writer=root_field_offsets(file) == (8, 4),
     )
+
+
+def _limit_operators(vector: Vector, length: int) -> None:
+    if isinstance(vector.element, Table) and vector.element.name == "TosaOperator":
+        OPERATORS.enforce(length, "the number of operators in one block")
 
 
 def _text_source(value: Any) -> Source:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from tosakit.errors import Diagnostic, Kind, error_for, malformed, unsupported
+from tosakit.errors import Diagnostic, Kind, error_for, malformed
 from tosakit.formats.flatbuffers.schema import Document
 from tosakit.formats.packing import packed_size, unpack
 from tosakit.formats.text import Buffer
@@ -11,11 +11,9 @@ from tosakit.formats.tosa.attributes import element_type
 from tosakit.formats.tosa.layout import Layout
 from tosakit.ir.graph import Constant, Tensor
 from tosakit.ir.types import BlockScale, TensorType
+from tosakit.limits import RANK
 from tosakit.numerics import block_scale
 from tosakit.numerics.dtypes import Array, DType
-
-MAX_RANK = 32
-"""The most dimensions that every supported NumPy gives an array."""
 
 
 class TensorDecoder:
@@ -33,9 +31,7 @@ class TensorDecoder:
     def tensor(self, fields: Document) -> Tensor:
         name = fields.get("name", "")
         shape = fields.get("shape", ())
-        if len(shape) > MAX_RANK:
-            message = f"tensor {name!r} has rank {len(shape)}; tosakit handles up to {MAX_RANK}"
-            raise unsupported("rank-limit", message)
+        RANK.enforce(len(shape), f"the rank of tensor {name!r}")
         tensor_type = TensorType(
             _element_type(fields, "type"), shape, _scale(fields), not fields.get("is_unranked")
         )
