@@ -1,4 +1,4 @@
-"""Ctrl-C, a kill, a full disk and a closed pipe end a command cleanly, with no half-written file."""
+"""Ctrl-C, a kill, a full disk and a closed pipe leave no traceback and no half-written file."""
 
 import signal
 import subprocess

@@ -106,6 +106,7 @@ class _Walk:
         self._callers: list[Block] = []
         self._heights: dict[str, int] = {}  # how deep the calls from a block go
         self._variables: dict[str, TensorType] = {}
+        self._explained = {problem.tensor for problem in graph.problems}
         self._sound_constants: dict[object, Verdict] = {}
         inputs = (graph.main.tensors.get(name) for name in graph.main.inputs)
         self._open_shapes = graph.version in _VERSIONS_WITH_OPEN_SHAPES or any(
@@ -186,7 +187,8 @@ class _Walk:
     def _storage_findings(self, scope: _Scope, op: Call) -> list[Finding]:
         tensors = [scope.tensors[name] for name, _ in op.tensors()]
         findings: list[Finding] = []
-        if op.node.op in _CONSTANTS and any(tensor.data is None for tensor in tensors):
+        lacks_data = (each.data is None and each.name not in self._explained for each in tensors)
+        if op.node.op in _CONSTANTS and any(lacks_data):
             findings.append((CONSTANT_DATA, "its tensor holds no data"))
         variables = {tensor.variable: tensor.type for tensor in tensors if tensor.variable}
         if op.node.op.startswith("VARIABLE_") and not variables:
