@@ -7,10 +7,12 @@ import sys
 import numpy as np
 import pytest
 
+import tosakit
 from tests.support.corpora import ROOT
 from tests.support.graphs import case, const, shape
 from tests.validate.breaches import branching, counting
 from tosakit.formats import tosa
+from tosakit.versions import Version
 
 resource = pytest.importorskip("resource")
 
@@ -123,3 +125,12 @@ def test_a_limit_must_be_a_number(cli, monkeypatch):
     monkeypatch.setenv("TOSAKIT_MAX_FILE_BYTES", "lots")
     outcome = cli("info", EDGES)
     assert outcome.status == 3 and "must be a positive integer" in outcome.err
+
+
+def test_huge_tensor_that_only_the_upgrade_makes():
+    geometry = {"out_pad": [1 << 30, 0], "stride": [1, 1], "dilation": [1, 1]}
+    attrs = {"output_shape": [1, 1, 1, 2], "input_zp": 0, "weight_zp": 0, **geometry}
+    operands = ["int8[1,1,1,1]", "int8[2,1,1,1]", "int32[2]"]
+    cropped = case("TRANSPOSE_CONV2D", operands, "int32", version=Version.V0_23, **attrs)
+    with pytest.raises(tosakit.UnusableError, match="TOSAKIT_MAX_TENSOR_BYTES"):
+        tosakit.Session(cropped.graph)

@@ -106,7 +106,7 @@ class Session:
         if any(count is not None and count < 1 for count in (threads, loop_limit)):
             raise malformed("option", "threads and loop_limit must be at least 1")
         self._graph = graph
-        self._threads = threads or _available_cores()
+        self._threads = threads or available_cores()
         self._engine = engine
         self._target = Target.parse(None, None, level)
         self._intermediates = intermediates
@@ -197,6 +197,8 @@ class Session:
         static = analyze(graph, self._target, dict(shapes), values).valid_graph()
         _require_allocatable(static)
         upgraded = upgrade(static)
+        if upgraded is not static:
+            _require_allocatable(upgraded)  # it has tensors of its own
         return _Specialisation(static, upgraded, self._program(upgraded))
 
     def _program(self, graph: Graph) -> Program:
@@ -223,7 +225,7 @@ def _require_allocatable(graph: Graph) -> None:
             TENSOR_BYTES.enforce(declared.size * declared.numpy.itemsize, what, graph.source)
 
 
-def _available_cores() -> int:
+def available_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
