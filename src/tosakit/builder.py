@@ -92,7 +92,7 @@ class Builder:
         """Add a node. If it has to work out a shape, it raises for a node that breaks a rule."""
         types = [each if isinstance(each, TensorType) else _unshaped(each) for each in outputs]
         if any(isinstance(each, DType) for each in outputs):
-            types = self.infer(op, inputs, types, attrs)
+            types = self._infer(op, inputs, types, attrs)
         named = zip(types, names or [None] * len(types), strict=True)
         tensors = [self.declare(declared, name) for declared, name in named]
         self.node(op, inputs, tensors, **attrs)
@@ -113,10 +113,9 @@ class Builder:
         sources, targets = (tuple(each.name for each in side) for side in (inputs, outputs))
         return Node(op, sources, targets, frozen, origin)
 
-    def infer(
+    def _infer(
         self, op: str, inputs: Sequence[Tensor], types: list[TensorType], attrs: dict[str, Any]
     ) -> list[TensorType]:
-        """The output types, of which unranked ones get their shapes. Raises for a broken rule."""
         operator = operator_named(op, self.version)
         if operator is None:
             raise ValueError(f"TOSA {self.version} has no operator {op}")
