@@ -9,6 +9,7 @@ import numpy as np
 from tosakit.ir.graph import Graph
 from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import Array
+from tosakit.versions import Version
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +53,9 @@ class Frontend(Protocol):
 
     def with_shapes(self, shapes: Mapping[str, Shape]) -> Graph:
         """The graph for these input shapes, again with a frontend."""
+
+    def standalone(self, version: Version) -> Graph:
+        """The graph to write as this version, without a frontend. Raises if there is none yet."""
 
     def bind(self, inputs: Mapping[str, Array]) -> Binding:
         """Check a caller's inputs and lower the model for them."""

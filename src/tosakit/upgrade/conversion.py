@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tosakit.errors import Diagnostic, Kind, UnusableError, unsupported
+from tosakit.errors import Diagnostic, Kind, UnusableError
 from tosakit.formats.tosa import WRITABLE, require_writable
 from tosakit.ir.graph import Block, Graph, Node
 from tosakit.ops import operator_named
@@ -23,11 +23,9 @@ def convert(graph: Graph, version: Version) -> Graph:
     Raises the graph's own problems if it has any, and then whatever `version` cannot express.
     """
     require_writable(version)
+    if graph.frontend:
+        graph = graph.frontend.standalone(version)
     checked = analyze(graph).valid_graph()
-    if graph.frontend and graph.frontend.awaits:
-        names = ", ".join(map(repr, graph.frontend.awaits))
-        message = f"its TOSA form depends on the shapes or values of the inputs {names}"
-        raise unsupported("dynamic", f"{message}; give shapes with --shape", file=graph.source)
     if graph.version is version:
         return _with_defaults(graph)
     converted = translate(checked, version)

@@ -1,0 +1,97 @@
+"""The standard `onnx.backend` interface. Use this module as the backend."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+from onnx.backend import base
+
+from tosakit.engine.session import Session
+from tosakit.errors import TosaError, malformed
+from tosakit.formats.detect import Format
+from tosakit.ir.graph import Graph
+from tosakit.onnx import load_model
+
+
+class PreparedModel(base.BackendRep):
+    def __init__(self, graph: Graph, outputs: Sequence[str], **options: Any) -> None:
+        assert graph.frontend is not None
+        self._session = Session(graph, **options)
+        self._inputs = [port.name for port in graph.frontend.inputs if not port.optional]
+        self._outputs = outputs
+        self._results = base.namedtupledict("Outputs", outputs)
+
+    def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """`inputs` is a dict, one array, or a list in the order of those without an initializer."""
+        if not isinstance(inputs, Mapping):
+            arrays = [inputs] if isinstance(inputs, np.ndarray | np.generic) else list(inputs)
+            if len(arrays) != len(self._inputs):
+                message = f"{len(arrays)} inputs are given, but the model takes {len(self._inputs)}"
+                raise malformed("input-missing", message)
+            inputs = dict(zip(self._inputs, arrays, strict=True))
+        outputs = self._session.run(inputs)
+        return self._results(*(outputs[name] for name in self._outputs))
+
+
+class Backend(base.Backend):
+    """Of the keyword arguments, `threads`, `engine` and `level` are those of `tosakit.Session`."""
+
+    @classmethod
+    def supports_device(cls, device: str) -> bool:
+        return device.partition(":")[0] == "CPU"
+
+    @classmethod
+    def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
+        try:
+            cls.prepare(model, device, **kwargs)
+        except TosaError:
+            return False
+        return True
+
+    @classmethod
+    def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> PreparedModel:
+        if not cls.supports_device(device):
+            raise malformed("option", f"the device is {device!r}; tosakit runs on the CPU")
+        graph = load_model(model.SerializeToString(), Format.ONNX_BINARY, None)
+        options = {key: kwargs[key] for key in ("threads", "engine", "level") if key in kwargs}
+        return PreparedModel(graph, [each.name for each in model.graph.output], **options)
+
+    @classmethod
+    def run_model(
+        cls, model: onnx.ModelProto, inputs: Any, device: str = "CPU", **kwargs: Any
+    ) -> tuple[Any, ...]:
+        return cls.prepare(model, device, **kwargs).run(inputs)
+
+    @classmethod
+    def run_node(
+        cls,
+        node: onnx.NodeProto,
+        inputs: Any,
+        device: str = "CPU",
+        outputs_info: Any = None,
+        **kwargs: Any,
+    ) -> tuple[Any, ...]:
+        """`opset_version` is the node's opset, by default the newest."""
+        if not isinstance(inputs, Mapping):
+            inputs = dict(zip(filter(None, node.input), inputs, strict=False))
+        arrays = {name: np.asarray(each) for name, each in inputs.items()}
+        declared = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for name, x in arrays.items()
+        ]
+        outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
+        newest = 1 if node.domain else onnx.defs.onnx_opset_version()
+        opset = helper.make_opsetid(node.domain, kwargs.get("opset_version", newest))
+        graph = helper.make_graph([node], node.op_type, declared, outputs)
+        return cls.run_model(
+            helper.make_model(graph, opset_imports=[opset]), arrays, device, **kwargs
+        )
+
+
+is_compatible = Backend.is_compatible
+prepare = Backend.prepare
+run_model = Backend.run_model
+run_node = Backend.run_node
+supports_device = Backend.supports_device

@@ -1,0 +1,117 @@
+"""A model's inputs and outputs, between ONNX's types and those of the TOSA graph.
+
+An unsigned integer crosses as the same bits, which is TOSA's own convention.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from tosakit.errors import TosaError, malformed
+from tosakit.ir.frontend import Port
+from tosakit.ir.types import Shape, TensorType, format_shape
+from tosakit.numerics.containers import first_index, to_natural
+from tosakit.numerics.dtypes import Array, DType
+from tosakit.onnx import symbolic as sym
+from tosakit.onnx.symbolic import Value, types
+from tosakit.onnx.symbolic.integers import flip_sign_bit
+from tosakit.onnx.symbolic.types import INT32, Type
+from tosakit.onnx.symbolic.value import placeholder
+
+
+def take_inputs(ports: Sequence[Port], inputs: Mapping[str, Array]) -> dict[str, Array]:
+    """The caller's arrays, checked and in the model's own dtypes."""
+    require_known(ports, inputs)
+    if missing := [port for port in ports if port.name not in inputs and not port.optional]:
+        listed = ", ".join(f"{port.name!r} ({_described(port)})" for port in missing)
+        raise malformed("input-missing", f"no data is given for {listed}", tensor=missing[0].name)
+    return {port.name: _checked(port, inputs[port.name]) for port in ports if port.name in inputs}
+
+
+def require_known(ports: Sequence[Port], names: Iterable[str]) -> None:
+    known = {port.name for port in ports}
+    for name in names:
+        if name not in known:
+            listed = ", ".join(repr(port.name) for port in ports if not port.optional) or "none"
+            message = f"{name!r} is not an input of the model; its inputs are {listed}"
+            raise malformed("input-name", message, tensor=name)
+
+
+def require_shape(port: Port, shape: Shape) -> None:
+    if port.shape is not None and not TensorType(DType.BOOL, port.shape).admits_shape(shape):
+        facts = f"has shape {format_shape(shape)}, but the model declares {_described(port)}"
+        raise _refusal("input-shape", port, facts)
+
+
+def _checked(port: Port, given: Array) -> Array:
+    require_shape(port, given.shape)
+    if given.dtype == port.dtype:
+        return given
+    holder = types.holder(port.dtype)
+    if holder.is_float:
+        if given.dtype.kind == "V" and given.itemsize == port.dtype.itemsize == 1:
+            return given.view(port.dtype)  # how NumPy stores a float that it does not know
+        return to_natural(given, TensorType(holder, given.shape), port.name).astype(port.dtype)
+    if given.dtype.kind not in "biu":
+        raise _refusal(
+            "input-type", port, f"holds {given.dtype}, but the model declares {port.dtype}"
+        )
+    low, high = types.limits(port.dtype)
+    for extreme in (given.min(), given.max()) if given.size else ():
+        if not low <= int(extreme) <= high:
+            facts = f"holds {extreme} at {list(first_index(given == extreme))}"
+            raise _refusal(
+                "input-range", port, f"{facts}, but {port.dtype} runs from {low} to {high}"
+            )
+    return given.astype(port.dtype)
+
+
+def _described(port: Port) -> str:
+    return f"{port.dtype.name}{'[*]' if port.shape is None else format_shape(port.shape)}"
+
+
+def _refusal(rule: str, port: Port, message: str) -> TosaError:
+    return malformed(rule, f"tensor {port.name!r} {message}", tensor=port.name)
+
+
+def may_exceed_int32(dtype: Type) -> bool:
+    return dtype.kind in "iu" and not types.within(types.limits(dtype), types.limits(INT32))
+
+
+def exceeds_int32(array: Array) -> bool:
+    if not may_exceed_int32(array.dtype) or not array.size:
+        return False
+    return not types.within((int(array.min()), int(array.max())), types.limits(INT32))
+
+
+def entering(dtype: Type, shape: Shape, fits_int32: bool) -> tuple[Value, Value]:
+    """An input of the TOSA graph, and the model's input that it stands for."""
+    bounds = None
+    if fits_int32 and may_exceed_int32(dtype):
+        bounds = max(types.limits(dtype)[0], DType.INT32.limits[0]), DType.INT32.limits[1]
+    if not types.offset(dtype):
+        given = placeholder(dtype, shape, bounds)
+        return given, given
+    holder = types.holder(dtype)
+    given = Value("INPUT", holder.numpy, shape, holder)
+    return given, sym.reinterpret(flip_sign_bit(given), dtype, bounds)
+
+
+def leaving(value: Value) -> Value:
+    """The output of the TOSA graph that stands for one of the model."""
+    types.run_time_holder(value.dtype)
+    if not types.offset(value.dtype):
+        return value
+    return flip_sign_bit(value)
+
+
+def to_graph(array: Array, held_as: DType) -> Array:
+    if array.dtype.kind == "u":
+        return array.view(held_as.numpy)
+    return array.astype(held_as.numpy, copy=False)
+
+
+def from_graph(array: Array, dtype: Type) -> Array:
+    if dtype.kind == "u" and array.itemsize == dtype.itemsize:
+        return array.view(dtype)
+    return np.asarray(array.astype(dtype, copy=False))

@@ -1,0 +1,25 @@
+"""ONNX's operators in terms of `symbolic`, a module per family. Importing one registers it."""
+
+from tosakit.onnx.lowerings import (  # noqa: F401
+    activations,
+    arithmetic,
+    attention,
+    control_flow,
+    conversion,
+    convolution,
+    functions,
+    generators,
+    indexing,
+    matrices,
+    normalization,
+    pooling,
+    quantization,
+    recurrent,
+    reductions,
+    refused,
+    resize,
+    sampling,
+    sequences,
+    shapes,
+    signal,
+)

@@ -1,0 +1,196 @@
+"""Elementwise arithmetic, comparison and logic."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+
+import numpy as np
+
+from tosakit.onnx import symbolic as sym
+from tosakit.onnx.lowerings.folding import affine
+from tosakit.onnx.registry import choice, in_float32, lowers
+from tosakit.onnx.symbolic import Value, types
+from tosakit.onnx.symbolic.integers import in_working_type, widened
+from tosakit.onnx.symbolic.pointwise import pointwise
+from tosakit.onnx.symbolic.types import INT64
+
+_MOST_FACTORS = 64  # of a power that is multiplied out
+_REMAINDER_STEPS = 12  # each takes 11 bits off the quotient, which has up to 128
+
+
+@lowers("Add")
+def add(a: Value, b: Value) -> Value:
+    """A constant for each channel goes into the bias of a convolution before it."""
+    return affine(a, None, b) if b.is_constant else affine(b, None, a)
+
+
+@lowers("Mul")
+def multiply(a: Value, b: Value) -> Value:
+    """A constant for each channel goes into the weights of a convolution before it."""
+    return affine(a, b, None) if b.is_constant else affine(b, a, None)
+
+
+@lowers("Div")
+def divide(a: Value, b: Value) -> Value:
+    """Floats are multiplied by the reciprocal."""
+    return a / b
+
+
+lowers("Sub")(sym.subtract)
+lowers("Neg")(sym.negate)
+lowers("Abs")(sym.absolute)
+lowers("Reciprocal")(sym.reciprocal)
+lowers("Sqrt")(sym.sqrt)
+lowers("Not", "BitwiseNot")(sym.invert)
+lowers("Where")(sym.where)
+for _kind in ("And", "Or", "Xor"):
+    lowers(_kind, f"Bitwise{_kind}")(partial(sym.bitwise, _kind.upper()))
+
+
+@lowers("Sum")
+def sum_(*terms: Value) -> Value:
+    return reduce(add, terms)
+
+
+@lowers("Mean")
+@in_float32
+def mean(*terms: Value) -> Value:
+    return reduce(sym.add, terms) / len(terms)
+
+
+@lowers("Max")
+def maximum(*values: Value) -> Value:
+    return reduce(sym.maximum, values)
+
+
+@lowers("Min")
+def minimum(*values: Value) -> Value:
+    return reduce(sym.minimum, values)
+
+
+def _comparison(compare: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
+    return lambda a, b: compare(sym.exactly(a), sym.exactly(b))
+
+
+lowers("Equal")(_comparison(sym.equal))
+lowers("Greater")(_comparison(Value.__gt__))
+lowers("GreaterOrEqual")(_comparison(Value.__ge__))
+lowers("Less")(_comparison(Value.__lt__))
+lowers("LessOrEqual")(_comparison(Value.__le__))
+
+
+@lowers("Floor")
+def floor(x: Value) -> Value:
+    return sym.function("FLOOR", sym.exactly(x))
+
+
+@lowers("Ceil")
+def ceil(x: Value) -> Value:
+    return sym.function("CEIL", sym.exactly(x))
+
+
+@lowers("Round")
+@in_float32
+def round_(x: Value) -> Value:
+    return sym.round_to_even(sym.exactly(x))
+
+
+@lowers("Sign")
+def sign(x: Value) -> Value:
+    if not x.is_float:
+        return sym.clamp(x, -1, 1)
+    return sym.where(x > 0, 1, sym.where(x < 0, -1, x))
+
+
+@lowers("IsNaN")
+def is_nan(x: Value) -> Value:
+    return sym.is_nan(sym.promoted(x))
+
+
+@lowers("IsInf")
+def is_inf(x: Value, *, detect_negative: int = 1, detect_positive: int = 1) -> Value:
+    x, found = sym.promoted(x), sym.full(x.shape, False, types.BOOL)
+    for wanted, infinity in ((detect_negative, -np.inf), (detect_positive, np.inf)):
+        found = found | sym.equal(x, infinity) if wanted else found
+    return found
+
+
+@lowers("BitShift")
+def bit_shift(x: Value, places: Value, *, direction: str) -> Value:
+    def shift(x: Value, places: Value) -> Value:
+        last = x.held_as.bits - 1
+        return sym.where(places > last, 0, pointwise(op, [x, sym.clamp(places, 0, last)]))
+
+    op = f"LOGICAL_{choice('direction', direction, 'LEFT', 'RIGHT')}_SHIFT"
+    highest = x.bounds[1] << min(places.bounds[1], 64) if direction == "LEFT" else x.bounds[1]
+    return in_working_type(shift, [x, places], (0, highest))
+
+
+@lowers("Mod")
+def mod(a: Value, b: Value, *, fmod: int = 0) -> Value:
+    """Exact. For floats the quotient must be finite."""
+    if not a.is_float:
+        return sym.remainder(a, b, sign_of_divisor=not fmod)
+    if not fmod:
+        raise ValueError("fmod is 0; for floats it must be 1")
+    if a.is_constant and b.is_constant:
+        return sym.constant(np.fmod(a.value(), b.value()))
+    return _float_remainder(a, b)
+
+
+@in_float32
+def _float_remainder(a: Value, b: Value) -> Value:
+    """Long division, by quotients so short that each product with half the divisor is exact."""
+    rest, divisor = abs(a), abs(b)
+    high, inverse = sym.leading_bits(divisor), sym.reciprocal(divisor)
+    for _ in range(_REMAINDER_STEPS):
+        digits = sym.function("FLOOR", sym.leading_bits(rest * inverse * 2.0**-16) * 2.0**16 + 0.5)
+        rest = rest - digits * high - digits * (divisor - high)
+    rest = sym.where(rest < 0, rest + divisor, rest)
+    return sym.where(abs(a) < divisor, a, sym.with_sign_of(a, rest))
+
+
+@lowers("Pow")
+def power(base: Value, exponent: Value) -> Value:
+    """Also for the bases that POW leaves out: negative, zero and not finite."""
+    if not base.is_float and not exponent.is_float:
+        return _integer_power(base, widened(exponent))
+    if base.is_constant and exponent.is_constant:
+        wide = np.power(base.value().astype(float), exponent.value().astype(float))
+        return sym.cast(sym.constant(wide), base.dtype)
+    return _float_power(base, sym.as_float32(exponent))
+
+
+@in_float32
+def _float_power(base: Value, exponent: Value) -> Value:
+    number = float(exponent.value().flat[0]) if exponent.is_constant and exponent.size else np.nan
+    is_simple = abs(number) == 0.5 or (number % 1 == 0 and abs(number) <= _MOST_FACTORS)
+    if is_simple and sym.is_all(exponent, number):
+        result = sym.sqrt(base) if number % 1 else _multiplied_out(base, int(abs(number)))
+        return sym.expand(sym.reciprocal(result) if number < 0 else result, exponent.shape)
+    size = abs(base)
+    is_plain = (size > 0) & sym.is_finite(size) & sym.is_finite(exponent)
+    plain = pointwise("POW", [sym.where(is_plain, size, 1), sym.where(is_plain, exponent, 1)])
+    result = sym.where(is_plain, plain, sym.function("EXP", sym.function("LOG", size) * exponent))
+    result = sym.where(sym.equal(size, 1) | sym.equal(exponent, 0), 1, result)
+    is_whole = sym.equal(sym.function("FLOOR", exponent), exponent)
+    is_odd = is_whole & ~sym.equal(sym.function("FLOOR", exponent * 0.5), exponent * 0.5)
+    has_no_root = ~is_whole & sym.is_finite(base)
+    return sym.where(
+        base < 0, sym.where(is_odd, -result, sym.where(has_no_root, np.nan, result)), result
+    )
+
+
+def _multiplied_out(base: Value, count: int) -> Value:
+    if count == 0:
+        return sym.full(base.shape, 1, base.dtype)
+    root = _multiplied_out(base, count // 2)
+    return root * root * base if count % 2 else root * root
+
+
+def _integer_power(base: Value, exponent: Value) -> Value:
+    """By squaring. A negative exponent leaves something only of 1 and -1."""
+    result, square, count = sym.full(base.shape, 1, base.dtype), base, abs(exponent)
+    for bit in range(count.bounds[1].bit_length()):
+        result = result * sym.where((count & sym.constant(1 << bit, INT64)) > 0, square, 1)
+        square = square * square
+    return sym.where((exponent < 0) & ((base > 1) | (base < -1)), 0, result)

@@ -1,0 +1,76 @@
+"""Attention."""
+
+import math
+
+import numpy as np
+
+from tosakit.onnx import symbolic as sym
+from tosakit.onnx.lowerings.activations import probabilities
+from tosakit.onnx.lowerings.matrices import matmul
+from tosakit.onnx.registry import lowers
+from tosakit.onnx.symbolic import Value
+from tosakit.onnx.symbolic.types import BOOL, FLOAT32
+
+
+@lowers("Attention")
+def attention(
+    query: Value,
+    key: Value,
+    value: Value,
+    mask: Value | None = None,
+    past_key: Value | None = None,
+    past_value: Value | None = None,
+    key_lengths: Value | None = None,
+    *,
+    is_causal: int = 0,
+    kv_num_heads: int = 0,
+    q_num_heads: int = 0,
+    qk_matmul_output_mode: int = 0,
+    scale: float | None = None,
+    softcap: float = 0.0,
+    softmax_precision: int = 0,
+) -> tuple[Value, ...]:
+    """The scores and their softmax are always in float32."""
+    queries = _by_head(query, q_num_heads)
+    keys, values = _by_head(key, kv_num_heads), _by_head(value, kv_num_heads)
+    if past_key and past_value:
+        keys, values = sym.concat([past_key, keys], 2), sym.concat([past_value, values], 2)
+    factor = 1 / math.sqrt(queries.shape[3]) if scale is None else scale
+    stages = [_grouped_product(queries, sym.move_axis(keys, 2, 3)) * factor]
+    count, length = stages[0].shape[2:]
+    bias, places = _as_bias(mask, length), sym.iota(length)
+    if is_causal:
+        bias += _as_bias(
+            places <= sym.iota(count, 0, 2) + (past_key.shape[2] if past_key else 0), length
+        )
+    if key_lengths:
+        bias += _as_bias(places < sym.along(key_lengths, 0, 4), length)
+    stages.append(stages[0] + bias)
+    stages.append(sym.function("TANH", stages[1] / softcap) * softcap if softcap > 0 else stages[1])
+    stages.append(probabilities(stages[2], 3))
+    result = sym.demoted(_grouped_product(stages[3], values), query)
+    if query.rank == 3:
+        result = sym.reshape(sym.move_axis(result, 1, 2), (query.shape[0], count, -1))
+    return result, keys, values, sym.demoted(stages[qk_matmul_output_mode], query)
+
+
+def _by_head(x: Value, heads: int) -> Value:
+    """`[batch, head, position, feature]`."""
+    if x.rank == 4:
+        return x
+    if x.rank != 3 or heads < 1:
+        raise ValueError(f"an operand is {x}; it needs rank 4, or rank 3 and a number of heads")
+    return sym.move_axis(sym.reshape(x, (*x.shape[:2], heads, x.shape[2] // heads)), 2, 1)
+
+
+def _grouped_product(a: Value, b: Value) -> Value:
+    """Each head of `b` serves a run of the heads of `a`."""
+    rows = sym.reshape(sym.promoted(a), (a.shape[0], b.shape[1], -1, a.shape[3]))
+    return sym.reshape(matmul(rows, sym.promoted(b)), (*a.shape[:3], b.shape[3]))
+
+
+def _as_bias(mask: Value | None, length: int) -> Value:
+    if mask is None:
+        return sym.constant(0, FLOAT32)
+    bias = sym.where(mask, sym.constant(0, FLOAT32), -np.inf) if mask.dtype == BOOL else mask
+    return sym.pad(sym.as_float32(bias), {bias.axis(-1): (0, length - bias.shape[-1])}, -np.inf)

@@ -1,0 +1,140 @@
+"""If, Loop and Scan. A subgraph arrives as a function from its inputs to a list of its outputs."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from tosakit.numerics.dtypes import DType
+from tosakit.onnx import symbolic as sym
+from tosakit.onnx.registry import Blocked, lowers
+from tosakit.onnx.symbolic import Refusal, Value, blocks
+from tosakit.onnx.symbolic.types import BOOL, INT32, INT64
+from tosakit.onnx.symbolic.value import NeedsValue, placeholder
+
+_MOST_UNROLLED = 4096
+_ALWAYS_UNROLLED = 8
+
+_Subgraph = Callable[..., list[Any]]
+
+
+@lowers("If")
+def if_(condition: Value, *, then_branch: _Subgraph, else_branch: _Subgraph) -> tuple[Any, ...]:
+    """COND_IF if both branches give the same shapes; else the condition must be a constant."""
+    if not condition.is_constant:
+        with suppress(blocks.Mismatch, Blocked):
+            return tuple(blocks.conditional(sym.reshape(condition, []), then_branch, else_branch))
+    return tuple((then_branch if condition.item() else else_branch)())
+
+
+@lowers("Loop")
+def loop(
+    turns: Value | None = None,
+    condition: Value | None = None,
+    *state: Any,
+    body: _Subgraph,
+    outputs: int,
+) -> tuple[Any, ...]:
+    """WHILE_LOOP if it has no scan outputs and its shapes stay; else up to 4,096 turns unrolled."""
+    is_short = turns is not None and turns.is_constant and turns.item() <= _ALWAYS_UNROLLED
+    has_tensors = all(isinstance(each, Value) and each.size for each in state)
+    if is_short:
+        with suppress(NeedsValue):
+            return _unrolled(turns, condition, state, body, outputs)
+    if has_tensors and outputs <= len(state):
+        with suppress(blocks.Mismatch, Blocked):
+            return _while_loop(turns, condition, state, body)
+    return _unrolled(turns, condition, state, body, outputs)
+
+
+def _while_loop(
+    turns: Value | None, condition: Value | None, initial: Sequence[Value], body: _Subgraph
+) -> tuple[Value, ...]:
+    def goes_on(turn: Value, is_going: Value, *_: Value) -> Value:
+        return is_going & (sym.cast(turn, INT64) < sym.reshape(turns, [])) if turns else is_going
+
+    def step(turn: Value, is_going: Value, *state: Value) -> list[Value]:
+        following, *results = body(sym.cast(turn, INT64), is_going, *state)
+        return [turn + 1, sym.reshape(following, []), *results[: len(state)]]
+
+    def stand_in(position: int, first: Value) -> Value:
+        last_turn = min(turns.bounds[1] if turns else 1 << 31, DType.INT32.limits[1])
+        return placeholder(first.dtype, first.shape, None if position else (0, max(last_turn, 0)))
+
+    first = [
+        sym.constant(0, INT32),
+        sym.reshape(condition or sym.constant(True, BOOL), []),
+        *initial,
+    ]
+    return tuple(blocks.loop(first, stand_in, goes_on, step)[2:])
+
+
+def _unrolled(
+    turns: Value | None,
+    condition: Value | None,
+    state: Sequence[Any],
+    body: _Subgraph,
+    outputs: int,
+) -> tuple[Any, ...]:
+    going, kept = condition or sym.constant(True), len(state)
+    scanned: list[Sequence[Value]] = []
+    while (turns is None or len(scanned) < turns.item()) and going.item():
+        if len(scanned) == _MOST_UNROLLED:
+            raise Refusal(f"it has to be unrolled, and takes more than {_MOST_UNROLLED} turns")
+        going, *results = body(sym.constant(len(scanned), INT64), going, *state)
+        state = results[:kept]
+        scanned.append(results[kept:])
+    if not scanned and outputs > kept:
+        samples = body(sym.constant(0, INT64), going, *state)[1 + kept :]
+        return *state, *(sym.full((0, *each.shape), 0, each.dtype) for each in samples)
+    return *state, *(sym.stack(parts, 0) for parts in zip(*scanned, strict=True))
+
+
+@lowers("Scan")
+def scan(
+    *inputs: Any, body: _Subgraph, num_scan_inputs: int, opset: int, **attributes: Sequence[int]
+) -> tuple[Value, ...]:
+    """Unrolled, for up to 4,096 steps. In opset 8, without sequence_lens."""
+    if opset > 8:
+        return _scanned(inputs, body, num_scan_inputs, **attributes)
+    if inputs[0]:
+        raise Refusal("sequence_lens leaves the rest of its outputs undefined")
+    directions = attributes.get("directions", ())
+    batches = [
+        _scanned([sym.element(x, 0, at) for x in inputs[1:]], body, num_scan_inputs, (), directions)
+        for at in range(inputs[1].shape[0])
+    ]
+    return tuple(sym.stack(parts, 0) for parts in zip(*batches, strict=True))
+
+
+def _scanned(
+    inputs: Sequence[Value],
+    body: _Subgraph,
+    count: int,
+    scan_input_axes: Sequence[int] = (),
+    scan_input_directions: Sequence[int] = (),
+    scan_output_axes: Sequence[int] = (),
+    scan_output_directions: Sequence[int] = (),
+) -> tuple[Value, ...]:
+    if not 1 <= count <= len(inputs):
+        raise ValueError(f"num_scan_inputs is {count}, but it has {len(inputs)} inputs")
+    state, sequences = inputs[:-count], []
+    for at, x in enumerate(inputs[-count:]):
+        x = sym.move_axis(x, scan_input_axes[at] if scan_input_axes else 0, 0)
+        sequences.append(
+            sym.reverse(x, 0) if scan_input_directions and scan_input_directions[at] else x
+        )
+    steps, *others = {each.shape[0] for each in sequences}
+    if others:
+        raise ValueError("its scan inputs differ in length")
+    if not 0 < steps <= _MOST_UNROLLED:
+        raise Refusal(f"it has {steps} steps, and from 1 to {_MOST_UNROLLED} are unrolled")
+    scanned = []
+    for step in range(steps):
+        results = body(*state, *(sym.element(each, 0, step) for each in sequences))
+        state = results[: len(state)]
+        scanned.append(results[len(state) :])
+    stacked = []
+    for at, parts in enumerate(zip(*scanned, strict=True)):
+        order = -1 if scan_output_directions and scan_output_directions[at] else 1
+        stacked.append(sym.stack(parts[::order], scan_output_axes[at] if scan_output_axes else 0))
+    return *state, *stacked

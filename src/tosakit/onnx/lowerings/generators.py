@@ -1,0 +1,67 @@
+"""Operators that make a tensor from attributes or shapes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tosakit.numerics.dtypes import Array
+from tosakit.onnx import symbolic as sym
+from tosakit.onnx.registry import lowers
+from tosakit.onnx.symbolic import Value
+from tosakit.onnx.symbolic.types import FLOAT32, INT64
+from tosakit.onnx.tensors import element_type
+
+_VALUE_TYPES = {"float": FLOAT32, "int": INT64, "string": np.dtype(object)}
+
+
+@lowers("Constant")
+def constant(**attributes: Any) -> Value:
+    if len(attributes) != 1:
+        raise ValueError(f"it has {len(attributes)} attributes; it must have one")
+    ((name, value),) = attributes.items()
+    return sym.constant(value, _VALUE_TYPES.get(name.removeprefix("value_").removesuffix("s")))
+
+
+@lowers("ConstantOfShape")
+def constant_of_shape(shape: Value, *, value: Array | None = None) -> Value:
+    fill = np.zeros((), FLOAT32) if value is None else value.reshape(())
+    return sym.full(shape.ints(), fill, fill.dtype)
+
+
+@lowers("Shape")
+def shape(x: Value, *, start: int = 0, end: int | None = None) -> Value:
+    return sym.constant(x.shape[start:end], INT64)
+
+
+@lowers("Size")
+def size(x: Value) -> Value:
+    return sym.constant(x.size, INT64)
+
+
+@lowers("Range")
+def range_(start: Value, limit: Value, delta: Value) -> Value:
+    first, last, step = start.item(), limit.item(), delta.item()
+    if step == 0:
+        raise ValueError("delta is 0")
+    count = math.ceil((last - first) / step) if start.is_float else -((first - last) // step)
+    return sym.constant(first + sym.iota(max(count, 0)).value() * step, start.dtype)
+
+
+@lowers("EyeLike")
+def eye_like(x: Value, *, dtype: int | None = None, k: int = 0) -> Value:
+    if x.rank != 2:
+        raise ValueError(f"the input is {x}; it must be a matrix")
+    rows, columns = sym.affordable(x.shape)
+    return sym.constant(np.eye(rows, columns, k, bool), element_type(dtype) if dtype else x.dtype)
+
+
+@lowers("OneHot")
+def one_hot(indices: Value, depth: Value, values: Value, *, axis: int = -1, opset: int) -> Value:
+    length, axis = int(depth.item()), indices.axis(axis, extra=1)
+    places = sym.iota(length, axis, indices.rank + 1)
+    indices = sym.unsqueeze(sym.cast(indices, INT64), axis)
+    is_hot = sym.equal(indices, places)
+    if opset >= 11:
+        is_hot |= sym.equal(indices, places - length)
+    return sym.where(is_hot, sym.element(values, 0, 1), sym.element(values, 0, 0))

@@ -1,0 +1,157 @@
+"""Gathers and scatters."""
+
+import math
+
+import numpy as np
+
+from tosakit.onnx import symbolic as sym
+from tosakit.onnx.registry import choice, lowers
+from tosakit.onnx.symbolic import Refusal, Value, types
+from tosakit.onnx.symbolic.types import BOOL, INT64
+
+_COMBINATIONS = {
+    "add": (sym.total, sym.add),
+    "mul": (sym.product, sym.multiply),
+    "max": (sym.greatest, sym.maximum),
+    "min": (sym.least, sym.minimum),
+}
+
+
+@lowers("Gather")
+def gather(x: Value, indices: Value, *, axis: int = 0) -> Value:
+    return sym.take(x, indices, axis)
+
+
+def _require_element_indices(x: Value, indices: Value, axis: int) -> None:
+    others = zip(sym.resized(x.shape, axis), sym.resized(indices.shape, axis), strict=False)
+    if indices.rank != x.rank or any(size < count for size, count in others):
+        raise ValueError(f"the indices are {indices}, which does not fit inside {x}")
+
+
+@lowers("GatherElements")
+def gather_elements(x: Value, indices: Value, *, axis: int = 0) -> Value:
+    axis = x.axis(axis)
+    _require_element_indices(x, indices, axis)
+    for other, size in enumerate(indices.shape):
+        x = x if other == axis else sym.section(x, other, 0, size)
+    return sym.take_along(x, indices, axis)
+
+
+def _rows_at(x: Value, indices: Value, batch_dims: int = 0) -> tuple[Value, Value]:
+    """`x` as `[batches, rows, row length]`, and the row that each tuple of indices names."""
+    depth = indices.shape[indices.axis(-1)]
+    end = batch_dims + depth
+    if not 0 <= batch_dims < end <= x.rank or x.shape[:batch_dims] != indices.shape[:batch_dims]:
+        raise ValueError(f"the indices are {indices}, which does not fit {x}")
+    batches, sizes = math.prod(x.shape[:batch_dims]), x.shape[batch_dims:end]
+    places = sym.flat_index([sym.element(indices, -1, at) for at in range(depth)], sizes)
+    rows = sym.reshape(x, (batches, math.prod(sizes), math.prod(x.shape[end:])))
+    return rows, sym.reshape(places, (batches, math.prod(indices.shape[batch_dims:-1])))
+
+
+@lowers("GatherND")
+def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+    taken = sym.gather_rows(*_rows_at(x, indices, batch_dims))
+    return sym.reshape(taken, indices.shape[:-1] + x.shape[batch_dims + indices.shape[-1] :])
+
+
+def scatter_rows(rows: Value, places: Value, updates: Value, reduction: str = "none") -> Value:
+    """SCATTER may not write a row twice, so updates for one row are first combined."""
+    updates = sym.reshape(updates, (*places.shape, rows.shape[2]))
+    if choice("reduction", reduction, "none", *_COMBINATIONS) == "none" or updates.size == 0:
+        return sym.scatter_rows(rows, places, updates)
+    (batches, count, width), length = updates.shape, rows.shape[1]
+    sym.affordable([batches, count, count, width])
+    reduce, combine = _COMBINATIONS[reduction]
+    lowest, highest = types.extremes(rows.dtype)
+    neutral = {"add": 0, "mul": 1, "max": lowest, "min": highest}[reduction]
+    is_same = sym.equal(sym.unsqueeze(places, 2), sym.unsqueeze(places, 1))
+    met = sym.where(sym.unsqueeze(is_same, 3), sym.unsqueeze(updates, 1), neutral)
+    results = combine(sym.gather_rows(rows, places), sym.squeeze(reduce(met, [2]), 2))
+    # The first update of a row writes it; the others go to spare rows.
+    is_first = sym.equal(sym.squeeze(sym.argmax(is_same, 2), 2), sym.iota(count))
+    targets = sym.where(is_first, places, sym.cast(sym.iota(count) + length, places.dtype))
+    return sym.section(
+        sym.scatter_rows(sym.pad(rows, {1: (0, count)}), targets, results), 1, 0, length
+    )
+
+
+@lowers("ScatterND")
+def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
+    """A reduction takes memory that grows with the square of the number of updates."""
+    return sym.reshape(scatter_rows(*_rows_at(x, indices), updates, reduction), x.shape)
+
+
+@lowers("ScatterElements", "Scatter")
+def scatter_elements(
+    x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none"
+) -> Value:
+    """As ScatterND."""
+    axis = x.axis(axis)
+    _require_element_indices(x, indices, axis)
+    if updates.shape != indices.shape:
+        raise ValueError(f"the updates are {updates}, but the indices are {indices}")
+    margins = {at: (0, size - indices.shape[at]) for at, size in enumerate(x.shape) if at != axis}
+    part = sym.move_axis(sym.pad(x, {at: (0, -n) for at, (_, n) in margins.items()}), axis, -1)
+    lines = math.prod(part.shape[:-1])
+    places = sym.move_axis(sym.from_front(indices, x.shape[axis]), axis, -1)
+    written = scatter_rows(
+        sym.reshape(part, (lines, x.shape[axis], 1)),
+        sym.reshape(places, (lines, indices.shape[axis])),
+        sym.move_axis(updates, axis, -1),
+        reduction,
+    )
+    written = sym.move_axis(sym.reshape(written, part.shape), -1, axis)
+    is_written = sym.pad(sym.full(written.shape, True, BOOL), margins, False)
+    return sym.where(is_written, sym.pad(written, margins), x)
+
+
+@lowers("TensorScatter")
+def tensor_scatter(
+    cache: Value,
+    update: Value,
+    starts: Value | None = None,
+    *,
+    axis: int = -2,
+    mode: str = "linear",
+) -> Value:
+    axis = cache.axis(axis)
+    rows, updates = (sym.move_axis(each, axis, 1) for each in (cache, update))
+    (batches, length), count = rows.shape[:2], updates.shape[1]
+    starts = starts or sym.full([batches], 0, INT64)
+    if choice("mode", mode, "linear", "circular") == "circular":
+        places = sym.remainder(
+            sym.unsqueeze(sym.remainder(starts, length), 1) + sym.iota(count), length
+        )
+    else:
+        places = sym.unsqueeze(sym.clamp(starts, -length - 1, length), 1) + sym.iota(count)
+    flat = sym.reshape(rows, (batches, length, math.prod(rows.shape[2:])))
+    written = scatter_rows(flat, sym.from_front(places, length), updates)
+    return sym.move_axis(sym.reshape(written, rows.shape), 1, axis)
+
+
+@lowers("ReverseSequence")
+def reverse_sequence(x: Value, lengths: Value, *, batch_axis: int = 1, time_axis: int = 0) -> Value:
+    if {batch_axis, time_axis} != {0, 1}:
+        raise ValueError("of batch_axis and time_axis, one must be 0 and the other 1")
+    rows = sym.move_axis(x, batch_axis, 0)
+    batches, count = rows.shape[:2]
+    steps, ends = sym.iota(count), sym.reshape(sym.clamp(lengths, 0, count + 1), (batches, 1))
+    places = sym.from_front(sym.where(steps < ends, ends - 1 - steps, steps), count)
+    taken = sym.gather_rows(sym.reshape(rows, (batches, count, math.prod(x.shape[2:]))), places)
+    return sym.move_axis(sym.reshape(taken, rows.shape), 0, batch_axis)
+
+
+@lowers("Compress")
+def compress(x: Value, condition: Value, *, axis: int | None = None) -> Value:
+    """The condition must be a constant, or the model is specialised to it."""
+    source = sym.reshape(x, [x.size]) if axis is None else x
+    return sym.take(source, sym.constant(np.flatnonzero(condition.value())), axis or 0)
+
+
+@lowers("NonZero")
+def non_zero(x: Value) -> Value:
+    """Only of a constant."""
+    if not x.is_constant:
+        raise Refusal("the shape of its output depends on data, and TOSA's shapes are static")
+    return sym.constant(np.argwhere(np.atleast_1d(x.value())).T, INT64)

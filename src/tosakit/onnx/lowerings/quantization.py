@@ -1,0 +1,210 @@
+"""Quantisation, and the operators on quantised tensors: ONNX's, and those that onnxruntime adds."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tosakit.onnx import symbolic as sym
+from tosakit.onnx.lowerings.convolution import conv
+from tosakit.onnx.quantized.forms import Affine, Grid, simplified
+from tosakit.onnx.quantized.products import centred_matmul, centred_product
+from tosakit.onnx.quantized.propagation import lower
+from tosakit.onnx.registry import lowers, padded
+from tosakit.onnx.symbolic import Value, types
+from tosakit.onnx.symbolic.types import FLOAT32, INT8, INT32, UINT8
+from tosakit.onnx.tensors import element_type
+
+_BYTES = (INT8, UINT8)
+
+
+def _spread(parameter: Value, x: Value, axis: int, block_size: int) -> Value:
+    """A scale or zero point, shaped to broadcast to `x`."""
+    if parameter.size == 1:
+        return sym.reshape(parameter, [])
+    axis = x.axis(axis)
+    if block_size > 0:
+        return sym.take(parameter, sym.iota(x.shape[axis]) / block_size, axis)
+    if parameter.shape != (x.shape[axis],):
+        raise ValueError(
+            f"a scale or zero point is {parameter}, which does not fit axis {axis} of {x}"
+        )
+    return sym.along(parameter, axis, x.rank)
+
+
+def _signed(x: Value) -> Value:
+    """A uint8 less 128, which is how it is held anyway."""
+    if x.dtype not in _BYTES:
+        raise ValueError(f"an operand is {x}; it must be int8 or uint8")
+    return sym.reinterpret(x, INT8)
+
+
+def _is_grid(scale: Value, zero: Value) -> bool:
+    if not (
+        scale.is_constant and zero.is_constant and zero.dtype in _BYTES and scale.dtype == FLOAT32
+    ):
+        return False
+    return bool(scale.size and (np.isfinite(scale.value()) & (scale.value() > 0)).all())
+
+
+@lowers("DequantizeLinear", "com.microsoft::DequantizeLinear")
+def dequantize(
+    x: Value,
+    scale: Value,
+    zero_point: Value | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Value:
+    scale, zero = (
+        _spread(y, x, axis, block_size) for y in (scale, zero_point or sym.constant(0, x.dtype))
+    )
+    data, zero = (_signed(x), _signed(zero)) if x.dtype in _BYTES else (x, zero)
+    result = (sym.as_float32(data) - sym.as_float32(zero)) * sym.as_float32(scale)
+    result = sym.cast(result, element_type(output_dtype) if output_dtype else scale.dtype)
+    if _is_grid(scale, zero) and not block_size and result.dtype == FLOAT32 and x.size:
+        parameters = simplified(scale.value().astype(float)), simplified(zero.value().astype(int))
+        result.integer_form = Affine(data, *parameters)
+    return result
+
+
+@lowers("QuantizeLinear", "com.microsoft::QuantizeLinear")
+def quantize(
+    x: Value,
+    scale: Value,
+    zero_point: Value | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Value:
+    """Ties go to even."""
+    zero_point = zero_point or sym.constant(
+        0, element_type(output_dtype) if output_dtype else UINT8
+    )
+    scale, zero = (_spread(each, x, axis, block_size) for each in (scale, zero_point))
+    dtype, working = zero.dtype, element_type(precision) if precision else scale.dtype
+    if x.integer_form and _is_grid(scale, zero) and scale.size == zero.size == 1:
+        grid = Grid(scale.item(), _signed(zero).item())
+        if working == FLOAT32 and (codes := x.integer_form.quantized(grid)):
+            return sym.reinterpret(codes, dtype)
+    working = working if working.itemsize == 2 else FLOAT32
+    steps = sym.as_float32(sym.exactly(sym.cast(x, working) / sym.cast(scale, working)))
+    if zero.is_float:
+        return sym.cast(steps + sym.as_float32(zero), dtype, bool(saturate))
+    if dtype in _BYTES and sym.is_all(_signed(zero), 0):
+        return sym.reinterpret(sym.rounded(steps, INT8), dtype)
+    low, high = types.limits(dtype)
+    whole = sym.rounded(sym.clamp(steps, low - high, high - low), INT32)
+    if dtype in _BYTES:
+        codes = sym.clamp(whole + sym.cast(_signed(zero), INT32), *types.limits(INT8))
+        return sym.reinterpret(sym.cast(codes, INT8), dtype)
+    return sym.cast(sym.clamp(whole + sym.cast(zero, INT32), low, high), dtype)
+
+
+@lowers("DynamicQuantizeLinear")
+def dynamic_quantize(x: Value) -> tuple[Value, Value, Value]:
+    axes = range(x.rank)
+    low, high = sym.minimum(sym.least(x, axes), 0), sym.maximum(sym.greatest(x, axes), 0)
+    scale = sym.reshape(sym.where(high > low, sym.exactly((high - low) / 255), 1), [])
+    zero = quantize(-sym.reshape(low, []), scale)
+    return quantize(x, scale, zero), scale, zero
+
+
+def _centre(zero_point: Value | None, x: Value) -> Value:
+    """A zero point as int32, for the signed form of `x`."""
+    return sym.cast(_signed(zero_point or sym.constant(0, x.dtype)), INT32)
+
+
+@lowers("MatMulInteger")
+def matmul_integer(
+    a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None
+) -> Value:
+    """The zero points may be computed."""
+    rows, columns = _centre(a_zero, a), _centre(b_zero, b)
+    rows, columns = (sym.reshape(x, []) if x.size == 1 else x for x in (rows, columns))
+    rows = sym.unsqueeze(rows, 1) if rows.rank == 1 else rows
+    return centred_matmul(_signed(a), _signed(b), rows, columns)
+
+
+@lowers("ConvInteger")
+def conv_integer(
+    x: Value, w: Value, x_zero: Value | None = None, w_zero: Value | None = None, **attributes: Any
+) -> Value:
+    """The zero points may be computed."""
+    zeros = sym.reshape(_centre(x_zero, x), []), sym.along(_centre(w_zero, w), 1, x.rank)
+    return centred_product(partial(conv, **attributes), (_signed(x), _signed(w)), zeros)
+
+
+def _fixed(scale: Value, zero_point: Value | None) -> tuple[Value, Value | None]:
+    """RESCALE needs constants."""
+    return sym.constant(scale.value(), FLOAT32), zero_point and sym.constant(zero_point.value())
+
+
+def _real(x: Value, scale: Value, zero_point: Value | None = None, axis: int = 0) -> Value:
+    if scale.rank > 1 and scale.size > 1:
+        raise sym.Refusal("RESCALE has scales along one axis, and these vary along more")
+    return dequantize(x, *_fixed(scale, zero_point), axis=axis)
+
+
+def _requantized(x: Value, scale: Value, zero_point: Value | None, like: Value) -> Value:
+    return quantize(x, *_fixed(scale, zero_point or sym.constant(0, like.dtype)), axis=0)
+
+
+def _real_bias(bias: Value | None, x_scale: Value, w_scale: Value) -> Value | None:
+    scale = x_scale.value().astype(float).ravel() * w_scale.value().astype(float).ravel()
+    return bias and sym.constant(bias.value() * scale, FLOAT32)
+
+
+@lowers("QLinearConv")
+def qlinear_conv(*inputs: Any, **attributes: Any) -> Value:
+    x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, b = padded(inputs, 9)
+    bias = _real_bias(b, x_scale, w_scale)
+    result = lower("Conv", _real(x, x_scale, x_zero), _real(w, w_scale, w_zero), bias, **attributes)
+    return _requantized(result, scale, zero, x)
+
+
+@lowers("QLinearMatMul")
+def qlinear_matmul(*inputs: Any) -> Value:
+    a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = inputs
+    result = lower("MatMul", _real(a, a_scale, a_zero, -2), _real(b, b_scale, b_zero, -1))
+    return _requantized(result, scale, zero, a)
+
+
+@lowers("com.microsoft::QGemm")
+def qgemm(*inputs: Any, alpha: float = 1.0, transA: int = 0, transB: int = 0) -> Value:
+    a, a_scale, a_zero, b, b_scale, b_zero, c, scale, zero = padded(inputs, 9)
+    operands = _real(a, a_scale, a_zero), _real(b, b_scale, b_zero, 0 if transB else 1)
+    flags = {"alpha": alpha, "beta": alpha, "transA": transA, "transB": transB}
+    result: Value = lower("Gemm", *operands, _real_bias(c, a_scale, b_scale), **flags)
+    return _requantized(result, scale, zero, a) if scale else result
+
+
+@lowers("com.microsoft::QLinearConcat")
+def qlinear_concat(scale: Value, zero: Value, *inputs: Any, axis: int) -> Value:
+    parts = [_real(*inputs[at : at + 3]) for at in range(0, len(inputs), 3)]
+    return _requantized(lower("Concat", *parts, axis=axis), scale, zero, inputs[0])
+
+
+def _qlinear(operator: str, count: int) -> Callable[..., Value]:
+    """An operator whose `count` inputs and whose output each come with a scale and a zero point."""
+
+    def lowering(*inputs: Any, channels_last: int = 0, **attributes: Any) -> Value:
+        *given, scale, zero = padded(inputs, 3 * count + 2)
+        operands = [_real(*given[3 * at : 3 * at + 3]) for at in range(count)]
+        if channels_last:
+            operands = [lower("Transpose", operands[0], perm=(0, 3, 1, 2))]
+        result = _requantized(lower(operator, *operands, **attributes), scale, zero, inputs[0])
+        return sym.move_axis(result, 1, -1) if channels_last else result
+
+    return lowering
+
+
+for _name in ("Add", "Mul"):
+    lowers(f"com.microsoft::QLinear{_name}")(_qlinear(_name, 2))
+for _name in ("AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax"):
+    lowers(f"com.microsoft::QLinear{_name}")(_qlinear(_name, 1))

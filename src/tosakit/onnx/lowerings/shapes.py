@@ -1,0 +1,174 @@
+"""Operators that reshape, join, cut and pad."""
+
+import math
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from tosakit.onnx import symbolic as sym
+from tosakit.onnx.registry import Ints, choice, ints, lowers
+from tosakit.onnx.symbolic import Value
+
+
+@lowers("Identity")
+def identity(x: Any) -> Any:
+    return x
+
+
+@lowers("Reshape")
+def reshape(x: Value, shape: Value, *, allowzero: int = 0) -> Value:
+    sizes = shape.ints()
+    if not allowzero:
+        sizes = [size or x.shape[x.axis(axis)] for axis, size in enumerate(sizes)]
+    return sym.reshape(x, sizes)
+
+
+@lowers("Flatten")
+def flatten(x: Value, *, axis: int = 1) -> Value:
+    axis = axis if axis == x.rank else x.axis(axis)
+    return sym.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
+
+
+@lowers("Squeeze")
+def squeeze(x: Value, axes: Ints | None = None) -> Value:
+    return sym.squeeze(x, *(ints(axes) or (at for at, size in enumerate(x.shape) if size == 1)))
+
+
+@lowers("Unsqueeze")
+def unsqueeze(x: Value, axes: Ints) -> Value:
+    added = ints(axes)
+    for axis in sorted(x.axis(each, extra=len(added)) for each in added):
+        x = sym.unsqueeze(x, axis)
+    return x
+
+
+@lowers("Transpose")
+def transpose(x: Value, *, perm: Ints | None = None) -> Value:
+    return sym.transpose(x, ints(perm, reversed(range(x.rank))))
+
+
+@lowers("Expand")
+def expand(x: Value, shape: Value) -> Value:
+    if min(shape.ints(), default=0) < 0:
+        raise ValueError(f"the shape {shape.ints()} has a negative size")
+    return sym.expand(x, shape.ints())
+
+
+@lowers("Tile")
+def tile(x: Value, repeats: Value) -> Value:
+    return sym.tile(x, repeats.ints())
+
+
+@lowers("Concat")
+def concat(*parts: Value, axis: int) -> Value:
+    return sym.concat(parts, axis)
+
+
+def sections(x: Value, axis: int, sizes: list[int]) -> list[Value]:
+    if sum(sizes) != x.shape[x.axis(axis)]:
+        raise ValueError(f"the parts {sizes} do not add up to axis {axis} of {x}")
+    return [sym.section(x, axis, *ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+
+@lowers("Split")
+def split(
+    x: Value, split: Ints | None = None, *, axis: int = 0, num_outputs: int = 0, outputs: int
+) -> tuple[Value, ...]:
+    if sizes := ints(split):
+        return tuple(sections(x, axis, sizes))
+    if not num_outputs:
+        return tuple(sym.split(x, x.axis(axis), outputs))
+    if num_outputs != outputs:
+        raise ValueError(f"num_outputs is {num_outputs}, but it has {outputs} outputs")
+    length = x.shape[x.axis(axis)]
+    step = -(-length // outputs)
+    return tuple(sections(x, axis, [step] * (outputs - 1) + [length - step * (outputs - 1)]))
+
+
+@lowers("Slice")
+def slice_(
+    x: Value, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
+) -> Value:
+    firsts, lasts = ints(starts), ints(ends)
+    chosen, strides = ints(axes, range(len(firsts))), ints(steps, [1] * len(firsts))
+    if not len(firsts) == len(lasts) == len(chosen) == len(strides):
+        raise ValueError("starts, ends, axes and steps differ in length")
+    for axis, start, end, step in zip(map(x.axis, chosen), firsts, lasts, strides, strict=True):
+        length = x.shape[axis]
+        start = max(start, -length)  # going backwards from before the start takes the first
+        x = sym.strided(x, axis, range(length)[start:end:step])
+    return x
+
+
+@lowers("Pad")
+def pad(
+    x: Value,
+    pads: Ints,
+    constant_value: Value | None = None,
+    axes: Value | None = None,
+    *,
+    mode: str = "constant",
+    value: float = 0.0,
+) -> Value:
+    amounts, chosen = ints(pads), [x.axis(each) for each in ints(axes, range(x.rank))]
+    if len(amounts) != 2 * len(chosen):
+        raise ValueError(f"pads has {len(amounts)} entries; it must have {2 * len(chosen)}")
+    margins = {axis: (amounts[at], amounts[at + len(chosen)]) for at, axis in enumerate(chosen)}
+    if choice("mode", mode, "constant", "reflect", "edge", "wrap") != "constant":
+        for axis, (before, after) in margins.items():
+            x = _pad_from_within(x, axis, before, after, mode)
+        return x
+    if constant_value is None or constant_value.size == 0:
+        return sym.pad(x, margins, value)
+    if constant_value.is_constant:
+        return sym.pad(x, margins, constant_value.item())
+    is_inside = sym.constant(True)
+    for axis, sides in margins.items():
+        line = sym.pad(sym.full([x.shape[axis]], True, is_inside.dtype), {0: sides}, False)
+        is_inside &= sym.along(line, axis, x.rank)
+    return sym.where(is_inside, sym.pad(x, margins), sym.reshape(constant_value, []))
+
+
+def _pad_from_within(x: Value, axis: int, before: int, after: int, mode: Any) -> Value:
+    x = sym.pad(x, {axis: (min(before, 0), min(after, 0))})
+    before, after, length = max(before, 0), max(after, 0), x.shape[axis]
+    sym.affordable([before + length + after])
+    places = np.pad(np.arange(length), (before, after), mode)
+    sides = (sym.constant(places[:before]), sym.constant(places[before + length :]))
+    return sym.concat([sym.take(x, sides[0], axis), x, sym.take(x, sides[1], axis)], axis)
+
+
+def _image_shape(x: Value) -> tuple[int, ...]:
+    if x.rank != 4:
+        raise ValueError(f"the input is {x}; it must have rank 4")
+    return x.shape
+
+
+@lowers("DepthToSpace")
+def depth_to_space(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    (batch, channels, height, width), block = _image_shape(x), blocksize
+    depth, pixels = channels // (block * block), sym.move_axis(x, 1, -1)
+    if choice("mode", mode, "DCR", "CRD") == "DCR":
+        sizes, order = (block, block, depth), (0, 1, 3, 2, 4, 5)
+    else:
+        sizes, order = (depth, block, block), (0, 1, 4, 2, 5, 3)
+    cells = sym.transpose(sym.reshape(pixels, (batch, height, width, *sizes)), order)
+    return sym.move_axis(sym.reshape(cells, (batch, height * block, width * block, depth)), -1, 1)
+
+
+@lowers("SpaceToDepth")
+def space_to_depth(x: Value, *, blocksize: int) -> Value:
+    (batch, channels, height, width), block = _image_shape(x), blocksize
+    rows, columns = height // block, width // block
+    cells = sym.reshape(sym.move_axis(x, 1, -1), (batch, rows, block, columns, block, channels))
+    cells = sym.transpose(cells, (0, 1, 3, 2, 4, 5))
+    return sym.move_axis(sym.reshape(cells, (batch, rows, columns, channels * block**2)), -1, 1)
+
+
+@lowers("Trilu")
+def trilu(x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
+    rows, columns = sym.affordable([x.shape[x.axis(-2)], x.shape[-1]])
+    diagonals = sym.iota(columns, 1, 2) - sym.iota(rows, 0, 2)
+    limit = sym.reshape(k, []) if k else 0
+    return sym.where(diagonals >= limit if upper else diagonals <= limit, x, 0)

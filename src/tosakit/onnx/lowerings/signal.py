@@ -1,0 +1,70 @@
+"""Fourier transforms, as products with a matrix, so that any length will do."""
+
+import numpy as np
+
+from tosakit.onnx import symbolic as sym
+from tosakit.onnx.lowerings.matrices import matmul
+from tosakit.onnx.registry import in_float32, lowers
+from tosakit.onnx.symbolic import Value
+
+
+def _transform(x: Value, length: int, inverse: bool, onesided: bool) -> Value:
+    """Along the last axis but one. The last holds the real part, and perhaps the imaginary."""
+    if x.rank < 2 or x.shape[-1] not in (1, 2) or length < 1:
+        raise ValueError(f"it cannot take a transform of length {length} of {x}")
+    half = length // 2 + 1
+    given = min(x.shape[-2], half if inverse and onesided else length)
+    count = half if onesided and not inverse else length
+    sym.affordable([given, count, 4])
+    turns = np.outer(np.arange(given), np.arange(count)) % length / length
+    factors = np.exp(2j * np.pi * turns) / length if inverse else np.exp(-2j * np.pi * turns)
+    by_part = np.stack([factors, 1j * factors][: x.shape[-1]], 1)
+    matrix = np.stack([by_part.real, by_part.imag], -1)
+    if inverse and onesided:  # each frequency between the ends stands for its mirror image too
+        is_inner = (np.arange(given) > 0) & (2 * np.arange(given) != length)
+        matrix = matrix[..., :1] * (1 + is_inner)[:, None, None, None]
+    rows = sym.reshape(sym.section(x, -2, 0, given), (*x.shape[:-2], given * x.shape[-1]))
+    product = matmul(rows, sym.constant(matrix.reshape(rows.shape[-1], -1), x.dtype))
+    return sym.reshape(product, (*x.shape[:-2], *matrix.shape[2:]))
+
+
+@lowers("DFT")
+@in_float32
+def dft(
+    x: Value,
+    length: Value | None = None,
+    axis: Value | int | None = None,
+    *,
+    inverse: int = 0,
+    onesided: int = 0,
+    opset: int,
+) -> Value:
+    """A product with a matrix, whose size is the square of the length."""
+    given = axis.item() if isinstance(axis, Value) else axis
+    along = x.axis((-2 if opset >= 20 else 1) if given is None else given)
+    usual = 2 * (x.shape[along] - 1) if inverse and onesided else x.shape[along]
+    signal = sym.move_axis(x, along, -2)
+    result = _transform(signal, length.item() if length else usual, bool(inverse), bool(onesided))
+    return sym.move_axis(result, -2, along)
+
+
+@lowers("STFT")
+@in_float32
+def stft(
+    signal: Value,
+    step: Value,
+    window: Value | None = None,
+    length: Value | None = None,
+    *,
+    onesided: int = 1,
+) -> Value:
+    """As DFT."""
+    if signal.rank != 3 or not (window or length):
+        raise ValueError(
+            f"it needs a window or a frame_length, and a signal of rank 3, not {signal}"
+        )
+    size = length.item() if length else window.size if window else 0
+    starts = sym.iota((signal.shape[1] - size) // step.item() + 1, 0, 2) * step.item()
+    frames = sym.take(signal, starts + sym.iota(size), 1)
+    frames = frames * sym.along(window, 2, 4) if window else frames
+    return _transform(frames, size, False, bool(onesided))

@@ -1,0 +1,92 @@
+"""The table of lowerings.
+
+A lowering is a function from an ONNX operator's inputs to its outputs, with its attributes as
+keywords. An absent input is None. It may also take `opset`, and `outputs`, the number that the node
+has. Its docstring is its note in the operator table of the docs.
+
+It raises `Refusal` for what TOSA cannot say, and `ValueError` for a node that makes no sense.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from tosakit.errors import Diagnostic
+from tosakit.onnx import symbolic as sym
+from tosakit.onnx.model import Node
+from tosakit.onnx.symbolic import Value
+
+OLDEST_OPSET, NEWEST_OPSET = 7, 26
+"""A version of an operator that none of these opsets has may mean something else: it is refused."""
+
+Ints = Value | Iterable[int]
+"""An argument that is an attribute in old opsets and an input in new ones."""
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class Blocked(Exception):
+    """A graph has nodes that cannot be lowered, or not before some values are known."""
+
+    def __init__(
+        self, problems: Iterable[Diagnostic] = (), needs: Iterable[tuple[Node, Value]] = ()
+    ) -> None:
+        self.problems = list(problems)
+        self.needs = list(needs)
+
+
+@dataclass(frozen=True)
+class Lowering:
+    function: Callable[..., Any]
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+
+LOWERINGS: dict[str, Lowering] = {}
+"""By the operator's name, which outside the standard domain is `domain::name`."""
+
+REFUSALS: dict[str, str] = {}
+"""Why there is no lowering of an operator, where that is not merely a matter of writing one."""
+
+
+def lowers(*operators: str) -> Callable[[_Function], _Function]:
+    def register(function: _Function) -> _Function:
+        LOWERINGS.update(dict.fromkeys(operators, Lowering(function)))
+        return function
+
+    return register
+
+
+def in_float32(function: Callable[..., Value]) -> Callable[..., Value]:
+    """Compute a formula of several steps in float32, and round once to the first input's type."""
+
+    @functools.wraps(function)
+    def widened(x: Value, *others: Value | None, **attributes: Any) -> Value:
+        wide = [sym.promoted(each) if each and each.is_float else each for each in others]
+        if x.is_float:
+            return sym.demoted(function(sym.promoted(x), *wide, **attributes), x)
+        return sym.cast(function(sym.as_float32(x), *wide, **attributes), x.dtype)
+
+    return widened
+
+
+def ints(argument: Ints | None, default: Iterable[int] = ()) -> list[int]:
+    if isinstance(argument, Value):
+        return argument.ints()
+    return list(default if argument is None else argument)
+
+
+def padded(inputs: Sequence[Any], count: int) -> list[Any]:
+    """A node's inputs, with None for those that it leaves off the end."""
+    return [*inputs, *[None] * (count - len(inputs))]
+
+
+def choice(name: str, given: str, *options: str) -> str:
+    """An attribute that must be one of several words."""
+    if given not in options:
+        raise ValueError(f"{name} is {given!r}; it must be one of {', '.join(options)}")
+    return given

@@ -1,0 +1,125 @@
+"""Lowering a model for one set of input shapes, and of those values that TOSA needs constant."""
+
+import contextvars
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tosakit.errors import Diagnostic, Kind, UnusableError
+from tosakit.ir.frontend import Port
+from tosakit.ir.graph import Graph
+from tosakit.ir.types import Shape
+from tosakit.numerics.dtypes import Array
+from tosakit.onnx import boundary
+from tosakit.onnx import symbolic as sym
+from tosakit.onnx.model import Model
+from tosakit.onnx.registry import Blocked
+from tosakit.onnx.survey import port_problem
+from tosakit.onnx.symbolic import Refusal, Value
+from tosakit.onnx.symbolic.emit import emit
+from tosakit.onnx.symbolic.types import Type
+from tosakit.onnx.symbolic.value import NARROW_INT64, inputs_behind
+from tosakit.onnx.translate import translate
+
+MOST_SPECIALISED_ELEMENTS = 1 << 16
+"""A larger input is data, not a parameter, and the model is not specialised to its value."""
+
+
+class Input(NamedTuple):
+    name: str
+    dtype: Type
+    shape: Shape
+    data: bytes | None = None
+    """Its value, if the model is specialised to that."""
+
+
+class Case(NamedTuple):
+    """All that a lowering depends on."""
+
+    inputs: tuple[Input, ...]
+    inputs_fit_int32: bool = True
+    narrow_int64: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Lowered:
+    """A model in TOSA, or else the inputs whose values that waits for."""
+
+    inputs: Mapping[str, Value] = field(default_factory=dict)
+    outputs: Mapping[str, Value] = field(default_factory=dict)
+    """Of the TOSA graph, which has no empty tensors."""
+    ports: tuple[Port, ...] = ()
+    """The model's outputs."""
+    awaits: tuple[str, ...] = ()
+
+    @cached_property
+    def graph(self) -> Graph:
+        return emit(self.inputs, self.outputs)
+
+    def graph_inputs(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
+        return {name: boundary.to_graph(arrays[name], x.held_as) for name, x in self.inputs.items()}
+
+    def model_outputs(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
+        return {
+            port.name: boundary.from_graph(arrays[port.name], port.dtype)
+            if port.name in self.outputs
+            else np.empty(port.shape or (), port.dtype)
+            for port in self.ports
+        }
+
+
+def specialise(model: Model, case: Case) -> Lowered:
+    """Raises an error that lists every node that cannot be lowered."""
+    context = contextvars.copy_context()
+    context.run(NARROW_INT64.set, case.narrow_int64)
+    return context.run(_specialise, model, case)
+
+
+def _specialise(model: Model, case: Case) -> Lowered:
+    inputs, values = {}, {}
+    for name, dtype, shape, data in case.inputs:
+        if data is not None or 0 in shape:
+            values[name] = sym.constant(np.frombuffer(data or b"", dtype).reshape(shape))
+            continue
+        try:
+            inputs[name], values[name] = boundary.entering(dtype, shape, case.inputs_fit_int32)
+        except Refusal as refusal:
+            raise UnusableError(port_problem("input", name, refusal)) from None
+    try:
+        results = dict(zip(model.main.outputs, translate(model, values), strict=True))
+    except Blocked as blocked:
+        return Lowered(awaits=_awaited(blocked, inputs))
+    except Refusal as refusal:
+        raise UnusableError(Diagnostic(Kind.UNSUPPORTED, "onnx-interface", str(refusal))) from None
+    outputs, ports = {}, []
+    for port in model.outputs:
+        result = results[port.name]
+        try:
+            if not isinstance(result, Value):
+                raise Refusal("a TOSA graph gives only tensors")
+            if result.size:
+                outputs[port.name] = inputs.get(port.name) or boundary.leaving(result)
+        except Refusal as refusal:
+            raise UnusableError(port_problem("output", port.name, refusal)) from None
+        ports.append(replace(port, dtype=result.dtype, shape=result.shape))
+    return Lowered(inputs, outputs, tuple(ports))
+
+
+def _awaited(blocked: Blocked, inputs: Mapping[str, Value]) -> tuple[str, ...]:
+    """The inputs whose values would let lowering go on. Raises if something else stops it."""
+    names = {value: name for name, value in inputs.items()}
+    awaited, problems = set(), list(blocked.problems)
+    for node, value in blocked.needs:
+        sources = list(inputs_behind(value))
+        data = [x for x in sources if x not in names or x.size > MOST_SPECIALISED_ELEMENTS]
+        if data or not sources:
+            source = f"the data of {names[data[0]]!r}" if data and data[0] in names else "a loop"
+            message = f"TOSA needs one of its operands to be a constant, but it depends on {source}"
+            problems.append(node.problem(Kind.UNSUPPORTED, message))
+        awaited.update(sources)
+    if problems:
+        raise UnusableError(*dict.fromkeys(problems))
+    return tuple(name for name, value in inputs.items() if value in awaited)

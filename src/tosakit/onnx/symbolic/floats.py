@@ -1,0 +1,140 @@
+"""Division, roots and rounding, which TOSA lacks.
+
+TOSA divides by multiplying with a reciprocal, which may be off in the last place. That matters only
+where a step follows, such as a rounding or a comparison, and those ask for the `exactly` form.
+"""
+
+import numpy as np
+
+from tosakit.numerics.dtypes import DType
+from tosakit.onnx.symbolic.arithmetic import equal, quotient, where
+from tosakit.onnx.symbolic.layout import peeled, transpose
+from tosakit.onnx.symbolic.pointwise import alike, pointwise
+from tosakit.onnx.symbolic.types import FLOAT32
+from tosakit.onnx.symbolic.value import Operand, Value, constant
+
+_SIGNIFICAND_BITS = 24
+_WHOLE_FROM = 2.0**23  # every float32 this large is an integer
+
+
+def function(op: str, x: Value) -> Value:
+    """One of TOSA's functions of a float, such as EXP."""
+    return pointwise(op, [x])
+
+
+def promoted(x: Value) -> Value:
+    """A float in at least single precision."""
+    return (
+        x if x.held_as is DType.FP32 and x.dtype.itemsize >= 4 else pointwise("CAST", [x], FLOAT32)
+    )
+
+
+def demoted(x: Value, like: Value) -> Value:
+    """Back from `promoted`."""
+    return x if x.dtype == like.dtype else pointwise("CAST", [x], like.dtype)
+
+
+def exactly(x: Value) -> Value:
+    return x.exact() if x.exact else x
+
+
+def is_nan(x: Value) -> Value:
+    return ~equal(x, x)
+
+
+def is_finite(x: Value) -> Value:
+    return abs(x) < np.inf
+
+
+def reciprocal(x: Value) -> Value:
+    inner, order = peeled(x)
+    if inner.op == "RECIPROCAL" and inner.inputs[0].op == "RSQRT":
+        return transpose(inner.inputs[0], order)
+    return function("RECIPROCAL", x)
+
+
+def divide(left: Operand, right: Operand) -> Value:
+    """Integers are rounded towards zero."""
+    a, b = alike(left, right)
+    if not a.is_float:
+        return quotient(a, b)
+    if a.array is not None and b.array is not None:
+        with np.errstate(all="ignore"):
+            return constant(a.array / b.array, a.dtype)
+    top, bottom = promoted(a), promoted(b)
+    inverse = reciprocal(bottom)
+    rough = top * inverse
+    result = demoted(rough, a)
+    if result is rough and not _is_power_of_two(bottom) and rough is not inverse:
+        result.exact = lambda: _corrected(rough, _residue(top, rough, bottom) * inverse)
+    return result
+
+
+def sqrt(x: Value) -> Value:
+    if x.array is not None:
+        with np.errstate(all="ignore"):
+            return constant(np.sqrt(x.array), x.dtype)
+    square = promoted(x)
+    inverse = function("RSQRT", square)
+    rough = function("RECIPROCAL", inverse)
+    rough.exact = lambda: _corrected(rough, _residue(square, rough, rough) * inverse * 0.5)
+    return demoted(rough, x)
+
+
+def _is_power_of_two(x: Value) -> bool:
+    return x.array is not None and bool((np.abs(np.frexp(x.array)[0]) == 0.5).all())
+
+
+def _corrected(rough: Value, correction: Value) -> Value:
+    return where(is_finite(correction), rough + correction, rough)
+
+
+def leading_bits(x: Value, bits: int = _SIGNIFICAND_BITS // 2) -> Value:
+    """A float32 rounded to fewer significant bits, by Veltkamp's splitting."""
+    scaled = x * (2.0 ** (_SIGNIFICAND_BITS - bits) + 1)
+    return scaled - (scaled - x)
+
+
+def _residue(total: Value, a: Value, b: Value) -> Value:
+    """`total - a * b` for a product close to `total`, from halves whose products are exact."""
+    a_high, b_high = leading_bits(a), leading_bits(b)
+    a_low, b_low = a - a_high, b - b_high
+    return total - a_high * b_high - a_high * b_low - a_low * b_high - a_low * b_low
+
+
+def truncate(x: Value) -> Value:
+    return where(x < 0, function("CEIL", x), function("FLOOR", x))
+
+
+def round_to_even(x: Value) -> Value:
+    """A float32 to the nearest integer."""
+    if x.array is not None:
+        return constant(np.rint(x.array))
+    size = abs(x)
+    return where(size < _WHOLE_FROM, with_sign_of(x, size + _WHOLE_FROM - _WHOLE_FROM), x)
+
+
+def with_sign_of(x: Value, size: Value) -> Value:
+    return where(x < 0, -size, size)
+
+
+def polynomial(x: Value, coefficients: tuple[float, ...]) -> Value:
+    """The highest power comes first."""
+    total = constant(coefficients[0], x.dtype)
+    for coefficient in coefficients[1:]:
+        total = total * x + coefficient
+    return total
+
+
+def log1p(x: Value) -> Value:
+    """`log(1 + x)`, accurate near 0: the second factor undoes the rounding of the sum."""
+    total = x + 1
+    factor = x / (total - 1)
+    plain = function("LOG", total)
+    return where(equal(total, 1), x, where(abs(x) < 1, plain * factor, plain))
+
+
+def expm1(x: Value) -> Value:
+    """`exp(x) - 1`, accurate near 0."""
+    grown = function("EXP", x)
+    return where(x < 1, function("TANH", x * 0.5) * (grown + 1), grown - 1)

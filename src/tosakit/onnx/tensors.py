@@ -1,0 +1,98 @@
+"""The data of a stored tensor, wherever the model keeps it."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from tosakit import limits
+from tosakit.errors import TosaError, malformed
+from tosakit.files import explained, inside
+from tosakit.numerics.dtypes import Array
+from tosakit.onnx.symbolic.types import Refusal, Type
+from tosakit.onnx.symbolic.value import affordable
+
+
+def element_type(number: int) -> Type:
+    """The dtype that a TensorProto.DataType stands for."""
+    if number not in helper.get_all_tensor_dtypes():
+        raise ValueError(f"{number} is not one of ONNX's element types")
+    return np.dtype(helper.tensor_dtype_to_np_dtype(number))
+
+
+def read_tensor(
+    tensor: onnx.TensorProto, source: str | None, raw: memoryview | None = None
+) -> Array:
+    """`raw` stands for the tensor's raw data, and `source` is the model's path."""
+    try:
+        dtype, shape = element_type(tensor.data_type), tuple(tensor.dims)
+        if min(shape, default=0) < 0:
+            raise ValueError(f"its shape is {list(shape)}")
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            raw = _external(tensor, source)
+        elif tensor.HasField("raw_data"):
+            raw = memoryview(tensor.raw_data)
+        if raw is not None and dtype.kind in "biuf" and dtype.isbuiltin == 1:
+            if len(raw) != (needed := math.prod(shape) * dtype.itemsize):
+                facts = f"{dtype}{list(shape)} takes {needed}"
+                raise ValueError(f"it has {len(raw)} bytes of data, but {facts}")
+            array = np.frombuffer(raw, dtype.newbyteorder("<")).reshape(shape)
+            return (
+                array.view(np.uint8) != 0 if dtype.kind == "b" else array.astype(dtype, copy=False)
+            )
+        if raw is not None:
+            tensor = onnx.TensorProto(dims=shape, data_type=tensor.data_type, raw_data=bytes(raw))
+        if math.prod(shape) > 8 * tensor.ByteSize():
+            raise ValueError(f"it has too little data for the shape {list(shape)}")
+        return numpy_helper.to_array(tensor)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise _fault(tensor, error) from None
+
+
+def read_sparse_tensor(tensor: onnx.SparseTensorProto, source: str | None) -> Array:
+    values, places = read_tensor(tensor.values, source), read_tensor(tensor.indices, source)
+    try:
+        dense = np.zeros(affordable(tensor.dims), values.dtype)
+        if places.ndim == 2:
+            dense[tuple(places.T)] = values
+        else:
+            dense.reshape(-1)[places] = values
+    except (ValueError, IndexError, Refusal) as error:
+        raise _fault(tensor.values, error) from None
+    return dense
+
+
+def _fault(tensor: onnx.TensorProto, cause: Exception) -> TosaError:
+    return malformed("tensor-data", f"tensor {tensor.name!r}: {cause}", tensor=str(tensor.name))
+
+
+def _external(tensor: onnx.TensorProto, source: str | None) -> memoryview:
+    entries = {each.key: each.value for each in tensor.external_data}
+    location = entries.get("location")
+    if not location or not isinstance(location, str):
+        raise ValueError("its data is external, but it names no file")
+    if source is None:
+        raise ValueError(f"its data is in the file {location!r}; load the model from its path")
+    path = _confined(Path(source), location)
+    if not path.is_file():
+        raise ValueError(f"its data is in {location!r}, which is not a file beside the model")
+    with explained(path, "read"), path.open("rb") as file:
+        size, offset = path.stat().st_size, int(entries.get("offset", 0))
+        length = int(entries.get("length", size - offset))
+        if not 0 <= offset <= offset + length <= size:
+            facts = f"{location!r} has {size} bytes"
+            raise ValueError(f"its data is at bytes {offset} to {offset + length}, but {facts}")
+        limits.TENSOR_BYTES.enforce(length, f"the size in bytes of {tensor.name!r}")
+        file.seek(offset)
+        return memoryview(file.read(length))
+
+
+def _confined(model: Path, location: str) -> Path:
+    """A download cache links the model and its data into one store, which counts as its folder."""
+    is_plain_name = "\0" not in location and Path(location).name == location
+    path = model.parent / location
+    if is_plain_name and model.is_symlink() and path.resolve().parent == model.resolve().parent:
+        return path
+    return inside(model.parent, location)

@@ -1,0 +1,198 @@
+"""Walking a model's nodes, and giving each to its lowering."""
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from tosakit import limits
+from tosakit.errors import Kind
+from tosakit.ir.graph import Origin
+from tosakit.onnx import symbolic as sym
+from tosakit.onnx.model import Attribute, Body, Function, Model, Node, Opsets
+from tosakit.onnx.quantized.propagation import lower
+from tosakit.onnx.registry import LOWERINGS, Blocked
+from tosakit.onnx.schemas import schema_of
+from tosakit.onnx.survey import node_problems
+from tosakit.onnx.symbolic import Refusal, Value, types
+from tosakit.onnx.symbolic.value import ORIGIN, NeedsValue, next_serial
+
+_UNKNOWN = object()
+"""Stands for the outputs of a node that could not be lowered."""
+_SENSELESS = (ValueError, IndexError, TypeError, ArithmeticError, AttributeError)
+"""What a lowering raises for operands that do not fit each other."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Scope:
+    opsets: Opsets
+    values: ChainMap[str, Any] = field(default_factory=ChainMap)
+    attributes: Mapping[str, Attribute] = field(default_factory=dict)
+    """Those of the function that is being expanded."""
+    origin: Origin | None = None
+    """The node that messages name, where the user did not write those in this scope."""
+    depth: int = 0
+
+
+def translate(model: Model, inputs: Mapping[str, Value]) -> list[Any]:
+    """The model's outputs, for values that stand for its inputs.
+
+    Raises:
+        Blocked: With every node that fails though its own inputs are known.
+    """
+    arguments = [inputs.get(name) for name in model.main.inputs]
+    with np.errstate(all="ignore"):
+        return _Walk(model).body(model.main, arguments, _Scope(model.opsets))
+
+
+class _Walk:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._count = 0
+        self._named_by_stand_in: set[Value] = set()
+
+    def body(self, body: Body, arguments: Sequence[Any], scope: _Scope) -> list[Any]:
+        limits.NESTING.enforce(scope.depth, "the nesting of functions and subgraphs")
+        if len(arguments) > len(body.inputs):
+            raise ValueError(f"it passes {len(arguments)} values to a graph of {len(body.inputs)}")
+        values = scope.values.new_child(dict.fromkeys(body.inputs))
+        values.update(body.constants)
+        values.update(
+            (name, x) for name, x in zip(body.inputs, arguments, strict=False) if x is not None
+        )
+        scope, blocked = replace(scope, values=values), Blocked()
+        for node in body.nodes:
+            results = [_UNKNOWN] * len(node.outputs)
+            if all(values.get(name) is not _UNKNOWN for name in node.reads):
+                with _collecting(replace(node, origin=scope.origin or node.origin), blocked):
+                    results = self._outputs(body, node, scope)
+            values.update(zip(node.outputs, results, strict=False))
+        if blocked.problems or blocked.needs:
+            raise blocked
+        return [_read(scope, name) for name in body.outputs]
+
+    def _outputs(self, body: Body, node: Node, scope: _Scope) -> list[Any]:
+        self._count += 1
+        limits.OPERATORS.enforce(
+            self._count, "the number of nodes, with functions and loops expanded,"
+        )
+        start = next_serial()
+        results = self._call(node, [_read(scope, name) for name in node.inputs], scope)
+        if any(node.outputs[len(results) :]):
+            raise Refusal(f"only {len(results)} of its outputs can be lowered")
+        for name, result in zip(node.outputs, results, strict=False):
+            if isinstance(result, Value):
+                limits.RANK.enforce(result.rank, f"the rank of {name!r}")
+                result.is_shared |= body.readers[name] > 1
+                if name and scope.depth == 0:
+                    self._name(result, name, start)
+        return results
+
+    def _call(self, node: Node, inputs: list[Any], scope: _Scope) -> list[Any]:
+        attributes = _resolved(node.attributes, scope.attributes)
+        if function := self._model.functions.get((node.domain, node.op_type, node.overload)):
+            return self._expand(function, inputs, attributes, scope)
+        if problems := node_problems(
+            replace(node, attributes=attributes, origin=ORIGIN.get()), scope.opsets
+        ):
+            raise Blocked(problems)
+        opset = scope.opsets[node.domain]
+        schema = schema_of(node.op_type, opset, node.domain)
+        if schema:
+            schema.check_types(inputs)
+        if schema and node.operator not in LOWERINGS:
+            function = schema.expansion(node, inputs, attributes, scope.opsets)
+            return self._expand(function, inputs, attributes, replace(scope, origin=ORIGIN.get()))
+        keywords = {
+            name: self._argument(each.value, scope)
+            for name, each in attributes.items()
+            if not name.startswith("_")
+        }
+        count = len(node.outputs) if schema and schema.has_many_outputs else _used(node.outputs)
+        wanted = LOWERINGS[node.operator].signature.parameters
+        keywords |= {key: x for key, x in (("opset", opset), ("outputs", count)) if key in wanted}
+        while inputs and inputs[-1] is None:
+            inputs.pop()
+        results = lower(node.operator, *inputs, **keywords)
+        return list(results) if isinstance(results, tuple) else [results]
+
+    def _expand(
+        self, function: Function, inputs: list[Any], given: Mapping[str, Attribute], scope: _Scope
+    ) -> list[Any]:
+        attributes = {**function.defaults, **given}
+        inner = _Scope(function.opsets, ChainMap(), attributes, scope.origin, scope.depth + 1)
+        return self.body(function.body, inputs, inner)
+
+    def _argument(self, value: Any, scope: _Scope) -> Any:
+        """A lowering is given a subgraph as a function."""
+        if not isinstance(value, Body):
+            return value
+        return lambda *arguments: self.body(value, arguments, replace(scope, depth=scope.depth + 1))
+
+    def _name(self, value: Value, name: str, start: int) -> None:
+        """Give ONNX's name to a tensor that is ONNX's, and one like it to what stands in for it."""
+        is_same = not types.offset(value.dtype)
+        if is_same and (
+            value in self._named_by_stand_in or (value.serial > start and not value.name)
+        ):
+            value.name = name
+            self._named_by_stand_in.discard(value)
+        while value.op in ("TRANSPOSE", "ALIAS"):
+            if value.op == "TRANSPOSE":
+                is_last = value.attrs["perms"] == (0, value.rank - 1, *range(1, value.rank - 1))
+                name, is_same = f"{name}:{'nhwc' if is_last else 'transposed'}", False
+            value = value.inputs[0]
+        if not value.name and value.serial > start:
+            value.name = name if is_same or ":" in name else f"{name}:signed"
+            self._named_by_stand_in.add(value)
+
+
+def _used(names: Sequence[str]) -> int:
+    return max((at + 1 for at, name in enumerate(names) if name), default=1)
+
+
+def _read(scope: _Scope, name: str) -> Any:
+    if not name:
+        return None
+    if name not in scope.values:
+        raise ValueError(f"it reads {name!r}, which nothing gives")
+    value = scope.values[name]
+    if isinstance(value, np.ndarray):  # an initializer, which may be unusable if it is never read
+        value = scope.values[name] = sym.constant(value)
+        value.name = name
+    return value
+
+
+def _resolved(
+    attributes: Mapping[str, Attribute], outer: Mapping[str, Attribute]
+) -> dict[str, Attribute]:
+    """With those of the enclosing function put in. One that its caller left out is absent."""
+    found = {
+        name: outer.get(each.proto.ref_attr_name) if each.proto.ref_attr_name else each
+        for name, each in attributes.items()
+    }
+    return {name: each for name, each in found.items() if each}
+
+
+@contextmanager
+def _collecting(node: Node, blocked: Blocked) -> Iterator[None]:
+    """Lower a node, and note whatever stops it."""
+    token = ORIGIN.set(node.origin)
+    try:
+        yield
+    except Blocked as inner:
+        blocked.problems += inner.problems
+        blocked.needs += inner.needs
+    except NeedsValue as need:
+        blocked.needs.append((node, need.value))
+    except Refusal as refusal:
+        blocked.problems.append(node.problem(Kind.UNSUPPORTED, str(refusal)))
+    except MemoryError:
+        blocked.problems.append(node.problem(Kind.UNSUPPORTED, "there is not enough memory for it"))
+    except _SENSELESS as error:
+        blocked.problems.append(node.problem(Kind.MALFORMED, str(error)))
+    finally:
+        ORIGIN.reset(token)
