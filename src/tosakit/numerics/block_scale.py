@@ -35,14 +35,19 @@ def real(x: Array) -> Array:
 
 def quantize(x: Array, dtype: DType, block_size: int) -> Array:
     """`x` as a block-scaled tensor, each block with the least scale that avoids overflow."""
-    blocks = real(x).reshape(*x.shape[:-1], -1, block_size)
-    scales = _block_scales(np.abs(blocks).max(axis=-1), dtype)
-    values = (blocks / scales[..., None]).reshape(x.shape)
+    values, scales = split(unrounded_blocks(x, dtype, block_size), block_size)
     if dtype is DType.MXINT8:
         narrow = np.rint(np.nan_to_num(values) / _MXINT8_UNIT).clip(*dtype.limits).astype(np.int8)
     else:
         narrow = round_to(values, dtype)
     return join(narrow, scales.astype(DType.FP8UE8M0.numpy))
+
+
+def unrounded_blocks(x: Array, dtype: DType, block_size: int) -> Array:
+    """As `quantize`, but as records of fp64 whose values are not yet rounded."""
+    blocks = real(x).reshape(*x.shape[:-1], -1, block_size)
+    scales = _block_scales(np.abs(blocks).max(axis=-1), dtype)
+    return join((blocks / scales[..., None]).reshape(x.shape), scales)
 
 
 def _block_scales(peak: Array, dtype: DType) -> Array:

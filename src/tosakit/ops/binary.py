@@ -12,6 +12,8 @@ from tosakit.numerics.block_scale import real
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.fixed_point import as_unsigned
 from tosakit.numerics.floats import widened
+from tosakit.numerics.precision import precision
+from tosakit.ops.accuracy import ROUNDED, Accuracy, Precomputed, error_bound, exp_units
 from tosakit.ops.call import Call
 from tosakit.ops.common import NAN_MODE, OVERFLOW, at, broadcast, checked_sum, require_fit
 from tosakit.ops.definition import Attribute, Operand, Operator, constant
@@ -83,6 +85,18 @@ def _power(op: Call, a: Array, b: Array) -> Array:
     return np.asarray(np.power(base, exponent))
 
 
+def _power_error(op: Call, base: Array, exponent: Array) -> Array:
+    """What exp(exponent * log(base)) may lose in its three steps."""
+    base = np.abs(base)  # old versions let it be negative
+    dtype, result, product = op.output.dtype, np.power(base, exponent), exponent * np.log(base)
+    limits = precision(dtype)
+    product_error = error_bound(limits, product, 5.5, abs(0.55 * exponent))
+    exp_error = error_bound(limits, result, exp_units(dtype) + 2 * abs(product + product_error))
+    return np.where(
+        (base == 0) | (exponent == 0), 0.0, result * np.expm1(product_error) + exp_error
+    )
+
+
 def _shift_amount(op: Call, amount: Array, width: int) -> Array:
     amount = np.broadcast_to(amount, op.output.shape)
     op.require(
@@ -121,10 +135,12 @@ _ADDITIVE = (Rows("int32|int64", ANY_PROFILE), Rows(FLOATS), _SHAPE_ARITHMETIC)
 _BITS = f"{INTEGERS}|int64"
 _ORDERED = f"int32|int64|{FLOATS}"
 
-_binary("ADD", add, *_ADDITIVE)
-_binary("SUB", subtract, *_ADDITIVE)
+_binary("ADD", add, *_ADDITIVE, accuracy=ROUNDED)
+_binary("SUB", subtract, *_ADDITIVE, accuracy=ROUNDED)
 _binary("INTDIV", divide, Rows("int32|int64", ANY_PROFILE), _SHAPE_ARITHMETIC)
-_binary("POW", _power, Rows(FLOATS))
+_binary(
+    "POW", _power, Rows(FLOATS), accuracy=Accuracy(lambda op, a, b: Precomputed(), _power_error)
+)
 _binary("MAXIMUM", _pick(floats.maximum), Rows(_ORDERED), attributes=(NAN_MODE,))
 _binary("MINIMUM", _pick(floats.minimum), Rows(_ORDERED), attributes=(NAN_MODE,))
 _binary("LOGICAL_LEFT_SHIFT", _shift_logical(np.left_shift), Rows(_BITS, ANY_PROFILE))
@@ -195,6 +211,7 @@ Operator(
     checks=(_PRODUCT_SHIFT.check(since=Version.V0_70)(_bad_product_shift), _old_product_shift),
     infer=_output_shape,
     compute=_multiply,
+    accuracy=ROUNDED,
 )
 
 Operator(

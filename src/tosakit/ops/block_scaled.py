@@ -1,15 +1,20 @@
 """The operators of the 1.1 draft that take block-scaled data as two tensors: values and scales."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from tosakit.ir.types import Shape, TensorType, format_shape
-from tosakit.numerics.block_scale import join, quantize, real, split
+from tosakit.numerics.block_scale import join, quantize, real, split, unrounded_blocks
 from tosakit.numerics.dtypes import Array
-from tosakit.ops import convolution
+from tosakit.ops import convolution, matmul
+from tosakit.ops.accuracy import Accuracy, FromBlock, rescaled_blocks
 from tosakit.ops.call import Call
 from tosakit.ops.common import BLOCK_SIZE, DIMENSION, RANK, same_shape
 from tosakit.ops.definition import Attribute, Operand, Operator, shape_value
-from tosakit.ops.dot_product import Factors, add_bias
+from tosakit.ops.dot_product import Factors, add_bias, magnitude
 from tosakit.ops.gather import INDICES, PLAIN_ROWS, ROW_COUNT, SOME_ROWS, gather, gathered_shape
 from tosakit.ops.layout import PLAIN, reshaped
 from tosakit.ops.matmul import macs, multiply, product_shape
@@ -51,6 +56,7 @@ Operator(
     checks=(_scales_of("input_data", "input_scale"),),
     infer=same_shape,
     compute=lambda op, values, scales: real(join(values, scales)),
+    accuracy=Accuracy(lambda op, *inputs: FromBlock(), lambda op, *inputs: join(*inputs)["scale"]),
     since=Version.V1_1,
 )
 
@@ -65,6 +71,10 @@ Operator(
     types=TypeTable("in_t out_t scale_t", Rows(f"bf16|fp32 {MX_VALUES} fp8ue8m0")),
     infer=lambda op: [op.shape("input_data"), _scale_shape(op.shape("input_data"))],
     compute=lambda op, x: split(quantize(x, op.output.dtype, _BLOCK), _BLOCK),
+    accuracy=Accuracy(
+        lambda op, x: rescaled_blocks(op.output.dtype),
+        reference=lambda op, x: split(unrounded_blocks(x, op.output.dtype, _BLOCK), _BLOCK),
+    ),
     since=Version.V1_1,
 )
 
@@ -74,6 +84,15 @@ def _batch_broadcasts(op: Call) -> Iterator[str]:
     batch, other = op.shape("A_data")[0], op.shape("B_data")[0]
     if other not in (1, batch):
         yield f"B_data has a batch of {other}; it must be {batch} or 1"
+
+
+def _bounds(compute: Callable[..., Array], op: Call, *inputs: Array) -> Array:
+    """A dot product of magnitudes. Its inputs begin with two pairs of values and scales."""
+    a, a_scale, b, b_scale, *rest = inputs
+    dtype = op.output.dtype
+    pairs = (magnitude(join(a, a_scale), dtype), np.ones_like(a_scale))
+    others = (magnitude(join(b, b_scale), dtype), np.ones_like(b_scale))
+    return compute(op, *pairs, *others, *(magnitude(bias, dtype) for bias in rest[:1]))
 
 
 def _matmul(op: Call, a: Array, a_scale: Array, b: Array, b_scale: Array) -> Array:
@@ -96,6 +115,7 @@ Operator(
     infer=lambda op: [product_shape(op.shape("A_data"), op.shape("B_data"), transposed=True)],
     macs=macs,
     compute=_matmul,
+    accuracy=replace(matmul.ACCURACY, bounds=partial(_bounds, _matmul)),
     since=Version.V1_1,
 )
 
@@ -132,6 +152,7 @@ Operator(
     infer=convolution.output_shape,
     macs=convolution.macs,
     compute=_convolve,
+    accuracy=replace(convolution.ACCURACY, bounds=partial(_bounds, _convolve)),
     since=Version.V1_1,
 )
 

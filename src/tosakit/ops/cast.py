@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tosakit.numerics.block_scale import quantize, real
+from tosakit.numerics.block_scale import quantize, real, unrounded_blocks
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.fixed_point import as_unsigned
+from tosakit.ops.accuracy import Accuracy, Criterion, FromBlock, Ulp, rescaled_blocks
 from tosakit.ops.call import Call
 from tosakit.ops.common import same_shape
 from tosakit.ops.definition import Attribute, Operand, Operator
@@ -43,6 +44,21 @@ def _cast(op: Call, x: Array) -> Array:
     return x
 
 
+def _criterion(op: Call, x: Array) -> Criterion:
+    source = op.type("input")
+    if op.output.scale:
+        return rescaled_blocks(op.output.dtype)
+    if source.scale:
+        return FromBlock()
+    return Ulp(0.5, ulp_lower=1.0) if source.dtype.is_float else Ulp(0.5)
+
+
+def _unrounded(op: Call, x: Array) -> Array:
+    if op.output.scale:
+        return unrounded_blocks(x, op.output.dtype, op.output.scale.size)
+    return real(_cast(op, x))
+
+
 Operator(
     "CAST",
     inputs=(Operand("input", "in_t"),),
@@ -67,4 +83,5 @@ Operator(
     checks=(_unsigned_is_integer,),
     infer=same_shape,
     compute=_cast,
+    accuracy=Accuracy(_criterion, lambda op, x: x["scale"], _unrounded),
 )

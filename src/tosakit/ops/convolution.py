@@ -10,7 +10,7 @@ from tosakit.numerics.dtypes import Array
 from tosakit.ops.call import Call
 from tosakit.ops.common import DIMENSION, LOCAL_BOUND, zero_point_of
 from tosakit.ops.definition import Attribute, Bounded, Operand, Operator, constant
-from tosakit.ops.dot_product import Factors, accumulate, add_bias, factors
+from tosakit.ops.dot_product import Factors, accumulate, add_bias, dot_product_accuracy, factors
 from tosakit.ops.rules import Violation, rule
 from tosakit.ops.type_rows import BLOCK_SCALED, FLOATS, FP8, Rows, TypeTable, alike
 from tosakit.ops.window import (
@@ -106,6 +106,9 @@ def macs(op: Call) -> int:
     return math.prod(places.shape[:-1]) * op.type("weight").size
 
 
+ACCURACY = dot_product_accuracy(lambda op: op.type("weight").size // _output_channels(op))
+
+
 def convolve(
     op: Call, x: Array, weight: Array, bias: Array, input_zp: Array, weight_zp: Array
 ) -> Array:
@@ -153,6 +156,7 @@ for _name, _input, _weight, _output in (
         infer=output_shape,
         macs=macs,
         compute=convolve,
+        accuracy=ACCURACY,
     )
 
 Operator(
@@ -167,6 +171,7 @@ Operator(
     infer=output_shape,
     macs=macs,
     compute=_convolve_depthwise,
+    accuracy=ACCURACY,
 )
 
 Operator(
@@ -256,4 +261,5 @@ Operator(
     infer=_transposed_shape,
     macs=macs,
     compute=_convolve_transposed,
+    accuracy=ACCURACY,
 )

@@ -4,6 +4,7 @@ A file declares a variable as a tensor, which nodes then read and write like any
 do so with IDENTITY; the VARIABLE operators do the same under their own names.
 """
 
+from tosakit.ops.accuracy import MOVES
 from tosakit.ops.common import declared_shapes, same_shape
 from tosakit.ops.definition import Operand, Operator
 from tosakit.ops.profiles import ANY_PROFILE
@@ -39,12 +40,25 @@ for _name, _types, _since in (
     )
 
 Operator(
-    "IDENTITY", _INPUTS, _OUTPUTS, TypeTable("in_out_t", *_STORED), same_shape, lambda op, x: x
+    "IDENTITY",
+    _INPUTS,
+    _OUTPUTS,
+    TypeTable("in_out_t", *_STORED),
+    same_shape,
+    lambda op, x: x,
+    accuracy=MOVES,
 )
 
 for _name in ("VARIABLE_READ", "VARIABLE_WRITE"):
     Operator(
-        _name, _INPUTS, _OUTPUTS, _VARIABLE_TYPES, same_shape, lambda op, x: x, since=Version.V1_0
+        _name,
+        _INPUTS,
+        _OUTPUTS,
+        _VARIABLE_TYPES,
+        same_shape,
+        lambda op, x: x,
+        accuracy=MOVES,
+        since=Version.V1_0,
     )
 
 Operator(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import Array
+from tosakit.ops.accuracy import Accuracy
 from tosakit.ops.rules import Check
 from tosakit.ops.type_rows import TypeTable
 from tosakit.versions import NEWEST, OLDEST, Version
@@ -90,6 +91,8 @@ class Operator:
     """The extensions that attributes call for."""
     macs: Callable[["Call"], int] | None = None
     """How many multiply-accumulates a call takes."""
+    accuracy: Accuracy = field(default_factory=Accuracy)
+    """How far from `compute` an implementation may be. By default, not at all."""
     subgraphs: tuple[str, ...] = ()
     """The attributes that name blocks."""
     since: Version = OLDEST

@@ -1,14 +1,17 @@
 """Sums of products: exact for integers, in fp64 for floats, and watched for overflow."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from types import EllipsisType
+from types import EllipsisType, MappingProxyType
 
 import numpy as np
 
 from tosakit.ir.types import Shape
 from tosakit.numerics.block_scale import real
 from tosakit.numerics.dtypes import Array, DType
+from tosakit.numerics.precision import precision
+from tosakit.ops.accuracy import Accuracy, DotProduct, Tensors
 from tosakit.ops.call import Call
 from tosakit.ops.common import require_fit
 from tosakit.ops.rules import requirement
@@ -88,3 +91,57 @@ def add_bias(op: Call, total: Array, bias: Array) -> Array:
     result = total.astype(dtype.numpy)
     result += bias
     return result
+
+
+def magnitudes(op: Call, *inputs: Array) -> list[Array]:
+    """The operands from which a dot product's bounds are worked out."""
+    operands = [
+        x if operand.constant else magnitude(x, declared.dtype)
+        for operand, declared, x in zip(op.operands, op.inputs, inputs, strict=True)
+    ]
+    if op.attr("local_bound") is False:
+        # Such an implementation, a Winograd convolution say, may mix errors across the input.
+        operands[0] = np.full(inputs[0].shape, operands[0].max())
+    return operands
+
+
+def magnitude(x: Array, dtype: DType) -> Array:
+    """Absolute values, none of them subnormal, since those may be flushed."""
+    least = precision(DType.FP32 if x.dtype.names else dtype).normal_min
+    return np.asarray(np.maximum(np.abs(real(x)), least))
+
+
+def _over_magnitudes(op: Call, *inputs: Array) -> Tensors:
+    return op.evaluate(magnitudes(op, *inputs), precise=True)
+
+
+def dot_product_accuracy(
+    length: Callable[[Call], int],
+    bounds: Callable[..., Tensors] = _over_magnitudes,
+    accumulators: Mapping[DType, DType] = MappingProxyType({}),
+) -> Accuracy:
+    """The accuracy class of an operator whose results are sums of so many products.
+
+    `accumulators` has the accumulator for each output type, where no attribute names it.
+    """
+
+    def criterion(op: Call, *inputs: Array) -> DotProduct:
+        output = op.output.dtype
+        accumulator = op.attr("acc_type") or accumulators.get(output, output)
+        spare_bits = precision(accumulator).fraction_bits - precision(output).fraction_bits
+        roundings = math.ceil(length(op) / 2 ** (spare_bits / 2))
+        factors = []
+        for operand, declared, x in zip(op.operands, op.inputs, inputs, strict=True):
+            if operand.name == "bias":
+                roundings += bool(x.any())
+            elif not operand.constant:
+                factors.append(declared.dtype)
+        units, squares = roundings, roundings
+        if accumulator is DType.FP32 and all(dtype.bits <= 8 for dtype in factors):
+            # Narrow products may be summed in blocks at a lower precision.
+            units, squares = (max(roundings, min(roundings, 64) << bits) for bits in (10, 20))
+        elif set(factors) == {DType.FP32}:
+            units *= 3  # fp32 may be done as several bf16 products
+        return DotProduct(roundings, 2 * units, 4 * 0.4 * squares)
+
+    return Accuracy(criterion, bounds)

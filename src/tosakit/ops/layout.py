@@ -7,6 +7,7 @@ import numpy as np
 
 from tosakit.ir.types import Shape, format_shape
 from tosakit.numerics.dtypes import Array, DType
+from tosakit.ops.accuracy import MOVES
 from tosakit.ops.call import Call
 from tosakit.ops.common import (
     AXIS,
@@ -139,6 +140,7 @@ Operator(
     types=_TYPES,
     infer=lambda op: [reshaped(op, op.shape("input1"), op.ints("shape"))],
     compute=lambda op, x, shape: x.reshape(op.output.shape),
+    accuracy=MOVES,
 )
 
 
@@ -155,6 +157,7 @@ Operator(
     checks=(axis_in_range,),
     infer=same_shape,
     compute=_reverse,
+    accuracy=MOVES,
 )
 
 
@@ -195,6 +198,7 @@ Operator(
     shape_checks=(_per_axis("start"), _per_axis("size"), _slice_inside),
     infer=lambda op: [op.ints("size")],
     compute=lambda op, x, start, size: x[_region(start.tolist(), size.tolist())],
+    accuracy=MOVES,
 )
 
 
@@ -210,6 +214,7 @@ Operator(
     shape_checks=(_per_axis("multiples"), at_least(MULTIPLES, "multiples", 1)),
     infer=_tiled_shape,
     compute=lambda op, x, multiples: np.tile(x, multiples),
+    accuracy=MOVES,
 )
 
 
@@ -238,4 +243,5 @@ Operator(
     shape_checks=(_permutation,),
     infer=lambda op: [tuple(op.shape("input1")[axis] for axis in op.ints("perms"))],
     compute=lambda op, x: x.transpose(op.ints("perms")),
+    accuracy=MOVES,
 )

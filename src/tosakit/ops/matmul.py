@@ -5,7 +5,7 @@ from tosakit.numerics.dtypes import Array
 from tosakit.ops.call import Call
 from tosakit.ops.common import DIMENSION, broadcast, zero_point_of
 from tosakit.ops.definition import Operand, Operator, constant
-from tosakit.ops.dot_product import accumulate, factors
+from tosakit.ops.dot_product import accumulate, dot_product_accuracy, factors
 from tosakit.ops.rules import Violation
 from tosakit.ops.type_rows import BLOCK_SCALED, FLOATS, FP8, Rows, TypeTable, alike
 from tosakit.versions import Version
@@ -46,6 +46,9 @@ def macs(op: Call) -> int:
     return op.output.size * op.inputs[0].shape[-1]
 
 
+ACCURACY = dot_product_accuracy(lambda op: op.inputs[0].shape[-1])
+
+
 def multiply(op: Call, a: Array, b: Array, a_zp: int = 0, b_zp: int = 0) -> Array:
     """`(a - a_zp) @ (b - b_zp)`."""
     pair = factors(op, a, a_zp, b, b_zp, (-2,))
@@ -72,6 +75,7 @@ Operator(
     infer=_output_shape,
     macs=macs,
     compute=_matmul,
+    accuracy=ACCURACY,
     until=Version.V1_0,
 )
 
@@ -85,5 +89,6 @@ for _name, _types in (("MATMUL", _TYPES), ("MATMUL_T", _TRANSPOSED_TYPES)):
         infer=_output_shape,
         macs=macs,
         compute=_matmul,
+        accuracy=ACCURACY,
         since=Version.V1_1,
     )

@@ -1,5 +1,6 @@
 """AVG_POOL2D and MAX_POOL2D, and their adaptive twins, whose window is given by operands."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,7 +12,7 @@ from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops.call import Call
 from tosakit.ops.common import NAN_MODE, zero_point_of
 from tosakit.ops.definition import Attribute, Operand, Operator, constant, shape_value
-from tosakit.ops.dot_product import accumulate
+from tosakit.ops.dot_product import accumulate, dot_product_accuracy
 from tosakit.ops.rules import rule
 from tosakit.ops.type_rows import FLOATS, FP8, Rows, TypeTable
 from tosakit.ops.window import KERNEL, NATURAL_PAD, POSITIVE_STRIDE, Window, at_least
@@ -108,6 +109,7 @@ for _suffix, _operands, _attributes, _since in (
         bounded=lambda op: _window(op).bounded(),
         infer=_output_shape,
         compute=_average,
+        accuracy=dot_product_accuracy(lambda op: math.prod(op.ints("kernel"))),
         since=_since,
     )
     Operator(

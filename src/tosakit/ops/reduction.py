@@ -7,12 +7,13 @@ import numpy as np
 
 from tosakit.ir.types import Shape
 from tosakit.numerics.block_scale import real
-from tosakit.numerics.dtypes import Array
+from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.floats import widened
+from tosakit.ops.accuracy import Accuracy, ReduceProduct
 from tosakit.ops.call import Call
 from tosakit.ops.common import AXIS, NAN_MODE, axis_in_range, rank_at_most, require_fit, same_shape
 from tosakit.ops.definition import Attribute, Operand, Operator
-from tosakit.ops.dot_product import ACCUMULATOR_OVERFLOW
+from tosakit.ops.dot_product import ACCUMULATOR_OVERFLOW, dot_product_accuracy
 from tosakit.ops.type_rows import FLOATS, FP8, INTEGERS, Rows, TypeTable
 from tosakit.versions import OLDEST, Version
 
@@ -65,7 +66,13 @@ def _along_axis(reduce: Callable[..., Any]) -> Callable[..., Array]:
     return lambda op, x: reduce(x, op.attr("axis"), keepdims=True)
 
 
-def _reduction(name: str, types: str, compute: Callable[..., Array], *more: Attribute) -> None:
+def _length(op: Call) -> int:
+    return int(op.shape("input")[op.attr("axis")])
+
+
+def _reduction(
+    name: str, types: str, compute: Callable[..., Array], *more: Attribute, **fields: Any
+) -> None:
     Operator(
         name,
         inputs=(Operand("input", "in_out_t", min_rank=1),),
@@ -76,6 +83,7 @@ def _reduction(name: str, types: str, compute: Callable[..., Array], *more: Attr
         shape_checks=(axis_in_range,),
         infer=lambda op: _without_axis(op, (1,)),
         compute=compute,
+        **fields,
     )
 
 
@@ -83,8 +91,18 @@ _reduction("REDUCE_ALL", "bool", _along_axis(np.all))
 _reduction("REDUCE_ANY", "bool", _along_axis(np.any))
 _reduction("REDUCE_MAX", f"{INTEGERS}|int64|{FLOATS}", _maximum, NAN_MODE)
 _reduction("REDUCE_MIN", f"{INTEGERS}|int64|{FLOATS}", _minimum, NAN_MODE)
-_reduction("REDUCE_PRODUCT", FLOATS, lambda op, x: _along_axis(np.prod)(op, real(x)))
-_reduction("REDUCE_SUM", f"int32|int64|{FLOATS}", _sum)
+_reduction(
+    "REDUCE_PRODUCT",
+    FLOATS,
+    lambda op, x: _along_axis(np.prod)(op, real(x)),
+    accuracy=Accuracy(lambda op, x: ReduceProduct(_length(op))),
+)
+_reduction(
+    "REDUCE_SUM",
+    f"int32|int64|{FLOATS}",
+    _sum,
+    accuracy=dot_product_accuracy(_length, accumulators={DType.BF16: DType.FP32}),
+)
 
 _INDEX_TYPES = TypeTable(
     "in_t out_t",

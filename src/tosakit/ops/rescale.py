@@ -1,12 +1,14 @@
 """RESCALE."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from tosakit.errors import Kind
 from tosakit.numerics import fixed_point
 from tosakit.numerics.dtypes import Array, DType
+from tosakit.ops.accuracy import EXACT, Accuracy, Criterion, RescaleInexact
 from tosakit.ops.call import Call
 from tosakit.ops.common import ZERO_POINT, at, rank_at_most, require_fit, same_shape
 from tosakit.ops.definition import Attribute, Operand, Operator, constant
@@ -156,6 +158,24 @@ def _rescale(op: Call, x: Array, multiplier: Array, shift: Array, *_zero_points:
     return np.asarray(result.clip(low - output_zp, high - output_zp) + output_zp)
 
 
+def _criterion(op: Call, *inputs: Array) -> Criterion:
+    is_inexact = op.attr("rounding_mode") == "INEXACT_ROUND"
+    return RescaleInexact(bool(op.attr("output_unsigned"))) if is_inexact else EXACT
+
+
+def _farthest(
+    direction: int, op: Call, x: Array, multiplier: Array, shift: Array, *_: Array
+) -> Array:
+    """The least (-1) or the greatest (1) result that inexact rounding may give."""
+    value = x.view(meaning(op, "input").numpy).astype(np.float64) - zero_point(op, "input")
+    scaled, output_zp = np.ldexp(value * multiplier, -shift), zero_point(op, "output")
+    # Half for the last rounding, and four roundings to fp32.
+    error = 0.5 + (3 * abs(scaled) + abs(scaled + output_zp)) * 2.0**-24
+    limit = direction * np.floor(direction * scaled + error) + output_zp
+    clipped = limit.clip(*meaning(op, "output").limits).astype(np.int64)
+    return np.asarray(clipped.astype(op.output.numpy).reshape(x.shape))
+
+
 Operator(
     "RESCALE",
     inputs=(
@@ -193,4 +213,5 @@ Operator(
     extensions=lambda op: _ROUNDING_EXTENSIONS.get(op.attr("rounding_mode"), ()),
     infer=same_shape,
     compute=_rescale,
+    accuracy=Accuracy(_criterion, partial(_farthest, 1), partial(_farthest, -1), integers=True),
 )

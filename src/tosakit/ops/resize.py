@@ -8,6 +8,7 @@ import numpy as np
 from tosakit.ir.types import Shape
 from tosakit.numerics.block_scale import real
 from tosakit.numerics.dtypes import Array, DType
+from tosakit.ops.accuracy import EXACT, Accuracy, Criterion, MaxRelative, rescaled_blocks
 from tosakit.ops.call import Call
 from tosakit.ops.definition import Attribute, Bounded, Operand, Operator, shape_value
 from tosakit.ops.rules import Rule, Violation, requirement, rule
@@ -135,6 +136,15 @@ def _resize(op: Call, x: Array, _scale: Array, offset: Array, _border: Array) ->
     return _sample(op, x, samples)
 
 
+def _criterion(op: Call, x: Array, *_geometry: Array) -> Criterion:
+    if op.output.scale:
+        return rescaled_blocks(op.output.dtype)
+    if op.attr("mode") == "NEAREST":
+        return EXACT
+    magnitudes = np.abs(real(x))
+    return MaxRelative(float(magnitudes.max(where=np.isfinite(magnitudes), initial=0)))
+
+
 _INPUT = Operand("input", "in_t", "N,IH,IW,C")
 _OUTPUTS = (Operand("output", "out_t", "N,OH,OW,C"),)
 _MODE = Attribute("mode", choices=("NEAREST", "BILINEAR"))
@@ -162,6 +172,7 @@ Operator(
     bounded=_bounded,
     infer=_output_shape,
     compute=_resize,
+    accuracy=Accuracy(_criterion),
     since=Version.V0_40,
 )
 
@@ -237,6 +248,7 @@ for _name, _since, _until in (
         checks=(_sides, _mode_fits_types, _legacy_shift, _legacy_stride, _legacy_offset),
         infer=lambda op: [(op.shape("input")[0], *op.ints("output_size"), op.shape("input")[3])],
         compute=_resize_legacy,
+        accuracy=Accuracy(_criterion),
         since=_since,
         until=_until,
     )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from tosakit.numerics import floats
 from tosakit.numerics.block_scale import real
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.fixed_point import as_unsigned
+from tosakit.numerics.precision import precision
+from tosakit.ops.accuracy import AbsError, Accuracy, exp_units, within_ulps
 from tosakit.ops.call import Call
 from tosakit.ops.common import NAN_MODE, checked_sum, same_shape, zero_point_of
 from tosakit.ops.definition import Attribute, Operand, Operator, constant
@@ -25,14 +28,24 @@ _INPUT = Operand("input1", "in_out_t")
 _OUTPUTS = (Operand("output", "in_out_t"),)
 
 
-def _unary(name: str, rows: Rows, compute: Callable[..., Array], since: Version = OLDEST) -> None:
-    types = TypeTable("in_out_t", rows)
-    Operator(name, (_INPUT,), _OUTPUTS, types, same_shape, compute, since=since)
+def _unary(name: str, rows: Rows, compute: Callable[..., Array], **more: Any) -> None:
+    Operator(name, (_INPUT,), _OUTPUTS, TypeTable("in_out_t", rows), same_shape, compute, **more)
 
 
-def _function(name: str, function: Callable[[Array], Array], since: Version = OLDEST) -> None:
+def _function(
+    name: str, function: Callable[[Array], Array], accuracy: Accuracy, since: Version = OLDEST
+) -> None:
     """A function of real numbers, worked out in fp64 and then rounded once."""
-    _unary(name, Rows(FLOATS), lambda op, x: function(real(x)), since)
+    _unary(name, Rows(FLOATS), lambda op, x: function(real(x)), accuracy=accuracy, since=since)
+
+
+def _within(criterion: Callable[[DType], AbsError], bounds: Callable[[Array], Array]) -> Accuracy:
+    return Accuracy(lambda op, x: criterion(op.output.dtype), lambda op, x: bounds(x))
+
+
+def _periodic(units: float, least: float = 0.0) -> AbsError:
+    """Half of the fraction's bits are right, counted from the argument's magnitude."""
+    return AbsError(units, normal_divisor=2, bound_as_magnitude=True, max_compare=least)
 
 
 def _negated(op: Call, x: Array) -> Array:
@@ -53,17 +66,34 @@ def _leading_zeros(op: Call, x: Array) -> Array:
     return np.asarray(count - (rest != 0))
 
 
-_function("CEIL", np.ceil)
-_function("FLOOR", np.floor)
-_function("EXP", np.exp)
-_function("LOG", np.log)
-_function("RECIPROCAL", lambda x: 1 / x)
-_function("RSQRT", lambda x: 1 / np.sqrt(x))
-_function("SIGMOID", lambda x: 1 / (1 + np.exp(-x)))
-_function("TANH", np.tanh)
-_function("ERF", floats.erf, since=Version.V0_80)
-_function("COS", np.cos, since=Version.V1_0_RC)
-_function("SIN", np.sin, since=Version.V1_0_RC)
+_function("CEIL", np.ceil, within_ulps(0.5))
+_function("FLOOR", np.floor, within_ulps(0.5))
+_function("RECIPROCAL", lambda x: 1 / x, within_ulps(1))
+_function("RSQRT", lambda x: 1 / np.sqrt(x), within_ulps(2))
+_function("ERF", floats.erf, within_ulps(5), since=Version.V0_80)
+_function("EXP", np.exp, _within(lambda dtype: AbsError(exp_units(dtype)), lambda x: 2 * abs(x)))
+_function(
+    "LOG", np.log, _within(lambda dtype: AbsError(lower_bound=0.5), lambda x: np.full(x.shape, 5.0))
+)
+_function(
+    "SIGMOID",
+    lambda x: 1 / (1 + np.exp(-x)),
+    _within(lambda dtype: AbsError(), lambda x: 2 * (1 + abs(x))),
+)
+_function(
+    "TANH",
+    np.tanh,
+    _within(lambda dtype: AbsError(4 * exp_units(dtype), lower_bound=0.5), lambda x: 8 * abs(x)),
+)
+_function(
+    "COS", np.cos, _within(lambda dtype: _periodic(1), lambda x: 1 + abs(x)), since=Version.V1_0_RC
+)
+_function(
+    "SIN",
+    np.sin,
+    _within(lambda dtype: _periodic(2, math.pi * precision(dtype).normal_min), lambda x: x),
+    since=Version.V1_0_RC,
+)
 _unary("ABS", Rows(f"int32|int64|{FLOATS}"), _absolute)
 _unary("CLZ", Rows("int32|int64"), _leading_zeros)
 _unary("BITWISE_NOT", Rows(f"{INTEGERS}|int64"), lambda op, x: ~x)

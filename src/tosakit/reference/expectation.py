@@ -91,9 +91,12 @@ _UNBOUNDED = _Inexact(None)
 
 @dataclass(eq=False)
 class BoundsInterpreter(Interpreter):
-    """An interpreter that also finds the expectation for each output of its last run."""
+    """An interpreter that also finds the expectation for each output of its last run.
 
-    expectations: dict[str, Expectation] = field(default_factory=dict, init=False)
+    With `precise`, an output has the bound of the operator that made it, whatever came before.
+    """
+
+    expectations: dict[str, Expectation] = field(default_factory=dict)
     _inexact: dict[int, _Inexact] = field(default_factory=dict, init=False)
     """By the identity of the array, which control flow and IDENTITY keep."""
     _tolerance: float = field(default=0.0, init=False)
@@ -102,7 +105,7 @@ class BoundsInterpreter(Interpreter):
 
     def run(self, inputs: Mapping[str, Array], observe: Observer | None = None) -> dict[str, Array]:
         outputs = super().run(inputs, observe)
-        self.expectations = {name: self._expectation(name, x) for name, x in outputs.items()}
+        self.expectations.update((name, self._expectation(name, x)) for name, x in outputs.items())
         return outputs
 
     def run_block(self, name: str, inputs: Sequence[Array]) -> list[Array]:
@@ -115,8 +118,6 @@ class BoundsInterpreter(Interpreter):
         if op.operator.subgraphs:
             is_steered = self._is_steered or any(map(self._is_doubtful, inputs[:1]))
             return [self._marked(x, _UNBOUNDED) for x in outputs] if is_steered else outputs
-        if len(outputs) == 1 and inputs and outputs[0] is inputs[0]:
-            return outputs
         criterion = criterion_of(op, inputs)
         if criterion != EXACT:
             real_types = (each.dtype for _, each in op.tensors() if is_real(each.dtype))
@@ -127,7 +128,7 @@ class BoundsInterpreter(Interpreter):
         if criterion == EXACT:
             return outputs
         expect = cache(partial(expect_call, op, inputs))
-        is_rounded = not _is_lossless(criterion, outputs[0], expect)
+        is_rounded = not self.precise and not _is_lossless(criterion, outputs[0], expect)
         return [
             self._marked(x, _Inexact(partial(_one_of, expect, place), is_rounded))
             for place, x in enumerate(outputs)

@@ -116,9 +116,12 @@ class Interpreter:
         operands = zip(op.operands, node.inputs, strict=True)
         if any(operand.constant and block.constant(name) is None for operand, name in operands):
             self._check_with_values(op)
-        outputs = op.evaluate(inputs, self.precise)
+        outputs = self._evaluate(op, inputs)
         self._write_variables(targets, outputs)
         return outputs
+
+    def _evaluate(self, op: Call, inputs: Sequence[Array]) -> list[Array]:
+        return op.evaluate(inputs, self.precise)
 
     def _check_with_values(self, op: Call) -> None:
         """Apply the rules that had to wait for an operand that is usually a constant."""
