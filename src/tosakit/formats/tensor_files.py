@@ -58,9 +58,12 @@ def write_tensor(
     if version < Version.V1_0:
         write_array(path, _old_container(array, dtype, version))
         return
+    if array.dtype == np.float64:
+        write_array(path, array)  # a precise result
+        return
     if dtype in _PACKED and array.ndim and array.shape[-1] * dtype.bits % 8 == 0:
         array = pack(array, dtype).reshape(*array.shape[:-1], array.shape[-1] * dtype.bits // 8)
-    write_array(path, array, _RAW_BITS.get(dtype) if array.dtype != np.float64 else None)
+    write_array(path, array, _RAW_BITS.get(dtype))
 
 
 def convention(graph: Graph) -> Version:

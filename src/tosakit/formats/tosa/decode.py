@@ -15,6 +15,8 @@ from tosakit.versions import Version
 
 _NO_LOCATION = ("", "loc(unknown)")
 
+_CONSTANTS = ("CONST", "CONST_SHAPE")
+
 
 def decode_blocks(
     document: Document, layout: Layout, file: memoryview | None
@@ -81,16 +83,18 @@ class _Decoder:
 
     def _block(self, fields: Document, key: str, region: int) -> Block:
         operators = fields.get("operators", ())
-        tensors = self._declared(fields, key)
+        fed = _constants_fed_as_inputs(fields)
+        tensors = self._declared(fields, key, fed)
         nodes = tuple(
             self._node(operator, f"#{number} in {key!r}", tensors, region)
             for number, operator in enumerate(operators)
+            if operator.get("op") not in _CONSTANTS or fed.isdisjoint(operator.get("outputs", ()))
         )
         return Block(key, nodes, tensors, fields.get("inputs", ()), fields.get("outputs", ()))
 
-    def _declared(self, block: Document, key: str) -> dict[str, Tensor]:
+    def _declared(self, block: Document, key: str, fed: set[str]) -> dict[str, Tensor]:
         conditions = _first_operands(block, ("COND_IF",), "inputs")
-        constants = _first_operands(block, ("CONST", "CONST_SHAPE"), "outputs")
+        constants = _first_operands(block, _CONSTANTS, "outputs") - fed
         tensors: dict[str, Tensor] = {}
         for group, decode in (
             ("tensors", self._tensors.tensor),
@@ -145,6 +149,13 @@ class _Decoder:
             message = "input_unsigned is new in TOSA 1.1, but the file states 1.0"
             self.problems.append(node.problem(Kind.INVALID, "attribute-version", message))
         return node
+
+
+def _constants_fed_as_inputs(block: Document) -> set[str]:
+    """A lazily generated test of 1.x keeps its CONSTs, without data, and lists them as inputs."""
+    both = _first_operands(block, _CONSTANTS, "outputs").intersection(block.get("inputs", ()))
+    declared = (*block.get("tensors", ()), *block.get("shapes", ())) if both else ()
+    return both.difference(each.get("name") for each in declared if len(each.get("data", ())))
 
 
 def _first_operands(block: Document, ops: tuple[str, ...], side: str) -> set[str]:
