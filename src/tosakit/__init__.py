@@ -15,9 +15,12 @@ _HOMES = {
     "TosaError": "errors",
     "UnpredictableError": "errors",
     "UnusableError": "errors",
+    "Verdict": "conformance.verdict",
+    "assert_conforms": "conformance.verification",
     "check": "api",
     "load": "api",
     "save": "api",
+    "verify": "conformance.verification",
 }
 __all__ = sorted(_HOMES)
 

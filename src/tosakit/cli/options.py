@@ -62,3 +62,32 @@ level = click.option(
     "--level", metavar="[none|8k]", default="none", show_default=True, help="The level to keep to."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+sut = click.option(
+    "--sut",
+    metavar="CMD",
+    help="The system under test: a command, in which {desc}, {graph} and {out} are filled in.",
+)
+timeout = click.option(
+    "--timeout",
+    metavar="SECONDS",
+    type=click.FloatRange(min=0, min_open=True),
+    default=60.0,
+    show_default=True,
+    help="The time limit for one test.",
+)
+tolerance = click.option(
+    "--tolerance",
+    metavar="T",
+    type=click.FloatRange(min=0, max=1e6),
+    help="The relative error allowed after several floating-point operators.  [default: by type]",
+)
+jobs = click.option(
+    "-j",
+    "--jobs",
+    metavar="N",
+    type=click.IntRange(min=1),
+    help="How many tests run at once.  [default: 1 with --sut, else one per core]",
+)
+scheduler = click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, which must be trusted."
+)

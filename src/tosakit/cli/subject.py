@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from tosakit.api import load
+from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import Descriptor, load_descriptor
 from tosakit.engine.random_inputs import random_inputs
 from tosakit.errors import malformed, printable
@@ -36,15 +37,17 @@ class Subject:
         graph = load(test.graph_path if test else path, tosa_version=tosa_version, shapes=shapes)
         for notice in (*(test.notices if test else ()), *graph.notices):
             click.echo(f"note: {printable(notice)}", err=True)
-        return cls(graph, test)
+        return cls(Case.of(test, graph).graph if test else graph, test)
 
     def inputs(self, arguments: Sequence[str] = (), seed: int | None = None) -> dict[str, Array]:
         """Data from `-i [NAME=]FILE` arguments, then from the test, then from the seed."""
         files = self._assign(arguments)
-        if self.test:
-            stored = self.test.input_files.items()
-            files = {name: path for name, path in stored if seed is None or path.exists()} | files
         inputs = {name: self._read(name, path) for name, path in files.items()}
+        if self.test:
+            case = Case(self.test, self.graph)
+            for name, path in self.test.input_files.items():
+                if name not in inputs and (seed is None or path.exists()):
+                    inputs[name] = case.input(name)
         if seed is not None:
             inputs |= random_inputs(self.graph, seed, given=inputs)
         return inputs

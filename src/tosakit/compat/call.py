@@ -50,25 +50,31 @@ def run(
     as raw `V2` and `V1`. Unless the status is TOSA_VALID there are no outputs, and the reasons are
     logged. `inst_id`, `is_unbuffered`, `initialize_variable_tensor_from_numpy` and
     `threading_policy` change nothing: the log is never held back, and variables start from the
-    graph's values.
+    graph's values. With `precise_mode`, floats are computed and returned in fp64. With
+    `bounds_mode`, an output whose accuracy rule uses a tensor of bounds is replaced by that.
 
     Raises:
         ValueError: The graph cannot be read, or an input or a keyword cannot be used.
     """
     from tosakit.api import load
+    from tosakit.conformance.reference_run import BoundsSession
     from tosakit.engine.session import Session
 
     try:
         log = LogSettings(
             debug_filename, verbosity, debug_mode, bool(dump_intermediates), fp_format
         )
-        if precise_mode or bounds_mode:
-            raise malformed("option", "precise_mode and bounds_mode are not available")
         graph = load(bytes(tosa_binary))
         with log.opened() as stream:
             try:
-                session = Session(graph, level=tosa_level)
-                outputs = session.run(_by_name(graph, inputs), observe=log.observer(stream))
+                observe = log.observer(stream)
+                if precise_mode or bounds_mode:
+                    precise = BoundsSession(graph, level=tosa_level, precise=True)
+                    found = precise.expect(_by_name(graph, inputs), observe)
+                    outputs = found.references | (found.bounds if bounds_mode else {})
+                else:
+                    session = Session(graph, level=tosa_level)
+                    outputs = session.run(_by_name(graph, inputs), observe=observe)
             except (InvalidGraphError, UnpredictableError) as error:
                 print(error, file=stream)
                 return [], GraphStatus(error.exit_code)

@@ -56,7 +56,9 @@ _OPTIONS: list[click.Parameter] = [
     _switch("--validate_only", default=False, help="Check the graph and read no inputs."),
     _switch("--eval", "evaluate", default=True, help="Run the graph."),
     _switch("--output_tensors", default=True, help="Write the outputs."),
-    _switch("-p", "--precise_mode", default=False, help="Compute floats in fp64."),
+    _switch(
+        "-p", "--precise_mode", default=False, help="Compute floats in fp64, and write bounds."
+    ),
     _switch(
         "--initialize_variable_tensor_from_numpy",
         "read_variables",

@@ -7,12 +7,17 @@ from typing import Any, TextIO
 
 from tosakit.api import check, load
 from tosakit.compat.log import LogSettings
+from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import DESCRIPTOR_NAME, Descriptor, load_descriptor
+from tosakit.conformance.reference_run import BoundsSession
+from tosakit.conformance.settings import Settings
 from tosakit.engine.session import Session
 from tosakit.errors import EXIT_VALID, TosaError, error_for, malformed
 from tosakit.files import inside
+from tosakit.formats.arrays import write_array
 from tosakit.formats.tensor_files import convention, read_tensor, write_tensor
 from tosakit.ir.graph import Graph, Tensor
+from tosakit.numerics.dtypes import Array
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,15 +49,14 @@ class Job:
         return EXIT_VALID
 
     def _run(self, stream: TextIO) -> None:
-        if self.precise_mode:
-            raise malformed("option", "--precise_mode is not available")
         test, home = self._test()
-        graph = load(test.graph_path)
+        case = Case.of(test, load(test.graph_path))
+        graph = case.graph
         if self.validate_only or not self.evaluate:
             if problems := check(graph, level=self.tosa_level):
                 raise error_for(problems)
             if not self.validate_only:
-                test.read_inputs(graph)
+                case.inputs()
             return
         variables = self._variables(test, graph)
         stored = {
@@ -60,10 +64,18 @@ class Job:
             for tensor, path in variables
             if self.read_variables
         }
-        session = Session(graph, level=self.tosa_level, variables=stored)
-        outputs = session.run(test.read_inputs(graph), observe=self.log.observer(stream))
+        observe, folder = self.log.observer(stream), Path(self.output_dir or home)
+        session: Session
+        if self.precise_mode:
+            session = BoundsSession(graph, level=self.tosa_level, variables=stored, precise=True)
+            run = session.expect(case.inputs(), observe)
+            outputs, bounds = run.references, run.bounds
+        else:
+            session = Session(graph, level=self.tosa_level, variables=stored)
+            outputs, bounds = session.run(case.inputs(), observe=observe), {}
         if self.output_tensors:
-            test.write_outputs(graph, outputs, self.output_dir or home)
+            test.write_outputs(graph, outputs, folder)
+            _write_bounds(case, bounds, folder)
             state = session.variables
             for tensor, path in variables:
                 if tensor.variable in state:
@@ -87,3 +99,13 @@ class Job:
         locate = Path.joinpath if "variable_file" in self.overrides else inside
         pairs = zip(test.variable_files, test.fields.get("variable_file", ()), strict=False)
         return [(graph.variable_named(name), locate(test.folder, file)) for name, file in pairs]
+
+
+def _write_bounds(case: Case, bounds: Mapping[str, Array], folder: Path) -> None:
+    """Write `bounds_<ofm_file>` for each output that has bounds, if the test asks for them."""
+    requirements = Settings(case.descriptor.fields).child("test_requirements")
+    is_old_compliance_test = not requirements.values and "compliance" in case.descriptor.meta
+    if requirements.get("bounds_file_required", bool, is_old_compliance_test):
+        for name, file in case.descriptor.output_files:
+            if name in bounds:
+                write_array(inside(folder, f"bounds_{file}"), bounds[name])

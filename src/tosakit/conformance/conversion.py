@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tosakit.api import load
+from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import Descriptor, find_tests, load_descriptor
+from tosakit.conformance.results import read_wrapped
 from tosakit.errors import (
     EXIT_UNPREDICTABLE,
     Diagnostic,
@@ -18,8 +20,7 @@ from tosakit.errors import (
 )
 from tosakit.files import atomic_write, explained, read_bytes
 from tosakit.formats import tosa
-from tosakit.formats.arrays import read_array
-from tosakit.formats.tensor_files import existing_twin, read_tensor, scale_path, write_tensor
+from tosakit.formats.tensor_files import existing_twin, scale_path, write_tensor
 from tosakit.ir.graph import Graph
 from tosakit.ir.types import TensorType
 from tosakit.numerics.dtypes import Array
@@ -77,7 +78,8 @@ def convert_suite(source: Path, target: Path, request: Request) -> Iterator[Outc
 def convert_test(test: Descriptor, target: Path, request: Request) -> None:
     """Write a converted test into the folder `target`. Its descriptor comes last."""
     require_apart(test.folder, target)
-    graph = load(test.graph_path, tosa_version=request.tosa_version)
+    case = Case.of(test, load(test.graph_path, tosa_version=request.tosa_version))
+    graph = case.graph
     version = request.version or default_target(graph)
     problems = analyze(graph).problems if test.expected_failure else []
     converted = _still_failing(graph, problems, version) if problems else convert(graph, version)
@@ -88,7 +90,7 @@ def convert_test(test: Descriptor, target: Path, request: Request) -> None:
         fields["expected_failure"] = test.expected_failure
     graph_files = _graph_files(test, request.text)
     fields["tosa_file"] = graph_files[0]
-    tensors = _TensorFiles(test, graph, converted)
+    tensors = _TensorFiles(case, converted)
     fields |= tensors.fields
 
     tensors.write(target)
@@ -140,7 +142,8 @@ def _graph_files(test: Descriptor, text: bool | None) -> list[str]:
 class _TensorFiles:
     """A test's tensors, read before anything is written, in the converted graph's types."""
 
-    def __init__(self, test: Descriptor, graph: Graph, converted: Graph) -> None:
+    def __init__(self, case: Case, converted: Graph) -> None:
+        test, graph = case.descriptor, case.graph
         self._version = converted.version
         self._arrays: dict[str, tuple[Array, TensorType]] = {}
         self.sources: set[Path] = set()
@@ -159,11 +162,13 @@ class _TensorFiles:
             if files and key != "ofm_file":
                 self.fields[key] = [names[files[name]] for name in test.tensor_names(key)]
             for name, path in files.items():
-                if not path.exists():
+                # Recipes from before 1.0 mean other data now, so theirs is written out.
+                is_made = key == "ifm_file" and graph.version < Version.V1_0 and case.recipe(name)
+                if not path.exists() and not is_made:
                     continue  # a lazily generated input, or a result that no run has left
                 try:
                     old, new = (test.tensor_type(each, name) for each in (graph, converted))
-                    array = _read(path, old, name, is_result=key != "ifm_file")
+                    array = case.input(name) if key == "ifm_file" else read_wrapped(path, old, name)
                 except TosaError:
                     if test.expected_failure:
                         continue  # it may be wrong on purpose, so it is copied as it is
@@ -188,15 +193,6 @@ def _local_names(paths: list[Path]) -> dict[Path, str]:
         uses[path.stem] += 1
         names[path] = f"{path.stem}{f'~{uses[path.stem]}' if uses[path.stem] > 1 else ''}.npy"
     return names
-
-
-def _read(path: Path, tensor_type: TensorType, name: str, is_result: bool) -> Array:
-    if is_result and tensor_type.dtype.is_integer:
-        stored = read_array(path, name)
-        if stored.dtype.kind == "i" and stored.size == abs(tensor_type.size):
-            # The models up to 0.70 left narrow results unwrapped in their int32 files.
-            return stored.astype(tensor_type.numpy)
-    return read_tensor(path, tensor_type, name)
 
 
 def _write(path: Path, data: bytes) -> None:

@@ -1,0 +1,50 @@
+"""`tosakit verify`."""
+
+import json
+from pathlib import Path
+
+import click
+
+from tosakit.cli import options
+
+
+@click.command("verify")
+@click.argument("path", metavar="TEST", type=options.FILE)
+@click.argument("results", metavar="RESULT_DIR", type=options.FILE)
+@options.inputs
+@options.tolerance
+@options.as_json
+def command(
+    path: Path, results: Path, input_files: tuple[str, ...], tolerance: float | None, as_json: bool
+) -> int:
+    """Judge another implementation's results by the specification's accuracy rules.
+
+    TEST is a desc.json or its folder, and RESULT_DIR holds its ofm_files. Or TEST is a graph, given
+    its inputs with -i, and RESULT_DIR holds <output>.npy for each output.
+
+    \b
+    Examples:
+      tosakit verify suite/conv2d_3x3 device_out
+      tosakit verify model.tosa device_out -i input.npy --tolerance 1e-3
+
+    Exit status: 0 pass, 1 fail, 3 the test or an option cannot be used.
+    """
+    from tosakit.cli.subject import Subject
+    from tosakit.conformance.verification import verify
+    from tosakit.errors import TosaError, UnusableError
+
+    try:
+        subject = Subject.open(path)
+        inputs = subject.inputs(input_files) if input_files or not subject.test else None
+        judged = path if inputs is None else subject.graph
+        verdict = verify(judged, results, inputs=inputs, tolerance=tolerance)
+    except TosaError as error:
+        raise UnusableError(*error.diagnostics) from None  # 1 would blame the results
+    if as_json:
+        findings = [finding.to_json() for finding in verdict.findings]
+        click.echo(
+            json.dumps({"version": 1, "passed": verdict.passed, "outputs": findings}, indent=2)
+        )
+    else:
+        click.echo(str(verdict))
+    return int(not verdict.passed)

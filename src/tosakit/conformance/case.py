@@ -1,0 +1,116 @@
+"""A test with its graph and its data, whether that is stored or made from recipes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from tosakit.api import load
+from tosakit.conformance.data.recipes import Recipe
+from tosakit.conformance.descriptor import Descriptor, load_descriptor
+from tosakit.conformance.results import read_wrapped
+from tosakit.conformance.settings import Settings
+from tosakit.errors import TosaError
+from tosakit.files import StrPath
+from tosakit.formats.arrays import read_array
+from tosakit.formats.tensor_files import convention, read_tensor
+from tosakit.ir.graph import Constant, Graph
+from tosakit.ir.types import TensorType
+from tosakit.numerics.block_scale import join
+from tosakit.numerics.containers import to_natural
+from tosakit.numerics.dtypes import Array
+from tosakit.versions import Version
+
+_MISSING_CONSTANT = "constant-missing"
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    descriptor: Descriptor
+    graph: Graph
+    made_constants: tuple[str, ...] = ()
+    """The constants for which the graph's file has no data."""
+
+    @classmethod
+    def open(cls, path: StrPath) -> "Case":
+        """The test in a descriptor or its folder."""
+        descriptor = load_descriptor(path)
+        return cls.of(descriptor, load(descriptor.graph_path))
+
+    @classmethod
+    def of(cls, descriptor: Descriptor, graph: Graph) -> "Case":
+        """Fills in the constants that a lazily generated test of 0.80 or 0.90 leaves out."""
+        case, tensors = cls(descriptor, graph), dict(graph.main.tensors)
+        with case.naming():
+            lacking = (each.tensor for each in graph.problems if each.rule == _MISSING_CONSTANT)
+            names = tuple(name for name in lacking if name in tensors and case.recipe(name))
+            if not names:
+                return case
+            for name in names:
+                data = Constant.of(case._generated(name, tensors[name].type))
+                tensors[name] = replace(tensors[name], data=data)
+        problems = tuple(
+            each
+            for each in graph.problems
+            if each.rule != _MISSING_CONSTANT or each.tensor not in names
+        )
+        blocks = {**graph.blocks, next(iter(graph.blocks)): replace(graph.main, tensors=tensors)}
+        return cls(descriptor, replace(graph, blocks=blocks, problems=problems), names)
+
+    @contextmanager
+    def naming(self) -> Iterator[None]:
+        """Have errors that name no file name the descriptor."""
+        try:
+            yield
+        except TosaError as error:
+            raise error.in_file(self.descriptor.path) from error.__cause__
+
+    def tensor_settings(self, section: str) -> Settings:
+        """The entries of `meta.data_gen` or `meta.compliance`, by tensor."""
+        return Settings(self.descriptor.meta, "meta.").child(section).child("tensors")
+
+    def recipe(self, name: str) -> Recipe | None:
+        recipes = self.tensor_settings("data_gen")
+        is_early = convention(self.graph) in (Version.V0_70, Version.V0_90)
+        return Recipe(recipes.child(name), is_early) if name in recipes else None
+
+    def input(self, name: str) -> Array:
+        """An input that the descriptor names, in its natural dtype."""
+        path = self.descriptor.input_files[name]
+        if self.graph.frontend is not None:
+            return read_array(path, name)
+        declared = self.descriptor.tensor_type(self.graph, name)
+        with self.naming():
+            if not path.exists() and self.recipe(name):
+                return self._generated(name, declared)
+        return read_tensor(path, declared, name)
+
+    def inputs(self) -> dict[str, Array]:
+        return {name: self.input(name) for name in self.descriptor.input_files}
+
+    def variables(self) -> dict[str, Array]:
+        """The starting values of those variables that have a file."""
+        return {
+            name: read_tensor(path, self.graph.variable_named(name).type, name)
+            for name, path in self.descriptor.variable_files.items()
+            if path.exists()
+        }
+
+    def stored_result(self, name: str, declared: TensorType) -> Array | None:
+        """The result that the test ships for an output, if any."""
+        path = self.descriptor.expected_files.get(name)
+        if path is None:
+            return None
+        is_old = self.graph.version < Version.V1_0
+        return (read_wrapped if is_old else read_tensor)(path, declared, name)
+
+    def _generated(self, name: str, declared: TensorType) -> Array:
+        recipe, scales = self.recipe(name), self.recipe(f"{name}_scale")
+        assert recipe is not None
+        if declared.is_static and not declared.size:
+            return to_natural(recipe.make().ravel()[:0], declared, name)  # the shape of a scalar
+        if declared.is_static and recipe.size != declared.size:
+            raise recipe.settings.error("shape", f"is {list(recipe.shape)}, for {declared}")
+        values = recipe.make()
+        if declared.scale and scales:
+            values = join(values, scales.make())
+        return to_natural(values, declared, name)

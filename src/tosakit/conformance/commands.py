@@ -1,0 +1,127 @@
+"""Running the command of a system under test, which may hang, crash or flood its output."""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from tosakit.errors import malformed
+from tosakit.files import explained
+
+MOST_OUTPUT_BYTES = 64 << 20
+
+_PLACEHOLDER = re.compile(r"\{(desc|graph|out)\}")
+_SHELL_SYNTAX = ("|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1")
+_KEPT_OUTPUT_BYTES = 4000
+_POLL_SECONDS = 0.01
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """How a command ended."""
+
+    status: int | None
+    """Its exit status, minus the number of a fatal signal, or None if it had to be stopped."""
+    output: str
+    """The end of what it wrote to its standard output and error."""
+    timed_out: bool = False
+    flooded: bool = False
+
+    def __str__(self) -> str:
+        if self.flooded:
+            return f"stopped for writing more than {MOST_OUTPUT_BYTES >> 20} MiB of messages"
+        return "stopped at the time limit" if self.status is None else describe_status(self.status)
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """An argument list in which `{desc}`, `{graph}` and `{out}` stand for paths."""
+
+    arguments: tuple[str, ...]
+    directory: str
+    """Where it runs, so that its relative paths mean the same on every worker."""
+
+    @classmethod
+    def parse(cls, text: str, is_local: bool = True) -> "Command":
+        """Split a command line as a shell would, though none will ever see it."""
+        try:
+            arguments = tuple(shlex.split(text, posix=os.name == "posix"))
+        except ValueError as error:
+            raise malformed("option", f"cannot split the command {text!r}: {error}") from None
+        if not arguments:
+            raise malformed("option", "the command is empty")
+        if syntax := [word for word in arguments if word in _SHELL_SYNTAX]:
+            message = (
+                f"the command runs without a shell, so {syntax[0]!r} would be a plain argument"
+            )
+            raise malformed("option", f"{message}; put it in a script")
+        if is_local and not shutil.which(arguments[0]):
+            raise malformed("option", f"the program {arguments[0]!r} is missing or not executable")
+        return cls(arguments, str(Path.cwd()))
+
+    def __str__(self) -> str:
+        return shlex.join(self.arguments)
+
+    def run(self, paths: Mapping[str, Path], seconds: float) -> Ending:
+        """Run it for so long at most. Whatever it started in its process group ends with it."""
+        arguments = [
+            _PLACEHOLDER.sub(lambda found: str(paths[found[1]]), word) for word in self.arguments
+        ]
+        with tempfile.TemporaryFile() as log:
+            with explained(arguments[0], "run"):
+                process = subprocess.Popen(
+                    arguments,
+                    cwd=self.directory if Path(self.directory).is_dir() else None,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
+            try:
+                status = _wait(process, log, time.monotonic() + seconds)
+            finally:
+                _kill_group(process)
+            size = _size(log)
+            log.seek(max(size - _KEPT_OUTPUT_BYTES, 0))
+            output = log.read(_KEPT_OUTPUT_BYTES).decode(errors="replace")
+        if size > MOST_OUTPUT_BYTES:
+            return Ending(None, output, flooded=True)
+        return Ending(status, output, timed_out=status is None)
+
+
+def describe_status(status: int) -> str:
+    if status >= 0:
+        return f"exit status {status}"
+    with suppress(ValueError):
+        return f"killed by {signal.Signals(-status).name}"
+    return f"killed by signal {-status}"
+
+
+def _wait(process: subprocess.Popen[bytes], log: IO[bytes], deadline: float) -> int | None:
+    while time.monotonic() < deadline and _size(log) <= MOST_OUTPUT_BYTES:
+        with suppress(subprocess.TimeoutExpired):
+            return process.wait(_POLL_SECONDS)
+    return process.poll()
+
+
+def _size(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size
+
+
+def _kill_group(process: subprocess.Popen[bytes]) -> None:
+    with suppress(OSError):
+        if sys.platform == "win32":
+            subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
+        else:
+            os.killpg(process.pid, signal.SIGKILL)
+    process.wait()

@@ -1,0 +1,1 @@
+"""Test data made from the recipes in a descriptor's `meta.data_gen`."""

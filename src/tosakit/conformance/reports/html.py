@@ -1,0 +1,97 @@
+"""The page about a run: totals, an operator by type matrix, and every test."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from tosakit.conformance.record import Outcome, Record
+from tosakit.conformance.reports.data import markup_text as text
+from tosakit.conformance.reports.page import asset, code_block, finding_block, page
+from tosakit.conformance.suite import SuiteRun
+from tosakit.numerics.dtypes import DTYPES
+
+_TYPE_ORDER = {label: place for place, label in enumerate(DTYPES)}
+
+
+def html_report(run: SuiteRun) -> Iterator[str]:
+    counts = run.counts()
+    failures = _failures(counts)
+    verdict = f"{failures:,} of {counts.total():,} failed" if failures else "no failures"
+    return page(f"TOSA conformance: {verdict}", run.subject, _body(run), asset("filter.js"))
+
+
+def _failures(counts: Counter[Outcome]) -> int:
+    return sum(count for outcome, count in counts.items() if outcome.is_failure)
+
+
+def _tone(outcome: Outcome) -> str:
+    return "bad" if outcome.is_failure else "good" if outcome is Outcome.PASS else "idle"
+
+
+def _body(run: SuiteRun) -> Iterator[str]:
+    counts = run.counts()
+    yield '<nav id="totals">'
+    for outcome in filter(counts.get, Outcome):
+        yield f'<button class="{_tone(outcome)}" data-outcome="{outcome}" aria-pressed="false">'
+        yield f"<b>{counts[outcome]:,}</b>{outcome.words}</button>"
+    yield '</nav>\n<main><section id="overview"><h2>Passed, by operator and type</h2>'
+    yield from _matrix(run)
+    yield '</section>\n<section id="tests"><h2>Tests</h2><div id="controls">'
+    yield '<input type="search" id="search" aria-label="Search" placeholder="Search the tests">'
+    yield '<span id="shown" role="status"></span><button id="clear">Show all</button></div>\n'
+    for failed in (True, False):
+        yield from (
+            _entry(run, each) for each in run.records() if each.outcome.is_failure == failed
+        )
+    yield "</section></main>\n"
+
+
+def _matrix(run: SuiteRun) -> Iterator[str]:
+    cells: defaultdict[tuple[str, str], Counter[Outcome]] = defaultdict(Counter)
+    for record in run.records():
+        cells[record.operator, record.type][record.outcome] += 1
+    types = sorted({label for _, label in cells}, key=lambda x: (_TYPE_ORDER.get(x, 99), x))
+    heads = "".join(f"<th><span>{text(label)}</span></th>" for label in types)
+    yield f'<div class="scroll"><table id="matrix"><thead><tr><td></td>{heads}</tr></thead><tbody>'
+    for operator in sorted({operator for operator, _ in cells}):
+        row = (_cell(operator, label, cells.get((operator, label))) for label in types)
+        yield f"<tr><th>{text(operator)}</th><td>{'</td><td>'.join(row)}</td></tr>\n"
+    yield "</tbody></table></div>"
+
+
+def _cell(operator: str, label: str, counts: Counter[Outcome] | None) -> str:
+    if not counts:
+        return ""
+    passed, failed = counts[Outcome.PASS], _failures(counts)
+    tone = "bad" if failed else "good" if passed else "idle"
+    summary = ", ".join(f"{count} {outcome.words}" for outcome, count in counts.items())
+    figure = f"{passed}/{passed + failed}" if failed else str(passed or "&ndash;")
+    return (
+        f'<button class="{tone}" data-operator="{text(operator)}" data-type="{text(label)}" '
+        f'title="{text(f"{operator} {label}: {summary}")}" aria-pressed="false">{figure}</button>'
+    )
+
+
+def _entry(run: SuiteRun, record: Record) -> str:
+    outcome = record.outcome
+    marks = (
+        f'class="test" data-outcome="{outcome}" data-operator="{text(record.operator)}" '
+        f'data-type="{text(record.type)}"'
+    )
+    line = (
+        f'<span class="badge {_tone(outcome)}">{outcome.words}</span>'
+        f'<span class="name" title="{text(record.test)}">{text(PurePath(record.test).name)}</span>'
+    )
+    if record.message:
+        line += f'<span class="message">{text(record.message)}</span>'
+    parts = list(map(finding_block, record.findings))
+    if outcome.is_failure:
+        parts += (
+            code_block("Graph", record.graph),
+            code_block("End of the command's output", record.output.splitlines()),
+            code_block("Reproduce", [run.reproduction(record)]),
+        )
+    if not parts:
+        return f'<div {marks}><div class="line">{line}</div></div>\n'
+    body = f'<summary class="line">{line}</summary><div class="body">{"".join(parts)}</div>'
+    return f"<details {marks}>{body}</details>\n"

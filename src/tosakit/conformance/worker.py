@@ -1,0 +1,98 @@
+"""The process in which one piece of work after another is done. `workers` starts it."""
+
+import ctypes
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from queue import SimpleQueue
+from typing import IO, Any, NoReturn
+
+GRACE_SECONDS = 3
+
+_PR_SET_CHILD_SUBREAPER = 36
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+def serve() -> NoReturn:
+    """For each pickled request on standard input, say that it has begun, then give the answer."""
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    requests: SimpleQueue[bytes] = SimpleQueue()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    _import_numpy_for_one_thread()
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    try:
+        while True:
+            _answer(requests.get(), answers)
+    finally:
+        _end_orphans()
+        os._exit(0)
+
+
+def _answer(request: bytes, answers: IO[bytes]) -> None:
+    def send(message: Any) -> None:
+        answers.write(pickle.dumps(message))
+        answers.flush()
+
+    function, item = pickle.loads(request)
+    send(None)
+    answer: tuple[Any, str | None]
+    try:
+        answer = (function(item), None)
+    except Exception as error:
+        if os.environ.get("TOSAKIT_TRACEBACK"):
+            traceback.print_exception(error)
+        answer = (None, f"internal error in tosakit: {type(error).__name__}: {error}")
+    _end_orphans()
+    send(answer)
+
+
+def _listen(requests: SimpleQueue[bytes]) -> None:
+    """Pass on requests. Once there can be no more, as when the parent is killed, stop the work."""
+    with suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            requests.put(pickle.load(sys.stdin.buffer))
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(GRACE_SECONDS)
+    os._exit(1)
+
+
+def _import_numpy_for_one_thread() -> None:
+    """Workers share the cores. The commands that they start keep the user's environment."""
+    unset = [name for name in _THREAD_VARIABLES if name not in os.environ]
+    os.environ.update(dict.fromkeys(unset, "1"))
+    import_module("numpy")
+    for name in unset:
+        del os.environ[name]
+
+
+def _end_orphans() -> None:
+    """Kill what a command left behind, which Linux hands to this process as its own children."""
+    with suppress(ChildProcessError):
+        while sys.platform == "linux":
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                for child in _children():
+                    os.kill(child, signal.SIGKILL)
+                os.wait()
+
+
+def _children() -> list[int]:
+    children = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError, IndexError):
+            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                children.append(int(stat.parent.name))
+    return children
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,0 +1,185 @@
+"""Mapping work over local processes or a Dask cluster.
+
+Each piece runs in a worker process of our own, on Dask too, so that one which hangs or crashes can
+be stopped and costs no other.
+"""
+
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any, TypeVar
+
+from tosakit.conformance.commands import describe_status
+from tosakit.conformance.worker import GRACE_SECONDS
+from tosakit.errors import malformed, unsupported
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_QUEUED_PER_JOB = 4
+_QUEUED_ON_CLUSTER = 1024
+_CONNECT_SECONDS = 10
+
+_Submit = Callable[[bytes, float | None], Future[Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class Lost:
+    """Stands for the result of work that did not finish."""
+
+    reason: str
+    timed_out: bool = False
+
+
+def map_work(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    *,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    seconds: float | None = None,
+) -> Generator[tuple[Item, Result | Lost], None, None]:
+    """Each item with its result, as they finish. Closing the iterator stops the work.
+
+    The function, the items and the results must be picklable. Items are taken only as needed.
+    `seconds` limits the time for each.
+    """
+    remaining, pending = iter(items), dict[Future[Any], Item]()
+    window = _QUEUED_ON_CLUSTER if scheduler else _QUEUED_PER_JOB * jobs
+    with _cluster(scheduler) if scheduler else _local(jobs) as submit:
+        while True:
+            for item in islice(remaining, window - len(pending)):
+                pending[submit(pickle.dumps((function, item)), seconds)] = item
+            if not pending:
+                return
+            for future in wait(pending, return_when=FIRST_COMPLETED).done:
+                yield pending.pop(future), _result(future, scheduler)
+
+
+def _result(future: Future[Any], scheduler: str | None) -> Any:
+    if scheduler and (future.cancelled() or future.exception()):
+        from distributed import KilledWorker
+
+        error = "the connection was lost" if future.cancelled() else future.exception()
+        if isinstance(error, KilledWorker):
+            return Lost("every Dask worker that tried it died")
+        advice = "every worker needs this release of tosakit"
+        raise malformed("cluster", f"the cluster failed: {error}; {advice}", file=scheduler)
+    return future.result()
+
+
+class _Worker:
+    def __init__(self) -> None:
+        # In a session of its own, it is stopped in good order by its parent and not by Ctrl-C.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "tosakit.conformance.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+        self.is_stopped = False
+
+    def call(self, request: bytes, seconds: float | None) -> Any:
+        requests, answers = self._process.stdin, self._process.stdout
+        assert requests is not None and answers is not None
+        timer = threading.Timer(
+            min(seconds or threading.TIMEOUT_MAX, threading.TIMEOUT_MAX), self.stop
+        )
+        try:
+            pickle.dump(request, requests)
+            requests.flush()
+            pickle.load(answers)  # starting up does not count against the limit
+            timer.start()
+            result, failure = pickle.load(answers)
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            timed_out = self.is_stopped
+            self.close()
+            if timed_out:
+                return Lost("stopped at the time limit", timed_out=True)
+            return Lost(f"tosakit's worker ended: {describe_status(self._process.returncode)}")
+        finally:
+            timer.cancel()
+        return Lost(failure) if failure else result
+
+    def stop(self) -> None:
+        self.is_stopped = True
+        assert self._process.stdin is not None
+        with suppress(OSError):
+            self._process.stdin.close()
+        try:
+            self._process.wait(2 * GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+    def close(self) -> None:
+        self.stop()
+        assert self._process.stdout is not None
+        self._process.stdout.close()
+
+
+class _Pool:
+    """A worker for each thread that calls."""
+
+    def __init__(self) -> None:
+        self._workers: dict[int, _Worker] = {}
+        self._lock = threading.Lock()
+        self._is_closed = False
+
+    def call(self, request: bytes, seconds: float | None) -> Any:
+        with self._lock:
+            if self._is_closed:
+                return Lost("interrupted")
+            worker = self._workers.get(threading.get_ident())
+            if worker is None or worker.is_stopped:
+                worker = self._workers[threading.get_ident()] = _Worker()
+        return worker.call(request, seconds)
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+        for worker in self._workers.values():
+            worker.close()
+
+
+@contextmanager
+def _local(jobs: int) -> Iterator[_Submit]:
+    pool = _Pool()
+    with ThreadPoolExecutor(jobs) as threads:
+        try:
+            yield lambda request, seconds: threads.submit(pool.call, request, seconds)
+        finally:
+            pool.close()
+
+
+_CLUSTER_POOL = _Pool()
+"""That of a Dask worker. Its processes end with the worker, whose pipes they read."""
+
+
+def _call_on_cluster(request: bytes, seconds: float | None) -> Any:
+    return _CLUSTER_POOL.call(request, seconds)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[_Submit]:
+    try:
+        from distributed import Client
+    except ModuleNotFoundError as error:
+        message = "--scheduler needs the `cluster` extra: pip install '.[cluster]'"
+        raise unsupported("extra", message) from error
+    connect: Any = Client
+    try:
+        client = connect(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise malformed(
+            "cluster", f"cannot reach a Dask scheduler: {error}", file=address
+        ) from None
+    with client:
+        yield partial(client.get_executor(pure=False).submit, _call_on_cluster)
