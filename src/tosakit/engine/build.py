@@ -3,12 +3,13 @@
 import sys
 import time
 
+import numpy as np
+
 from tosakit.engine.executor import Executable
 from tosakit.engine.planner import make_plan
 from tosakit.engine.schedule import Schedule
 from tosakit.ir.graph import Graph
 from tosakit.kernels.library import Library
-from tosakit.kernels.runner import Runner
 from tosakit.kernels.targets import host_target
 from tosakit.reference.interpreter import Interpreter
 
@@ -24,7 +25,10 @@ class Build:
         self.schedule = Schedule.of(
             make_plan(graph, interpreter, target, observed=observed), target
         )
-        self.library = Library([Runner(), *self.schedule.kernels], target)
+        outputs = sum(view.buffer.bytes for view in self.schedule.outputs.values())
+        # Raises MemoryError now, before time and memory go into a plan that could never run.
+        np.empty(min(self.schedule.arena_bytes + outputs, sys.maxsize), np.uint8)
+        self.library = Library([self.schedule.runner, *self.schedule.kernels], target)
 
     def finish(self, threads: int) -> Executable:
         progress = _Progress()

@@ -22,6 +22,9 @@ from tosakit.kernels.types import I8, I16, I32, Type
 from tosakit.kernels.window import Axis, Window
 
 _EXACT_IN_FP32 = 1 << 24
+_WIDENED_WEIGHTS = 1 << 14
+_PREFETCHED_BYTES = 1 << 16
+"""Larger weights are unlikely to be in a near cache."""
 
 
 @dataclass(frozen=True)
@@ -120,9 +123,7 @@ class Contraction(DotProduct):
         )
         yield from launches
         zero_point = self.weights.zero_point
-        packed, launches = packing.pack(
-            weights, 0 if subtracts_late else zero_point, panels, target
-        )
+        packed, launches = packing.pack(weights, zero_point, panels, target)
         yield from launches
 
         total = Expr("total", dot.total)
@@ -137,7 +138,10 @@ class Contraction(DotProduct):
         epilogue, views = freeze_epilogue(body, output, _position_and_channel(output))
         panel_macs = window.block_outputs * lanes * panels.runs * length
         task_panels = tiling.panels_per_task(panels.count, panel_macs)
-        kernel = ContractionKernel(window, panels, dot, tile.rows, task_panels, epilogue)
+        prefetches = packed.buffer.bytes > _PREFETCHED_BYTES and window.block_outputs > tile.rows
+        kernel = ContractionKernel(
+            window, panels, dot, tile.rows, task_panels, prefetches, epilogue
+        )
         late = View.constant(np.array(zero_point, dot.operand.numpy), dot.operand)
         reads = [self.input.view, self._staging_values(padding), packed, late, *views]
         yield Launch(kernel, reads, output)
@@ -154,11 +158,11 @@ class Contraction(DotProduct):
         return (byte_dot(target) if takes_bytes else None) or word_dot(target)
 
     def _packed_element(self, dot: Dot) -> Type:
-        """Weights stay bytes, unless they are small beside the activations that they serve."""
+        """Weights stay bytes, which the kernel widens, unless they are few."""
         weights = self.weights.view
         if weights.buffer.type != I8 or dot.operand == I8:
             return dot.operand
-        is_small = weights.size <= self.input.view.size + self._outputs * weights.shape[1]
+        is_small = weights.size <= _WIDENED_WEIGHTS and self._outputs > 1
         return I16 if is_small and dot.operand == I16 else I8
 
     def _tile(

@@ -25,7 +25,7 @@ class Unsupported(Exception):
 
 
 class Expr:
-    """One operation, named as in `kernels.formula`. All views under it share a shape, or have none."""
+    """An operation of `kernels.formula`. The views under it share one shape, or have none."""
 
     __slots__ = (
         "arguments",
@@ -46,7 +46,7 @@ class Expr:
         *arguments: "Expr",
         range: Range | None = None,
         view: View | None = None,
-        number: float = 0,
+        number: int = 0,
     ) -> None:
         self.operation = operation
         self.type = type
@@ -55,9 +55,12 @@ class Expr:
         self.number = number
         self.low, self.high = range or type.limits
         """An integer's bounds, provided that every requirement holds."""
-        self.is_checked: bool = operation == "require" or any(a.is_checked for a in arguments)
-        self.size: int = bool(arguments) + sum(argument.size for argument in arguments)
+        self.is_checked: bool = operation == "require"
+        self.size: int = 1 if arguments else 0
         """An upper bound on the number of operations."""
+        for argument in arguments:
+            self.is_checked |= argument.is_checked
+            self.size += argument.size
 
     def within(self, low: int, high: int) -> "Expr":
         """The same expression, for a caller who knows better bounds."""
@@ -72,15 +75,14 @@ class Expr:
     def nodes(self) -> list["Expr"]:
         """Every subexpression once, each after its arguments."""
         seen: dict[Expr, None] = {}
-
-        def visit(node: Expr) -> None:
-            for argument in node.arguments:
-                if argument not in seen:
-                    visit(argument)
-            seen[node] = None
-
-        visit(self)
+        self._visit(seen)
         return list(seen)
+
+    def _visit(self, seen: dict["Expr", None]) -> None:
+        for argument in self.arguments:
+            if argument not in seen:
+                argument._visit(seen)
+        seen[self] = None
 
     def views(self) -> Iterator[View]:
         return (node.view for node in self.nodes() if node.view is not None)
@@ -90,10 +92,10 @@ class Expr:
         move: Callable[[View], View] | None = None,
         replace: Callable[["Expr"], "Expr | None"] | None = None,
     ) -> "Expr":
-        """A copy with the nodes that `replace` has a stand-in for replaced, and other views moved."""
+        """A copy with stand-ins for the nodes that `replace` knows, and the other views moved."""
         done: dict[Expr, Expr] = {}
         for node in self.nodes():
-            arguments = tuple(done[argument] for argument in node.arguments)
+            arguments = tuple(map(done.__getitem__, node.arguments))
             view = move(node.view) if move and node.view and node.view.shape else node.view
             if replace and (stand_in := replace(node)):
                 done[node] = stand_in
@@ -191,8 +193,10 @@ class Expr:
 
 def literal(number: float, type: Type) -> Expr:
     """A number that becomes part of the kernel's code."""
-    known = None if type.is_float else (int(number), int(number))
-    return Expr("constant", type, range=known, number=number)
+    if type.is_float:  # as bits, since 0.0 == -0.0 would make unlike kernels look alike
+        bits = np.array(number, type.numpy).view(Type(type.bits).numpy)
+        return Expr("constant", type, number=bits.item())
+    return Expr("constant", type, range=(int(number), int(number)), number=int(number))
 
 
 def load(view: View, range: Range | None = None) -> Expr:

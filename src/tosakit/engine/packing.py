@@ -1,13 +1,12 @@
 """Rearranging weights into the panels that the contraction kernel streams through."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from tosakit.engine.expr import constant, literal, load
+from tosakit.engine.expr import constant, load
 from tosakit.engine.steps import Launch, map_launch
-from tosakit.engine.views import Buffer, View, aligned_bytes
+from tosakit.engine.views import View, aligned_bytes
 from tosakit.kernels.contraction import Panels
 from tosakit.kernels.targets import Target
 from tosakit.kernels.types import I32, Type
@@ -19,9 +18,11 @@ Copies = list[tuple[View, View]]
 def pack(
     weights: View, zero_point: int, panels: Panels, target: Target
 ) -> tuple[View, list[Launch]]:
-    """Pack [matrix, column, run, element of the run], less a zero point."""
+    """Pack [matrix, column, run, element of the run]. Gaps get weights that count as zero."""
     packed = View.new(panels.element, (weights.shape[0], *panels.shape))
-    return packed, _fill(packed, list(_panel_copies(packed, weights, panels)), zero_point, target)
+    copies = list(_panel_copies(packed, weights, panels))
+    subtracted, gap = (0, zero_point) if panels.has_zero_point else (zero_point, 0)
+    return packed, _fill(packed, copies, subtracted, gap, target)
 
 
 def convert(
@@ -29,7 +30,7 @@ def convert(
 ) -> tuple[View, list[Launch]]:
     """Copy weights in order, less a zero point, as another type."""
     packed = View.new(type, weights.shape)
-    return packed, _fill(packed, [(packed, weights)], zero_point, target)
+    return packed, _fill(packed, [(packed, weights)], zero_point, 0, target)
 
 
 def _panel_copies(packed: View, weights: View, panels: Panels) -> Iterator[tuple[View, View]]:
@@ -48,24 +49,21 @@ def _panel_copies(packed: View, weights: View, panels: Panels) -> Iterator[tuple
             yield place.reshape(part.shape), part
 
 
-def _fill(packed: View, copies: Copies, zero_point: int, target: Target) -> list[Launch]:
+def _fill(packed: View, copies: Copies, zero_point: int, gap: int, target: Target) -> list[Launch]:
     """Make the copies now if their source is constant, or else give launches that make them."""
     buffer = packed.buffer
+    has_gaps = sum(place.size for place, _ in copies) < buffer.size
     if copies[0][1].buffer.data is not None:
-        _fill_now(buffer, copies, zero_point)
+        buffer.data = aligned_bytes(buffer.bytes).view(buffer.type.numpy)
+        if has_gaps:
+            buffer.data.fill(gap)
+        for place, source in copies:
+            np.copyto(place.array(), source.array(), casting="unsafe")
+            if zero_point:
+                place.array()[...] -= np.array(zero_point).astype(buffer.type.numpy)
         return []
-    has_gaps = sum(math.prod(place.shape) for place, _ in copies) < buffer.size
-    launches = [map_launch(literal(0, buffer.type), packed, target)] if has_gaps else []
+    launches = [map_launch(constant(gap, buffer.type), packed, target)] if has_gaps else []
     for place, source in copies:
         value = load(source) - constant(zero_point, I32) if zero_point else load(source)
         launches.append(map_launch(value, place, target))
     return launches
-
-
-def _fill_now(buffer: Buffer, copies: Copies, zero_point: int) -> None:
-    buffer.data = aligned_bytes(buffer.bytes).view(buffer.type.numpy)
-    for place, source in copies:
-        destination = place.array()
-        np.copyto(destination, source.array(), casting="unsafe")
-        if zero_point:
-            destination -= np.array(zero_point).astype(buffer.type.numpy)

@@ -1,6 +1,7 @@
 """From a graph to steps: constants are folded, and operators become lazy expressions."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tosakit.engine.expr import Unsupported
@@ -9,19 +10,18 @@ from tosakit.engine.lowering import LOWERINGS
 from tosakit.engine.lowering.elements import storage, stored_range
 from tosakit.engine.lowering.site import Lazy, Site, StepList
 from tosakit.engine.steps import Fallback, Step
-from tosakit.engine.views import View
+from tosakit.engine.views import Buffer, View
 from tosakit.errors import TosaError
 from tosakit.ir.graph import Graph, Node
 from tosakit.kernels.targets import Target
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops import operator_named
-from tosakit.ops.call import Call, UnknownValue
+from tosakit.ops.call import Call
 from tosakit.reference.interpreter import Interpreter
 from tosakit.validate.calls import judge
 from tosakit.validate.structure import schedule
 
-_MAX_LAZY_SIZE = 400
-_MAX_LAZY_NODES = 100
+_MAX_LAZY_NODES = 150
 _HAS_EFFECTS = ("CUSTOM", "COND_IF", "WHILE_LOOP", "VARIABLE", "VARIABLE_READ", "VARIABLE_WRITE")
 _NOT_PLAIN_NUMBERS = (DType.UINT8, DType.UINT16, DType.MXINT8, DType.SHAPE)
 
@@ -37,43 +37,41 @@ class Plan:
 
 def make_plan(graph: Graph, interpreter: Interpreter, target: Target, *, observed: bool) -> Plan:
     """A plan whose outputs are the graph's, or if `observed`, every tensor."""
-    return _Planner(graph, interpreter, target).plan(observed)
+    return _Planner(graph, interpreter, target, observed).plan()
 
 
 class _Planner:
-    def __init__(self, graph: Graph, interpreter: Interpreter, target: Target) -> None:
+    def __init__(
+        self, graph: Graph, interpreter: Interpreter, target: Target, observed: bool
+    ) -> None:
         self._graph = graph
         self._block = graph.main
         self._interpreter = interpreter
         self._target = target
+        self._observed = observed
         self._steps = StepList()
+        self._outputs: dict[str, View] = {}
+        self._ports: set[Buffer] = set()
+        """The buffers that are the caller's."""
         self._constants: dict[str, Array] = {}
         self._values: dict[str, Lazy] = {}
         self._pending: dict[str, tuple[Node, ...]] = {}
         """For each lazy tensor, the operators whose work no step has done yet."""
         self._readers = Counter(name for node in self._block.nodes for name in set(node.inputs))
 
-    def plan(self, observed: bool) -> Plan:
-        block = self._block
-        inputs = {name: self._define_in_memory(name) for name in block.inputs}
-        outputs: dict[str, View] = {}
-        for node in (None, *schedule(block)):
-            if node is not None and not (self._fold(node) or self._lower(node)):
+    def plan(self) -> Plan:
+        inputs = {name: self._define_in_memory(name) for name in self._block.inputs}
+        self._ports.update(view.buffer for view in inputs.values())
+        for name in inputs:
+            self._settle(name)
+        for node in schedule(self._block):
+            if not (self._fold(node) or self._lower(node)):
                 self._fall_back(node)
-            for name in block.inputs if node is None else node.outputs:
-                if block.tensors[name].variable is not None:
-                    continue
-                if name in block.outputs:
-                    outputs[name] = self._export(name)
-                    if name not in self._constants:
-                        self._values[name] = self._stored(name, outputs[name])
-                        self._pending.pop(name, None)
-                    continue
-                self._settle(name)
-                if observed:  # only adds a step, so that the values are those of a plain run
-                    outputs[name] = self._export(name)
-        kept = {view.buffer for view in outputs.values()}
-        return Plan(fused(needed(self._steps.steps, kept), kept), inputs, outputs)
+            for name in node.outputs:
+                if not self._is_variable(name):
+                    self._settle(name)
+        kept = {view.buffer for view in self._outputs.values()}
+        return Plan(fused(needed(self._steps.steps, kept), kept), inputs, self._outputs)
 
     def _stored(self, name: str, view: View) -> Lazy:
         return Lazy.stored(view, stored_range(self._block.tensors[name].type))
@@ -93,29 +91,45 @@ class _Planner:
             self._values[name] = self._stored(name, View.constant(self._constants[name], type))
         return self._values[name]
 
-    def _export(self, name: str) -> View:
-        output = self._new_view(name)
-        self._steps.nodes = self._pending.get(name, ())
-        self._steps.write(self._value(name), output)
-        return output
+    def _export(self, name: str) -> None:
+        """Give a tensor a buffer that goes to the caller: the one that it fills, if it can."""
+        value = self._value(name)
+        output = value.view
+        is_loose = output and output.is_whole and output.buffer.data is None
+        if output is None or not is_loose or output.buffer in self._ports:
+            output = self._new_view(name)
+            self._steps.nodes = self._pending.get(name, ())
+            self._steps.write(value, output)
+        self._ports.add(output.buffer)
+        self._outputs[name] = output
 
-    def _store(self, name: str) -> None:
+    def _store(self, name: str, order: Sequence[int] | None = None) -> None:
         self._steps.nodes = self._pending.pop(name, ())
         type = storage(self._block.tensors[name].type)
-        self._values[name] = self._steps.store(self._values[name], type)
+        self._values[name] = self._steps.store(self._value(name), type, order)
 
     def _settle(self, name: str) -> None:
-        """Store a tensor unless the one operator that reads it can take over its expression."""
-        value = self._values.get(name)
-        if value is None or self._steps.is_cheap(value):
+        """Store a new tensor, unless the one operator that reads it can take over its formula."""
+        if name in self._block.outputs:
+            self._export(name)
+            if name not in self._constants:
+                self._values[name] = self._stored(name, self._outputs[name])
+                self._pending.pop(name, None)
             return
-        is_long = value.expr.size > _MAX_LAZY_SIZE and len(value.expr.nodes()) > _MAX_LAZY_NODES
-        if self._readers[name] != 1 or is_long:
-            self._store(name)
+        value = self._values.get(name)
+        if value is not None and not self._steps.is_cheap(value):
+            expr = value.expr
+            is_long = expr.size > _MAX_LAZY_NODES and len(expr.nodes()) > _MAX_LAZY_NODES
+            if self._readers[name] != 1 or is_long:
+                self._store(name)
+        if self._observed:  # this only adds a step, so the values are those of a plain run
+            self._export(name)
+
+    def _is_variable(self, name: str) -> bool:
+        return self._block.tensors[name].variable is not None
 
     def _touches_variables(self, node: Node) -> bool:
-        tensors = self._block.tensors
-        return any(tensors[name].variable is not None for name in (*node.inputs, *node.outputs))
+        return any(map(self._is_variable, (*node.inputs, *node.outputs)))
 
     def _fold(self, node: Node) -> bool:
         if node.op in _HAS_EFFECTS or self._touches_variables(node):
@@ -139,24 +153,31 @@ class _Planner:
         )
         if op is None:
             return False
-        earlier = (each for name in node.inputs for each in self._pending.get(name, ()))
-        self._steps.nodes = (*dict.fromkeys(earlier), node)
-        first_new = len(self._steps.steps)
-        site = Site(
-            op,
-            lambda index: self._value(node.inputs[index]),
-            self._steps,
-            self._target,
-            self._graph.written_version,
-        )
+
+        def credit_operators() -> None:
+            earlier = (each for name in node.inputs for each in self._pending.get(name, ()))
+            self._steps.nodes = (*dict.fromkeys(earlier), node)
+
+        def store(index: int, order: Sequence[int] | None) -> Lazy:
+            self._store(node.inputs[index], order)
+            credit_operators()
+            return operand(index)
+
+        def operand(index: int) -> Lazy:
+            return self._value(node.inputs[index])
+
+        credit_operators()
+        site = Site(op, operand, store, self._steps, self._target, self._graph.written_version)
         try:
             value = LOWERINGS[node.op](site)
-        except (Unsupported, UnknownValue):
-            del self._steps.steps[first_new:]
+        except Unsupported:
             return False
+        if value.expr.operation == "load" and value.expr.type != site.storage:
+            value = Lazy(value.expr.to(site.storage), value.shape)  # not in memory as it should be
         self._values[node.outputs[0]] = value
-        is_under_way = len(self._steps.steps) > first_new
-        self._pending[node.outputs[0]] = (node,) if is_under_way else self._steps.nodes
+        last = self._steps.steps[-1:]
+        is_under_way = any(isinstance(step, Step) and node in step.nodes for step in last)
+        self._pending[node.outputs[0]] = () if is_under_way else self._steps.nodes
         return True
 
     def _call(self, node: Node) -> Call | None:
@@ -183,14 +204,14 @@ class _Planner:
         return op
 
     def _fall_back(self, node: Node) -> None:
-        tensors = self._block.tensors
-        inputs: list[View | None] = []
-        for name in node.inputs:
-            if tensors[name].variable is None and self._value(name).view is None:
-                self._store(name)
-            inputs.append(self._value(name).view if tensors[name].variable is None else None)
+        inputs = [None if self._is_variable(name) else self._view(name) for name in node.inputs]
         outputs = [
-            self._define_in_memory(name) if tensors[name].variable is None else None
+            None if self._is_variable(name) else self._define_in_memory(name)
             for name in node.outputs
         ]
         self._steps.steps.append(Fallback(node, inputs, outputs))
+
+    def _view(self, name: str) -> View | None:
+        if self._value(name).view is None:
+            self._store(name)
+        return self._value(name).view

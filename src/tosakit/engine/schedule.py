@@ -9,6 +9,7 @@ from tosakit.engine.steps import Fallback, Launch
 from tosakit.engine.views import Buffer, View
 from tosakit.ir.graph import Node
 from tosakit.kernels.kernel import Kernel
+from tosakit.kernels.runner import Runner
 from tosakit.kernels.targets import Target
 
 
@@ -42,7 +43,7 @@ class Schedule:
             else:
                 launches = step.launches(target)
                 steps.append(NativeStep(launches, step.nodes, step.core.macs if step.core else 0))
-                uses += ([*launch.reads, launch.output] for launch in launches)
+                uses += (launch.operands for launch in launches)
         outside = {view.buffer for view in (*plan.inputs.values(), *plan.outputs.values())}
         offsets, arena_bytes = place_buffers(
             [
@@ -58,6 +59,10 @@ class Schedule:
     def launches(self) -> list[Launch]:
         native = (step for step in self.steps if isinstance(step, NativeStep))
         return [launch for step in native for launch in step.launches]
+
+    @property
+    def runner(self) -> Runner:
+        return Runner.for_operands(max((len(each.operands) for each in self.launches), default=0))
 
     @property
     def kernels(self) -> list[Kernel]:

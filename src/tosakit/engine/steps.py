@@ -29,6 +29,10 @@ class Launch(NamedTuple):
     reads: list[View]
     output: View
 
+    @property
+    def operands(self) -> list[View]:
+        return [*self.reads, self.output]
+
 
 class Core(ABC):
     """The part of a step that makes a `total` for each output from many inputs."""
@@ -80,6 +84,10 @@ class Fallback:
     inputs: list[View | None]
     """None stands for a variable, whose state the reference engine keeps."""
     outputs: list[View | None]
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        return (self.node,)
 
     def reads(self) -> list[View]:
         return [view for view in self.inputs if view is not None]

@@ -12,7 +12,7 @@ from tosakit.kernels.targets import Target
 from tosakit.kernels.window import Axis, Window
 
 _LEVEL_1_BYTES = 20 << 10
-_LEVEL_2_BYTES = 160 << 10
+_LEVEL_2_BYTES = 200 << 10
 _BLOCK_OUTPUTS = 200
 """Enough outputs to pay for fetching a panel, and few enough that their cache lines stay near."""
 _TASK_MACS = 1 << 19

@@ -1,5 +1,6 @@
 """Buffers, and the strided views through which TRANSPOSE, RESHAPE and SLICE cost nothing."""
 
+import ctypes
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -64,8 +65,13 @@ class View(NamedTuple):
 
     @property
     def memory_order(self) -> list[int]:
-        """The axes, from the longest stride to the shortest."""
-        return sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis]))
+        """The axes, from the longest stride to the shortest. Those that do not move stay put."""
+        order = list(range(len(self.shape)))
+        moving = [axis for axis in order if self.shape[axis] > 1 and self.strides[axis]]
+        by_stride = sorted(moving, key=lambda axis: -abs(self.strides[axis]))
+        for place, axis in zip(moving, by_stride, strict=True):
+            order[place] = axis
+        return order
 
     def permute(self, order: Sequence[int]) -> "View":
         shape = tuple(self.shape[axis] for axis in order)
@@ -121,6 +127,13 @@ class View(NamedTuple):
 
 class NeedsCopy(Exception):
     """A view cannot take a shape without moving its elements."""
+
+
+def address_of(array: Array) -> int:
+    try:  # three times as quick as asking NumPy, which counts in the run of a small network
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
+    except (TypeError, ValueError):  # it is read-only, empty, or of a type that is NumPy's alone
+        return array.ctypes.data
 
 
 def aligned_bytes(count: int) -> Array:

@@ -1,12 +1,27 @@
 """The threads that help with runs. They sleep between runs, and all sessions share them."""
 
+import ctypes
+import itertools
 import os
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
 
 Job = Callable[[], object]
+
+RUN_NUMBERS = itertools.count(1)
+_LATEST_RUN = ctypes.c_int64()
+LATEST_RUN_ADDRESS = ctypes.addressof(_LATEST_RUN)
+"""Where a run posts its number, for the workers that linger after an earlier one."""
+
+if sys.platform == "win32":
+    _GIVE_WAY = ctypes.windll.kernel32.SwitchToThread
+else:
+    _GIVE_WAY = ctypes.CDLL(None).sched_yield
+GIVE_WAY_ADDRESS = ctypes.cast(_GIVE_WAY, ctypes.c_void_p).value
+"""The system call with which a waiting thread offers its core to others."""
 
 
 class _Pool:

@@ -18,7 +18,7 @@ from tosakit.kernels.pointers import (
     pieces,
     unravel,
 )
-from tosakit.kernels.types import Type
+from tosakit.kernels.types import I8, Type
 from tosakit.kernels.window import Block, Window
 
 _UNROLLED_EPILOGUE_COST = 200
@@ -73,6 +73,7 @@ class ContractionKernel(Kernel):
     dot: Dot
     rows: int
     task_panels: int
+    prefetches: bool
     epilogue: Epilogue
 
     @property
@@ -82,6 +83,12 @@ class ContractionKernel(Kernel):
     @property
     def tasks(self) -> int:
         return math.prod(self._task_counts)
+
+    @property
+    def task_work(self) -> int:
+        panels = self.panels
+        per_output = panels.runs * panels.groups * panels.group + self.epilogue.formula.cost
+        return self.window.block_outputs * self.task_panels * panels.lanes * per_output
 
     @property
     def scratch_bytes(self) -> int:
@@ -100,23 +107,28 @@ class ContractionKernel(Kernel):
         with code.when(code.compare("ne", call.previous // self._task_counts[1], block_index)):
             block.stage()
         first_panel = block_start(code, share, self.task_panels, panels.count)
-        aligned = window.block_outputs % self.rows == 0
+        panel_size, tiles = math.prod(panels.shape[1:]), blocks(window.block_outputs, self.rows)
         for step in code.range(self.task_panels):
-            panel = weights + (first_panel + step) * math.prod(panels.shape[1:])
+            panel = weights + (first_panel + step) * panel_size
             column = block_start(code, first_panel + step, panels.width, panels.columns)
-            for tile in code.range(blocks(window.block_outputs, self.rows)):
+            for tile in code.range(tiles):
                 first = block_start(code, tile, self.rows, window.block_outputs)
-                offsets = block.outputs(first, self.rows, window.output_walk, aligned=aligned)
-                totals = self._multiply(
-                    code, [block.data + at for at in offsets], panel, zero_point
-                )
-                for row, total in self._finished_rows(block, first, totals):
+                inputs = [block.data + at for at in self._offsets(first, window.output_walk)]
+                totals = self._multiply(code, inputs, panel, zero_point, tile)
+                for row, total in self._finished_rows(first, totals):
                     for start, lanes in pieces(panels.width, 4 * code.target.lanes):
                         position = block.first_row + row, column + start
                         epilogue.store(position, lanes, total.part(start, lanes))
 
+    def _offsets(self, first: Index, walk: Dims) -> list[Index]:
+        """Where along a walk through the block each row of a tile is."""
+        dims = merge(walk)
+        if dims and dims[-1][0] % self.rows == 0:  # no tile straddles two lines
+            return [locate(first, dims) + row * dims[-1][1] for row in range(self.rows)]
+        return [locate(first + row, dims) for row in range(self.rows)]
+
     def _multiply(
-        self, code: Code, inputs: list[Pointer], panel: Pointer, zero_point: Pointer
+        self, code: Code, inputs: list[Pointer], panel: Pointer, zero_point: Pointer, tile: Index
     ) -> list[Value]:
         """The sums for one tile, as a vector for each row."""
         dot, panels = self.dot, self.panels
@@ -127,17 +139,27 @@ class ContractionKernel(Kernel):
         for run in code.range(panels.runs):
             starts = [pointer + locate(run, runs) for pointer in inputs]
             for group in code.range(panels.groups):
-                packed = panel + run * panels.groups * panels.lanes * dot.group
-                packed += group * panels.lanes * dot.group
+                depth = run * panels.groups + group
+                if self.prefetches:
+                    self._prefetch_next(panel, tile, depth)
                 weights = [
-                    self._weights(packed + start * dot.group, lanes, zero_point)
-                    for start in range(0, panels.lanes, lanes)
+                    self._weights(
+                        panel + (depth * panels.lanes + at) * dot.group, lanes, zero_point
+                    )
+                    for at in range(0, panels.lanes, lanes)
                 ]
                 for start, row in zip(starts, totals, strict=True):
                     repeated = self._repeat_group(start + group * dot.group, lanes)
                     for total, weight in zip(row, weights, strict=True):
                         total.value = dot.step(total.value, repeated, weight)
         return [join([total.value for total in row]) for row in totals]
+
+    def _prefetch_next(self, panel: Pointer, tile: Index, depth: Index) -> None:
+        """Each tile asks for its share of the next panel, so that memory is busy all the time."""
+        panels, tiles = self.panels, blocks(self.window.block_outputs, self.rows)
+        share = blocks(panels.lanes * panels.group * panels.element.bytes, tiles)
+        following = (panel + math.prod(panels.shape[1:])).cast(I8)
+        (following + (tile * panels.runs * panels.groups + depth) * share).prefetch()
 
     def _weights(self, packed: Pointer, lanes: int, zero_point: Pointer) -> Value:
         weights = packed.load(lanes * self.dot.group).to(self.dot.operand)
@@ -148,17 +170,12 @@ class ContractionKernel(Kernel):
         whole = operand if group == 1 else Type(operand.bits * group)
         return inputs.cast(whole).load().splat(lanes).view(operand)
 
-    def _finished_rows(
-        self, block: Block, first: Index, totals: list[Value]
-    ) -> Iterator[tuple[Index, Value]]:
+    def _finished_rows(self, first: Index, totals: list[Value]) -> Iterator[tuple[Index, Value]]:
         """Each row of a tile: straight from the registers, or in a loop for a long epilogue."""
         code, lanes, walk = totals[0].code, self.panels.lanes, self.window.row_walk
         registers = self.rows * lanes // code.target.lanes
         if self.epilogue.formula.cost * registers <= _UNROLLED_EPILOGUE_COST:
-            aligned = self.window.block_outputs % self.rows == 0
-            yield from zip(
-                block.outputs(first, self.rows, walk, aligned=aligned), totals, strict=True
-            )
+            yield from zip(self._offsets(first, walk), totals, strict=True)
             return
         spilled = Pointer.on_stack(code, self.dot.total, self.rows * lanes)
         for row, total in enumerate(totals):

@@ -37,6 +37,12 @@ class DepthwiseKernel(Kernel):
         return math.prod(self._task_counts)
 
     @property
+    def task_work(self) -> int:
+        window = self.window
+        per_output = math.prod(axis.taps for axis in window.axes) + self.epilogue.formula.cost
+        return window.block_outputs * window.channels * per_output
+
+    @property
     def scratch_bytes(self) -> int:
         return self.window.scratch_bytes
 

@@ -41,6 +41,10 @@ class Grid:
         down, across = self._task_counts
         return down * across
 
+    @property
+    def task_elements(self) -> int:
+        return self.task_rows * self.task_vectors * self.lanes
+
     def walk(self, code: Code, task: Index) -> Iterator[tuple[Index, Index]]:
         """The row and first column of each vector of a task."""
         down, across = unravel(task, self._task_counts)
@@ -63,6 +67,10 @@ class MapKernel(Kernel):
     @property
     def tasks(self) -> int:
         return self.grid.tasks
+
+    @property
+    def task_work(self) -> int:
+        return self.grid.task_elements * (1 + self.epilogue.formula.cost)
 
     def emit(self, code: Code, call: Call) -> None:
         epilogue = BoundEpilogue(call, self.epilogue)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from tosakit.kernels.dsl import Index, Value
 from tosakit.kernels.instructions import multiply_high
 from tosakit.kernels.kernel import Call
@@ -21,8 +23,8 @@ class Term(NamedTuple):
     operation: str
     type: Type
     arguments: tuple[int, ...] = ()
-    number: float = 0
-    """The value of a `constant`, or which operand a `load` or `gather` reads."""
+    number: int = 0
+    """Which operand a `load` or `gather` reads, or a `constant`: for a float, its bits."""
 
 
 @dataclass(frozen=True)
@@ -68,8 +70,8 @@ class BoundFormula:
                 assert total is not None
                 values.append(total)
             elif term.operation in ("load", "gather"):
-                access = self._formula.operands[int(term.number)]
-                pointer = self._pointers[int(term.number)] + access.offset(position)
+                access = self._formula.operands[term.number]
+                pointer = self._pointers[term.number] + access.offset(position)
                 read = _gather if arguments else Pointer.load
                 values.append(read(pointer, lanes, access.step, *arguments))
             else:
@@ -80,7 +82,9 @@ class BoundFormula:
         code = self._call.code
         match term.operation:
             case "constant":
-                return code.constant(term.type, term.number)
+                bits = np.array(term.number, Type(max(term.type.bits, 8)).numpy)
+                number = bits.view(term.type.numpy) if term.type.is_float else bits
+                return code.constant(term.type, number.item())
             case "convert":
                 return arguments[0].to(term.type)
             case "zero_extend":

@@ -51,6 +51,11 @@ class Kernel(Function):
     def tasks(self) -> int: ...
 
     @property
+    @abstractmethod
+    def task_work(self) -> int:
+        """Roughly how many operations on single elements one task does."""
+
+    @property
     def scratch_bytes(self) -> int:
         return 0
 

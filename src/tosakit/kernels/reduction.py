@@ -31,6 +31,11 @@ class ReduceKernel(Kernel):
     def tasks(self) -> int:
         return self.grid.tasks
 
+    @property
+    def task_work(self) -> int:
+        reducing = self.count * (1 + self.source.cost)
+        return self.grid.task_elements * (reducing + self.epilogue.formula.cost)
+
     def emit(self, code: Code, call: Call) -> None:
         source = BoundFormula(call, self.source)
         epilogue = BoundEpilogue(call, self.epilogue)

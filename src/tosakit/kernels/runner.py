@@ -3,6 +3,7 @@
 Every thread runs the same loop. In each step it claims tasks from its own share, then from the
 others' shares, and then waits for the tasks in flight. No thread is ever waited for, only tasks,
 so a worker that wakes late or never costs nothing, and it touches no tensor once the run is over.
+After a run a worker lingers a moment, since waking it for the next would take longer than many do.
 """
 
 import ctypes
@@ -10,75 +11,97 @@ from dataclasses import dataclass
 
 from tosakit.kernels.dsl import Code, Index, Value, Variable
 from tosakit.kernels.kernel import Function
-from tosakit.kernels.pointers import Pointer
+from tosakit.kernels.pointers import Pointer, blocks
 from tosakit.kernels.targets import Target
 from tosakit.kernels.types import BOOL, I32, I64
 
-STEP_FIELDS = 4
-"""A step is its kernel's address, its tasks, its operands' count and the address of their list.
+_KERNEL, _FIRST_TASK, _TASKS, _OPERAND_COUNT, _OPERANDS, STEP_FIELDS = range(6)
+"""The 64-bit fields of a step. The first and the last are addresses.
 
-That list holds for each operand an index into the run's base addresses, and a byte offset.
+The list of operands holds for each an index into the run's base addresses, and a byte offset.
 """
 COUNTER_WORDS = 8
 """Each step has a cache line of zeroed counters for each thread, and one more for all of them."""
-MAX_OPERANDS = 256
 
-RunSteps = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 8)
+RunSteps = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 10)
 _PARAMETERS = (
     "ptr %steps, i64 %count, ptr %bases, ptr %counters, ptr %scratch, i64 %thread, i64 %threads, "
-    "ptr %give_way"
+    "ptr %give_way, ptr %latest_run, i64 %run"
 )
 _SPINS_BEFORE_GIVING_WAY = 2000
+_LINGERING_TURNS = 400
+_SHARES_PER_WORKER = 4
+"""Thread 0 looks into every share. If the others did too, many threads would only contend."""
 
 
 @dataclass(frozen=True)
 class Runner(Function):
     """Runs `count` steps. It returns 1, early, if a kernel flags a failed requirement."""
 
+    capacity: int
+    """The most operands that a kernel may have."""
+
+    @classmethod
+    def for_operands(cls, count: int) -> "Runner":
+        """A runner with room for `count`, and with enough to spare that most plans share it."""
+        return cls(blocks(count + 1, 128) * 128)
+
     def to_ir(self, name: str, target: Target) -> str:
         code = Code(target)
         count, threads = Value(code, I64, "%count"), Value(code, I64, "%threads")
+        thread, run = Value(code, I64, "%thread"), Value(code, I64, "%run")
+        latest_run = Pointer.parameter(code, "%latest_run", I64)
+        with code.when(code.compare("slt", 1, threads)):
+            code.effect(I64, f"atomicrmw max {latest_run}, {run} monotonic")
         failed = Variable(code.constant(BOOL, 0))
         index = Variable(code.constant(I64, 0))
         with code.repeat() as again:
             step = Pointer.parameter(code, "%steps", I64) + index.value * STEP_FIELDS
             lines = index.value * (threads + 1)
             shared = Pointer.parameter(code, "%counters", I64) + lines * COUNTER_WORDS
-            _work_on(code, step, shared)
-            _wait_for(code, shared, (step + 1).load())
+            _work_on(code, step, _resolve_operands(code, step, self.capacity), shared)
+            _wait_for(code, shared, (step + _TASKS).load())
             flags = _atomic_load(shared + 1)
             failed.value = code.compare("ne", flags, 0)
             index.value += 1
             again.value = code.compare("eq", flags, 0) & code.compare("slt", index.value, count)
+        with code.when(code.compare("ne", thread, 0)):
+            _linger(code, latest_run, run)
         return code.module(name, _PARAMETERS, failed.value.to(I32))
 
 
-def _work_on(code: Code, step: Pointer, shared: Pointer) -> None:
+def _work_on(code: Code, step: Pointer, operands: Pointer, shared: Pointer) -> None:
     """Run tasks until none is left. `shared` counts the finished ones, then the flagged ones."""
     thread, threads = Value(code, I64, "%thread"), Value(code, I64, "%threads")
-    kernel, tasks, operands = step.follow(I64), (step + 1).load(), _resolve_operands(code, step)
+    kernel, tasks = (step + _KERNEL).follow(I64), (step + _TASKS).load()
     previous = Variable(code.constant(I64, -1))
     finished = Variable(code.constant(I64, 0))
-    for turn in code.count_up(threads):
+    shares = code.select(code.compare("eq", thread, 0), threads, _SHARES_PER_WORKER)
+    for turn in code.count_up(code.minimum(shares, threads)):
         owner = (thread + turn) % threads
-        first, stop = tasks * owner // threads, tasks * (owner + 1) // threads
-        with code.repeat() as again:
-            task = first + _atomic_add(shared + (owner + 1) * COUNTER_WORDS, 1)
-            with code.when(code.compare("slt", task, stop)):
+        first, stop = (
+            (step + _FIRST_TASK).load() + tasks * n // threads for n in (owner, owner + 1)
+        )
+        claimed = shared + (owner + 1) * COUNTER_WORDS
+        has_more = code.compare("slt", first + _atomic_load(claimed), stop)
+        with code.when(has_more), code.repeat() as again:
+            task = first + _atomic_add(claimed, 1)
+            again.value = code.compare("slt", task, stop)
+            with code.when(again.value):
                 arguments = f"{operands}, ptr %scratch, {task}, {previous.value}"
                 flag = code.effect(I32, f"call i32 {kernel.address.name}({arguments})")
                 with code.when(code.compare("ne", flag, 0)):
                     _atomic_add(shared + 1, 1)
                 previous.value = task
                 finished.value += 1
-                again.value = code.constant(BOOL, 1)
-    _atomic_add(shared, finished.value)
+    with code.when(code.compare("ne", finished.value, 0)):
+        _atomic_add(shared, finished.value)
 
 
-def _resolve_operands(code: Code, step: Pointer) -> Pointer:
-    addresses = Pointer.on_stack(code, I64, MAX_OPERANDS)
-    bases, listed = Pointer.parameter(code, "%bases", I64), (step + 3).follow(I64)
-    for index in code.count_up((step + 2).load()):
+def _resolve_operands(code: Code, step: Pointer, capacity: int) -> Pointer:
+    addresses = Pointer.on_stack(code, I64, capacity)
+    bases, listed = Pointer.parameter(code, "%bases", I64), (step + _OPERANDS).follow(I64)
+    for index in code.count_up((step + _OPERAND_COUNT).load()):
         base, offset = (listed + index * 2).load(), (listed + index * 2 + 1).load()
         (addresses + index).store((bases + base).load() + offset)
     return addresses
@@ -96,6 +119,16 @@ def _wait_for(code: Code, counter: Pointer, tasks: Value) -> None:
             spins.value += 1
             with code.when(code.compare("slt", _SPINS_BEFORE_GIVING_WAY, spins.value)):
                 code.effect(I32, "call i32 %give_way()")
+
+
+def _linger(code: Code, latest_run: Pointer, run: Value) -> None:
+    """Stay awake until a later run starts. Its thread has let go of the GIL by then."""
+    turns = Variable(code.constant(I64, 0))
+    with code.repeat() as again:
+        code.effect(I32, "call i32 %give_way()")
+        turns.value += 1
+        is_latest = code.compare("sle", _atomic_load(latest_run), run)
+        again.value = is_latest & code.compare("slt", turns.value, _LINGERING_TURNS)
 
 
 def _atomic_add(counter: Pointer, amount: Index) -> Value:

@@ -50,8 +50,8 @@ _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")
 TARGETS = {
     target.name: target
     for target in (  # the fastest first
-        Target("avx512-vnni", "x86_64", (*_AVX512, "avx512vnni"), 512, 32, is_tested=False),
-        Target("avx512", "x86_64", _AVX512, 512, 32, is_tested=False),
+        Target("avx512-vnni", "x86_64", (*_AVX512, "avx512vnni"), 512, 32),
+        Target("avx512", "x86_64", _AVX512, 512, 32),
         Target("avx-vnni", "x86_64", (*_AVX2, "avxvnni"), 256, is_tested=False),
         Target("avx2", "x86_64", _AVX2, 256),
         Target("neon-dot", "aarch64", ("neon", "dotprod"), registers=32),

@@ -18,8 +18,6 @@ from tosakit.kernels.pointers import (
     block_start,
     blocks,
     floor_power_of_two,
-    locate,
-    merge,
     unravel,
 )
 from tosakit.kernels.types import I32, Type
@@ -149,16 +147,6 @@ class Block:
                 (at * axis.stride - axis.before) * axis.pitch
                 for at, axis in zip(self.origin, window.axes, strict=True)
             )
-
-    def outputs(self, first: Index, count: int, walk: Dims, *, aligned: bool) -> list[Index]:
-        """The offsets along `walk` of `count` outputs from `first` on.
-
-        `aligned` promises that `first` is a multiple of `count`, which can save divisions.
-        """
-        dims = merge(walk)
-        if aligned and dims and dims[-1][0] % count == 0:
-            return [locate(first, dims) + step * dims[-1][1] for step in range(count)]
-        return [locate(first + step, dims) for step in range(count)]
 
     def stage(self) -> None:
         if self._window.staged:

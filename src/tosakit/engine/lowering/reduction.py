@@ -26,6 +26,9 @@ from tosakit.kernels.types import F32, I32, I64
 from tosakit.numerics.dtypes import Array
 from tosakit.numerics.fixed_point import reciprocal_scale
 
+_MOST_PADDING_PER_ELEMENT = 64
+"""Pools read a padded copy. One that is nearly all padding is not worth the memory."""
+
 
 def _reduce(site: Site, source: Lazy, axes: list[int], combine: str) -> Expr:
     """`source` combined along `axes`, in the output's shape. Other axes keep their memory order."""
@@ -100,6 +103,8 @@ def _windows(site: Site, fill: Array) -> Lazy:
     kernel, stride = site.op.ints("kernel"), site.op.ints("stride")
     sides = [(site.shape[1 + at] - 1) * stride[at] + kernel[at] for at in (0, 1)]
     shape = batch, max(sides[0], top + height), max(sides[1], left + width), channels
+    if math.prod(shape) > _MOST_PADDING_PER_ELEMENT * image.size:
+        raise Unsupported
     if shape != image.shape:
         image = padded(site, image, (0, top, left, 0), shape, fill)
     places = image.slice((0, 0, 0, 0), site.shape, (1, *stride, 1))
@@ -126,7 +131,7 @@ def _window_counts(site: Site) -> Array:
         starts -= site.op.ints("pad")[2 * axis]
         stops = np.minimum(starts + site.op.ints("kernel")[axis], site.op.inputs[0].shape[1 + axis])
         counts.append(stops - np.maximum(starts, 0))
-    return np.multiply.outer(*counts)[..., None]
+    return np.expand_dims(np.outer(*counts), -1)
 
 
 def _average_pool(site: Site) -> Lazy:

@@ -81,8 +81,8 @@ class Scaling:
         """For one multiplier that is a power of two, as in most rescaling to int32."""
         if self.multiplier.size > 1 or self.shift.size > 1 or self._nudge.any():
             return None
-        multiplier = self.multiplier.item()
-        places = self.shift.item() - (multiplier.bit_length() - 1)
+        multiplier = int(self.multiplier.item())
+        places = int(self.shift.item()) - (multiplier.bit_length() - 1)
         if multiplier.bit_count() != 1 or places > 31:
             return None
         scaled = value << -places if places <= 0 else value + (1 << places - 1) >> places

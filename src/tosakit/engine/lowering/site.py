@@ -63,6 +63,8 @@ class Lazy:
         return Lazy(self.expr.rewrite(move), shape)
 
     def permute(self, order: Sequence[int]) -> "Lazy":
+        if list(order) == sorted(order):
+            return self
         return self.moved(lambda view: view.permute(order), tuple(self.shape[at] for at in order))
 
 
@@ -119,12 +121,14 @@ class Site:
         self,
         op: Call,
         operand: Callable[[int], Lazy],
+        store: Callable[[int, Sequence[int] | None], Lazy],
         steps: StepList,
         target: Target,
         written_version: Version,
     ) -> None:
         self.op = op
         self.operand = operand
+        self._store = store
         self.steps = steps
         self.target = target
         self.written_version = written_version
@@ -132,17 +136,14 @@ class Site:
         self.dtype = op.output.dtype
         self.storage = storage(op.output)
 
-    def store(self, index: int, order: Sequence[int] | None = None) -> Lazy:
-        return self.steps.store(self.operand(index), storage(self.op.inputs[index]), order)
-
     def repeatable(self, index: int) -> Lazy:
         """An operand in a form whose elements may be read any number of times, or never."""
         value = self.operand(index)
-        return value if self.steps.is_cheap(value) else self.store(index)
+        return value if self.steps.is_cheap(value) else self._store(index, None)
 
     def view(self, index: int) -> View:
         """An operand in memory."""
-        view = self.operand(index).view or self.store(index).view
+        view = self.operand(index).view or self._store(index, None).view
         assert view is not None
         return view
 
@@ -150,7 +151,7 @@ class Site:
         try:
             return self.operand(index).moved(lambda view: view.reshape(shape), shape)
         except NeedsCopy:
-            stored = self.store(index, range(self.op.inputs[index].rank))
+            stored = self._store(index, range(self.op.inputs[index].rank))
             return stored.moved(lambda view: view.reshape(shape), shape)
 
     def bits(self, index: int) -> Expr:

@@ -1,0 +1,125 @@
+"""Whole networks, beside Arm's reference model, IREE and LiteRT's XNNPACK.
+
+    pip install ai-edge-litert iree-base-compiler iree-base-runtime
+    OPENBLAS_NUM_THREADS=1 python benchmarks/networks.py [--folder DIR] [--iree-cache DIR] [NAME...]
+
+Each network is a folder with `model.tosa`, `input_0.npy`, `golden_0.npy`, and perhaps
+`model.tflite`. A peer that is not installed is left out.
+"""
+
+import argparse
+import importlib.util
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from side_by_side import NETWORKS, arm_model, best_times, geometric_mean, print_header, print_row
+
+import tosakit
+
+TIMED = ("one", "xnnpack", "iree", "arm", "plain")
+
+
+def xnnpack_call(folder, image):
+    if not (folder / "model.tflite").exists() or not importlib.util.find_spec("ai_edge_litert"):
+        return None
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(str(folder / "model.tflite"), num_threads=1)
+    interpreter.allocate_tensors()
+    (source,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
+    image = image.view(source["dtype"])
+
+    def call():
+        interpreter.set_tensor(source["index"], image)
+        interpreter.invoke()
+        return interpreter.get_tensor(result["index"])
+
+    return call
+
+
+def iree_call(folder, image, cache):
+    if not importlib.util.find_spec("iree"):
+        return None
+    import iree.compiler
+    import iree.runtime
+    import tosa_tools
+
+    compiled = cache / f"{folder.name}.vmfb"
+    if not compiled.exists():
+        translate = Path(next(iter(tosa_tools.__path__))) / "bin" / "tosa-translate"
+        text = cache / f"{folder.name}.mlir"
+        command = [translate, "--deserialize", folder / "model.tosa", "-o", text]
+        subprocess.run(command, check=True, capture_output=True)
+        options = ["--iree-llvmcpu-target-cpu=host"]
+        module = iree.compiler.compile_file(
+            str(text), target_backends=["llvm-cpu"], extra_args=options
+        )
+        compiled.write_bytes(module)
+    main = iree.runtime.load_vm_flatbuffer(compiled.read_bytes(), driver="local-sync").main
+    return lambda: main(image).to_host()
+
+
+def measure(folder, cache):
+    """Print a network's row, and give our time as a share of XNNPACK's."""
+    graph, image = tosakit.load(folder / "model.tosa"), np.load(folder / "input_0.npy")
+    inputs, golden = {graph.main.inputs[0]: image}, np.load(folder / "golden_0.npy")
+    one, two = (tosakit.Session(graph, threads, "fast") for threads in (1, 2))
+    (output,) = one.run(inputs).values()
+    tolerance = 1e-5 * np.abs(golden).max() if golden.dtype.kind == "f" else 0
+    np.testing.assert_allclose(output, golden, rtol=0, atol=tolerance)
+
+    contenders = {
+        "one": lambda: one.run(inputs),
+        "two": lambda: two.run(inputs),
+        "xnnpack": xnnpack_call(folder, image),
+        "iree": iree_call(folder, image, cache),
+    }
+    best = best_times({name: call for name, call in contenders.items() if call}, 3)
+    plain = tosakit.Session(graph, engine="reference")
+    arm = arm_model((folder / "model.tosa").read_bytes(), inputs)
+    best |= best_times({"arm": arm, "plain": lambda: plain.run(inputs)}, 3)
+    ours, share = best["one"], best["one"] / best["xnnpack"] if "xnnpack" in best else None
+    print_row(
+        folder.name,
+        *(best[name] * 1e3 if name in best else None for name in TIMED),
+        share and f"{share:.2f}",
+        *(best[name] / ours if name in best else None for name in ("iree", "arm")),
+        f"{ours / best['two']:.2f}",
+    )
+    return share
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="measure only networks with one of these in name")
+    parser.add_argument("--folder", type=Path, default=NETWORKS)
+    parser.add_argument("--iree-cache", type=Path, help="keep IREE's compiled modules here")
+    arguments = parser.parse_args()
+    folders = [path.parent for path in sorted(arguments.folder.glob("*/model.tosa"))]
+    if not folders:
+        sys.exit(f"no networks in {arguments.folder}")
+    print_header(
+        *(
+            "Network",
+            "tosakit, ms",
+            "XNNPACK, ms",
+            "IREE, ms",
+            "Arm's model, ms",
+            "Reference engine, ms",
+        ),
+        *("Time / XNNPACK's", "Speed / IREE's", "Speed / Arm's", "Two threads' speed-up"),
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        cache = arguments.iree_cache or Path(scratch)
+        cache.mkdir(parents=True, exist_ok=True)
+        chosen = [f for f in folders if any(name in f.name for name in arguments.names or [""])]
+        shares = [share for folder in chosen if (share := measure(folder, cache))]
+    if shares:
+        print(f"\nGeometric mean of the time as a share of XNNPACK's: {geometric_mean(shares):.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+"""Kernels stay within their buffers: each lies against a page that it would be fatal to touch."""
+
+import ctypes
+import mmap
+import sys
+
+import numpy as np
+import pytest
+
+from tests.support.engines import assert_same, fallbacks, outcome
+from tests.support.random_graphs import (
+    DOT_CASES,
+    I8,
+    I32,
+    GraphMaker,
+    chain_graph,
+    dot_product_graph,
+)
+from tosakit.engine.build import Build
+from tosakit.kernels.llvm import LoadedCode
+from tosakit.reference.interpreter import Interpreter
+
+pytestmark = [
+    pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect"),
+    pytest.mark.parametrize("at_end", [False, True]),
+]
+KernelFunction = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 4)
+
+
+def guarded(size, at_end, content=None):
+    """Bytes that end, or start, at a forbidden page. They hold `content`, or else rubbish."""
+    page = mmap.PAGESIZE
+    room = size + -size % page
+    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    memory.fill(0xA5)
+    for start in (0, page + room):
+        address = ctypes.c_void_p(memory.ctypes.data + start)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+    inner = memory[page + at_end * (room - size) :][:size]
+    if content is not None:
+        inner[:] = np.frombuffer(content.tobytes(), np.uint8)
+    return inner
+
+
+def run_guarded(graph, inputs, at_end):
+    """The outputs, or None if flagged, with every buffer and scratch area in memory of its own."""
+    build = Build(graph, Interpreter(graph), observed=False)
+    schedule, library = build.schedule, build.library
+    library.compile()
+    code = LoadedCode(library.objects.values(), library.target.triple)
+    given = {view.buffer: inputs[name] for name, view in schedule.inputs.items()}
+    buffers = {view.buffer for launch in schedule.launches for view in launch.operands}
+    memory = {each: guarded(each.bytes, at_end, given.get(each, each.data)) for each in buffers}
+    for launch in schedule.launches:
+        function = KernelFunction(code.address(library.symbols[launch.kernel]))
+        scratch = guarded(launch.kernel.scratch_bytes, at_end)
+        addresses = np.array(
+            [view.array(memory[view.buffer]).ctypes.data for view in launch.operands]
+        )
+        tasks = range(launch.kernel.tasks)
+        flags = [function(addresses.ctypes.data, scratch.ctypes.data, task, -1) for task in tasks]
+        if any(flags):
+            return None
+    return {
+        name: view.array(memory[view.buffer]).view(graph.main.tensors[name].type.numpy)
+        for name, view in schedule.outputs.items()
+    }
+
+
+def test_random_graphs(at_end):
+    dot_products = [dot_product_graph(seed, *case) for seed, case in enumerate(DOT_CASES)]
+    for graph, inputs in (*dot_products, *map(chain_graph, range(20))):
+        if not fallbacks(graph):
+            expected, actual = (
+                outcome(graph, inputs, "reference"),
+                run_guarded(graph, inputs, at_end),
+            )
+            if isinstance(expected, str):
+                assert actual is None
+            else:
+                assert_same(actual, expected)
+
+
+@pytest.mark.parametrize("width", [1, 40])
+def test_indices_that_point_anywhere(at_end, width):
+    maker = GraphMaker(0)
+    indices = [[-1, 5, 6, 1000, -1000, *I32.limits, 0] * 3]
+    operands = maker.input(I8, (1, 5, width)), maker.input(I32, (1, 24), indices)
+    assert run_guarded(*maker.finish(maker.builder.add("GATHER", operands)), at_end) is None

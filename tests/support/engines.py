@@ -1,0 +1,54 @@
+"""Comparing the fast engine with the reference engine."""
+
+import numpy as np
+
+import tosakit
+from tosakit.engine.planner import make_plan
+from tosakit.engine.steps import Fallback
+from tosakit.errors import TosaError
+from tosakit.kernels.targets import host_target
+from tosakit.reference.interpreter import Interpreter
+
+
+def outcome(graph, inputs, engine, threads=1, **options):
+    """The outputs of a run, or the text of its error."""
+    try:
+        return tosakit.Session(graph, threads, engine, **options).run(inputs)
+    except TosaError as error:
+        return str(error)
+
+
+def assert_same(actual, expected):
+    """The same error, or equal tensors. NaNs are alike, and so are the two zeros."""
+    if isinstance(actual, str) or isinstance(expected, str):
+        assert actual == expected
+        return
+    assert actual.keys() == expected.keys()
+    for name, wanted in expected.items():
+        assert (actual[name].dtype, actual[name].shape) == (wanted.dtype, wanted.shape), name
+        exact = wanted.dtype if wanted.dtype.kind in "biu" else np.float32
+        np.testing.assert_array_equal(actual[name].astype(exact), wanted.astype(exact), name)
+
+
+def run_on_kernels(graph, inputs, threads=1):
+    """The outputs of the generated code alone: None if it flags the run."""
+    session = tosakit.Session(graph, threads, "fast")
+    program, arrays = session._program_for(inputs)
+    return program.executable().run(arrays)
+
+
+def assert_engines_agree(graph, inputs, threads=1):
+    """Also that no flag is raised in vain, which would have the reference engine answer twice."""
+    expected = outcome(graph, inputs, "reference")
+    assert_same(outcome(graph, inputs, "fast", threads), expected)
+    if not isinstance(expected, str):
+        assert_same(run_on_kernels(graph, inputs, threads), expected)
+
+
+def planned_steps(graph, target=None):
+    return make_plan(graph, Interpreter(graph), target or host_target(), observed=False).steps
+
+
+def fallbacks(graph):
+    """The operators that the plan leaves to the reference engine."""
+    return [step.node.op for step in planned_steps(graph) if isinstance(step, Fallback)]

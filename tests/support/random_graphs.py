@@ -1,0 +1,379 @@
+"""Seeded graphs for comparing the engines: single dot products, and chains of many operators.
+
+Floats are small whole numbers throughout, so that sums are exact in any order and the engines must
+agree to the bit. Integers lean towards their extremes.
+"""
+
+import math
+from contextlib import suppress
+from itertools import product
+
+import numpy as np
+
+from tosakit.builder import Builder
+from tosakit.errors import TosaError
+from tosakit.numerics.dtypes import DType
+from tosakit.versions import Version
+
+I4, I8, I16, I32, I48 = DType.INT4, DType.INT8, DType.INT16, DType.INT32, DType.INT48
+FP16, BF16, FP32, BOOL = DType.FP16, DType.BF16, DType.FP32, DType.BOOL
+
+DOT_TYPES = {  # input, weight, output, accumulator
+    "int8": (I8, I8, I32, I32),
+    "int4": (I8, I4, I32, I32),
+    "int16": (I16, I8, I48, I48),
+    "fp16": (FP16, FP16, FP16, FP32),
+    "bf16": (BF16, BF16, BF16, FP32),
+    "fp32": (FP32, FP32, FP32, FP32),
+}
+DOT_OPERATORS = ("CONV2D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D", "CONV3D", "MATMUL")
+DOT_CASES = [case for case in product(DOT_OPERATORS, DOT_TYPES) if case != ("MATMUL", "int4")]
+AROUND_TILES = (1, 2, 3, 4, 5, 7, 8, 9, 12, 15, 16, 17, 23, 24, 25, 31, 32, 33, 48, 63, 64, 65)
+"""Below, at and above the widths of every target's vectors and tiles."""
+
+_MAX_ELEMENTS = 20_000
+
+
+class GraphMaker:
+    """Adds random operators to a graph, and makes data for its inputs."""
+
+    def __init__(self, seed, version=Version.V1_0):
+        self.rng = np.random.default_rng(seed)
+        self.builder = Builder(version)
+        self.inputs = {}
+
+    def pick(self, *choices):
+        return choices[self.rng.integers(len(choices))]
+
+    def number(self, low, high):
+        return int(self.rng.integers(low, high, endpoint=True))
+
+    def data(self, dtype, shape):
+        if dtype.is_float:
+            return self.rng.integers(-3, 4, shape).astype(dtype.numpy)
+        low, high = (-7, 7) if dtype is I4 else dtype.limits
+        if dtype.bits >= 32:
+            low, high = low >> dtype.bits - 17, high >> dtype.bits - 17
+        if self.number(0, 4) == 0:
+            return self.rng.choice(self.pick([low, high], [low], [high]), shape).astype(dtype.numpy)
+        return self.rng.integers(low, high, shape, endpoint=True).astype(dtype.numpy)
+
+    def input(self, dtype, shape, data=None):
+        tensor = self.builder.input(dtype, shape)
+        data = self.data(dtype, shape) if data is None else data
+        self.inputs[tensor.name] = np.asarray(data).astype(dtype.numpy)
+        return tensor
+
+    def operand(self, dtype, shape):
+        """Usually a constant, sometimes an input."""
+        if self.number(0, 3) == 0:
+            return self.input(dtype, shape)
+        return self.builder.const(self.data(dtype, shape), dtype)
+
+    def zero_point(self, dtype):
+        value = self.pick(0, -128, 127, self.number(-128, 127)) if dtype is I8 else 0
+        return self.builder.const([value], dtype)
+
+    def finish(self, *outputs):
+        return self.builder.graph(dict.fromkeys(outputs)), self.inputs
+
+    def convolve(self, op, x, types, columns):
+        """A convolution of `x` with a random window."""
+        _, weight_type, output_type, accumulator = types
+        *_, channels = x.type.shape
+        sides = x.type.shape[1:-1]
+        kernel = [self.pick(1, 1, 2, 3, 3, 5) for _ in sides]
+        stride = [self.pick(1, 1, 2, 3) for _ in sides]
+        if op == "TRANSPOSE_CONV2D":
+            geometry = {"out_pad": [self.number(1 - taps, 2) for taps in kernel for _ in "ab"]}
+        else:
+            dilation = [self.pick(1, 1, 1, 2, 7) for _ in sides]
+            spans = [(taps - 1) * gap + 1 for taps, gap in zip(kernel, dilation, strict=True)]
+            pad = [
+                each for axis in zip(sides, spans, stride, strict=True) for each in self.pads(*axis)
+            ]
+            geometry = {"pad": pad, "dilation": dilation}
+        weight_shape = (columns, *kernel, channels)
+        if op == "DEPTHWISE_CONV2D":
+            weight_shape = (*kernel, channels, self.pick(1, 1, 1, 2, 3))
+            columns = channels * weight_shape[-1]
+        operands = [
+            x,
+            self.operand(weight_type, weight_shape),
+            self.operand(output_type, (self.pick(columns, columns, 1),)),
+            self.zero_point(x.type.dtype),
+            self.zero_point(weight_type),
+        ]
+        return self.builder.add(
+            op, operands, output_type, stride=stride, acc_type=accumulator, **geometry
+        )
+
+    def pads(self, size, span, stride):
+        before = self.pick(0, 0, 1, span // 2, span + 1)
+        after = max(self.pick(0, 0, 1), span - size - before)
+        return before, after + (span - size - before - after) % stride
+
+    def multiply(self, x, output_type, columns):
+        batch, _, depth = x.type.shape
+        dtype = x.type.dtype
+        operands = [x, self.operand(dtype, (batch, depth, columns))]
+        return self.builder.add(
+            "MATMUL", [*operands, *(self.zero_point(dtype) for _ in "ab")], output_type
+        )
+
+    def rescale(self, x, dtype, least_shift=None):
+        source, shape = x.type.dtype, x.type.shape
+        per_channel = bool(shape) and self.pick(False, True)
+        count, scale32 = (
+            shape[-1] if per_channel else 1,
+            source is not I48 and self.number(0, 5) > 0,
+        )
+        bits = 31 if scale32 else 15
+        multiplier = self.rng.integers(1 << bits - 1, 1 << bits, count)
+        multiplier = self.pick(
+            multiplier, multiplier, multiplier >> 9 << 9, [1 << bits - 1] * count
+        )
+        if least_shift is None:
+            least_shift = bits - 3 + min(source.bits, 18) - min(dtype.bits, 18)
+        shift = np.minimum(
+            self.rng.integers(least_shift, least_shift + self.pick(2, 5, 24), count), 62
+        )
+        operands = [
+            self.builder.const(multiplier, I32 if scale32 else I16),
+            self.builder.const(shift, I8),
+        ]
+        unsigned = (
+            self.pick("input", "output", *[None] * 4)
+            if max(source.bits, dtype.bits) <= 16
+            else None
+        )
+        return self.builder.add(
+            "RESCALE",
+            [x, *operands, self.zero_point(source), self.zero_point(dtype)],
+            dtype,
+            scale32=scale32,
+            per_channel=per_channel,
+            rounding_mode=self.pick("SINGLE_ROUND", "DOUBLE_ROUND" if scale32 else "SINGLE_ROUND"),
+            input_unsigned=unsigned == "input",
+            output_unsigned=unsigned == "output",
+        )
+
+
+def dot_product_graph(seed, op, type_name):
+    """One convolution or MATMUL, for integers sometimes with its RESCALE."""
+    maker, types = GraphMaker(seed), DOT_TYPES[type_name]
+    while True:
+        channels, columns = maker.pick(*AROUND_TILES), maker.pick(*AROUND_TILES)
+        with suppress(TosaError):  # a transposed convolution may have cropped everything away
+            maker.builder, maker.inputs = Builder(), {}
+            if op == "MATMUL":
+                x = maker.input(types[0], (maker.number(1, 3), maker.pick(*AROUND_TILES), channels))
+                result = maker.multiply(x, FP32 if types[0] is BF16 else types[2], columns)
+            else:
+                sides = [
+                    maker.number(1, 5 if op == "CONV3D" else 13)
+                    for _ in range(2 + (op == "CONV3D"))
+                ]
+                x = maker.input(types[0], (maker.pick(1, 1, 2), *sides, channels))
+                result = maker.convolve(op, x, types, columns)
+            break
+    if result.type.dtype.is_integer and maker.pick(False, True):
+        result = maker.rescale(result, maker.pick(I8, I16))
+    return maker.finish(result)
+
+
+class _Chain(GraphMaker):
+    """Each `_add_` method puts one operator after `x`, or raises if none of its kind fits there."""
+
+    def __init__(self, seed):
+        super().__init__(seed, Version.V1_1)
+        self.tensors = []
+
+    def grow(self, count):
+        adders = [getattr(self, name) for name in dir(self) if name.startswith("_add_")]
+        while len(self.tensors) <= count:
+            x = self.pick(self.tensors[-1], self.tensors[-1], self.pick(*self.tensors))
+            with suppress(TosaError, ValueError):
+                result = self.pick(*adders)(x)
+                if result is not None and result.type.size <= _MAX_ELEMENTS:
+                    self.tensors.append(result)
+
+    def partner(self, x, dtype=None):
+        """A tensor that broadcasts with `x`: an earlier one if there is one."""
+        dtype = dtype or x.type.dtype
+        earlier = [t for t in self.tensors if (t.type.dtype, t.type.shape) == (dtype, x.type.shape)]
+        if earlier and self.pick(False, True):
+            return self.pick(*earlier)
+        return self.operand(dtype, tuple(self.pick(1, size) for size in x.type.shape))
+
+    def axis(self, x):
+        return self.number(0, x.type.rank - 1)
+
+    def _add_arithmetic(self, x):
+        op = self.pick(
+            "ADD", "SUB", "MAXIMUM", "MINIMUM", "BITWISE_AND", "BITWISE_OR", "BITWISE_XOR"
+        )
+        op = self.pick(op, "ADD", "INTDIV", "LOGICAL_AND", "LOGICAL_OR", "LOGICAL_XOR")
+        return self.builder.add(op, [x, self.partner(x)])
+
+    def _add_multiply(self, x):
+        shift = self.builder.const([self.pick(0, 1, 15, 31) if x.type.dtype is I32 else 0], I8)
+        other = (
+            self.operand(x.type.dtype, (1,) * x.type.rank)
+            if x.type.dtype.is_float
+            else self.partner(x)
+        )
+        return self.builder.add("MUL", [x, other, shift], I32 if x.type.dtype.is_integer else None)
+
+    def _add_shift(self, x):
+        shape, dtype = tuple(self.pick(1, size) for size in x.type.shape), x.type.dtype
+        places = self.rng.integers(0, dtype.bits, shape)
+        amount = self.pick(self.builder.const(places, dtype), self.input(dtype, shape, places))
+        if self.pick(False, True):
+            return self.builder.add(
+                "ARITHMETIC_RIGHT_SHIFT", [x, amount], round=self.pick(False, True)
+            )
+        return self.builder.add(self.pick("LOGICAL_LEFT_SHIFT", "LOGICAL_RIGHT_SHIFT"), [x, amount])
+
+    def _add_unary(self, x):
+        op = self.pick(
+            "ABS", "CLZ", "BITWISE_NOT", "LOGICAL_NOT", "FLOOR", "CEIL", "NEGATE", "IDENTITY"
+        )
+        zero_points = [self.zero_point(x.type.dtype) for _ in "ab" if op == "NEGATE"]
+        return self.builder.add(op, [x, *zero_points])
+
+    def _add_clamp(self, x):
+        low, high = sorted(self.data(x.type.dtype, 2).tolist())
+        return self.builder.add("CLAMP", [x], min_val=low, max_val=high)
+
+    def _add_compare(self, x):
+        op = self.pick("EQUAL", "GREATER", "GREATER_EQUAL")
+        condition = self.builder.add(op, [x, self.partner(x)], BOOL)
+        choice = self.builder.add("SELECT", [condition, x, self.partner(x)], x.type.dtype)
+        return self.pick(condition, choice)
+
+    def _add_cast(self, x):
+        whole = [I8, I16, I32, BOOL]
+        return self.builder.add(
+            "CAST",
+            [x],
+            self.pick(*whole, *[FP32, FP16, BF16] * (x.type.dtype.is_float or x.type.dtype is I8)),
+        )
+
+    def _add_rescale(self, x):
+        return self.rescale(x, self.pick(I8, I8, I16, I32))
+
+    _add_another_rescale = _add_rescale
+
+    def _add_table(self, x):
+        is_wide = x.type.dtype is I16
+        table = self.builder.const(
+            self.data(x.type.dtype, 513 if is_wide else 256) // (1 + is_wide), x.type.dtype
+        )
+        return self.builder.add("TABLE", [x, table], I32 if is_wide else I8)
+
+    def _add_transpose(self, x):
+        return self.builder.add("TRANSPOSE", [x], perms=self.rng.permutation(x.type.rank).tolist())
+
+    def _add_reshape(self, x):
+        shape, left = [], x.type.size
+        for _ in range(self.pick(0, 1, 2, 2, 3, 3, 3)):
+            shape.append(self.pick(*(size for size in range(1, left + 1) if left % size == 0)))
+            left //= shape[-1]
+        return self.builder.add("RESHAPE", [x, self.builder.shape([*shape, left])])
+
+    def _add_slice(self, x):
+        start = [self.pick(0, self.number(0, size - 1)) for size in x.type.shape]
+        sizes = [
+            self.pick(n - at, self.number(1, n - at))
+            for n, at in zip(x.type.shape, start, strict=True)
+        ]
+        return self.builder.add("SLICE", [x, self.builder.shape(start), self.builder.shape(sizes)])
+
+    def _add_reverse(self, x):
+        return self.builder.add("REVERSE", [x], axis=self.axis(x))
+
+    def _add_tile(self, x):
+        return self.builder.add(
+            "TILE", [x, self.builder.shape(self.pick(1, 1, 2, 3) for _ in x.type.shape)]
+        )
+
+    def _add_pad(self, x):
+        padding = self.builder.shape(self.pick(0, 0, 1, 2) for _ in range(2 * x.type.rank))
+        fill = self.builder.const(self.pick(0, 1) * self.data(x.type.dtype, 1), x.type.dtype)
+        return self.builder.add("PAD", [x, padding, fill])
+
+    def _add_concat(self, x):
+        return self.builder.add(
+            "CONCAT", [x, self.partner(x), x][: self.number(1, 3)], axis=self.axis(x)
+        )
+
+    def _add_reduce(self, x):
+        op = self.pick(
+            "REDUCE_SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ALL", "REDUCE_ANY", "ARGMAX", "ARGMIN"
+        )
+        return self.builder.add(op, [x], I32 if op.startswith("ARG") else None, axis=self.axis(x))
+
+    def _add_gather(self, x):
+        batch, rows, _ = x.type.shape
+        shape = batch, self.number(1, 12)
+        indices = self.input(
+            I32, shape, self.rng.integers(0, rows + (self.number(0, 9) == 0), shape)
+        )
+        return self.builder.add("GATHER", [x, indices])
+
+    def _add_pool(self, x):
+        _, height, width, _ = x.type.shape
+        kernel, stride = ([self.number(1, 3) for _ in "yx"] for _ in "ks")
+        pad = [
+            each
+            for axis in zip((height, width), kernel, stride, strict=True)
+            for each in self.pads(*axis)
+        ]
+        window = {"kernel": kernel, "stride": stride, "pad": pad}
+        if x.type.dtype.is_float or self.pick(False, True):
+            return self.builder.add("MAX_POOL2D", [x], **window)
+        zero_points = [self.zero_point(x.type.dtype) for _ in "ab"]
+        return self.builder.add("AVG_POOL2D", [x, *zero_points], acc_type=I32, **window)
+
+    def _add_resize(self, x):
+        _, *sides, _ = x.type.shape
+        scale = [each for _ in "yx" for each in (self.pick(1, 2, 3, 4), self.pick(1, 2))]
+        offset = [self.number(-scale[at], 1) for at in (0, 2)]
+        axes = zip(sides, scale[::2], scale[1::2], offset, strict=True)
+        border = [(start - (size - 1) * n) % d for size, n, d, start in axes]
+        mode = self.pick("NEAREST", "BILINEAR") if x.type.dtype is I8 else "NEAREST"
+        operands = [x, *map(self.builder.shape, (scale, offset, border))]
+        return self.builder.add("RESIZE", operands, I32 if mode == "BILINEAR" else None, mode=mode)
+
+    def _add_convolution(self, x):
+        types = DOT_TYPES.get(x.type.dtype.label)
+        if types is None or x.type.rank != 4 or x.type.dtype is I16:
+            return None
+        result = self.convolve(self.pick(*DOT_OPERATORS[:3]), x, types, self.pick(1, 5, 8, 20))
+        return self.rescale(result, I8) if x.type.dtype is I8 else result
+
+    _add_another_convolution = _add_convolution
+
+    def _add_matmul(self, x):
+        return self.multiply(x, I32 if x.type.dtype is I8 else FP32, self.pick(1, 5, 8, 20))
+
+    def _add_reference_operator(self, x):
+        """SCATTER has no kernel, so the run has to return to Python here."""
+        batch, rows, width = x.type.shape
+        indices = self.builder.const([self.rng.permutation(rows)[:1] for _ in range(batch)], I32)
+        return self.builder.add(
+            "SCATTER", [x, indices, self.operand(x.type.dtype, (batch, 1, width))]
+        )
+
+
+def chain_graph(seed, operators=10):
+    """A graph of many kinds of operator, with shared tensors, dead ends and several outputs."""
+    chain = _Chain(seed)
+    shape = [chain.pick(1, 2, 3, 5, 8, 17) for _ in range(chain.pick(2, 3, 4, 4, 4))]
+    shape[0] = 1 if math.prod(shape) > 2000 else shape[0]
+    chain.tensors.append(
+        chain.input(chain.pick(I8, I8, I8, I16, I32, FP32, FP32, FP16, BF16), tuple(shape))
+    )
+    chain.grow(operators)
+    return chain.finish(chain.tensors[-1], chain.pick(*chain.tensors), chain.pick(*chain.tensors))
