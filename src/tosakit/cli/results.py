@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from tosakit.errors import printable
-from tosakit.files import file_stems
 from tosakit.formats.arrays import write_array
+from tosakit.formats.dumps import TensorStems
 from tosakit.formats.tensor_files import write_tensor
 from tosakit.ir.graph import Graph
 from tosakit.ir.types import format_shape
@@ -20,27 +20,19 @@ _MOST_VALUES_SHOWN = 8
 
 def write_outputs(graph: Graph, outputs: Mapping[str, Array], folder: Path) -> None:
     """Write each output to `folder/<name>.npy`."""
-    stems = _stems(graph, outputs)
+    stems = TensorStems(graph, outputs)
     for name, array in outputs.items():
         _write(graph, name, array, folder / f"{stems[name]}.npy")
 
 
 def dumper(graph: Graph, folder: Path) -> Observer:
     """An observer that writes each tensor to `folder/<name>.npy`."""
-    stems = _stems(graph, graph.main.tensors)
+    stems = TensorStems(graph, graph.main.tensors)
 
     def dump(name: str, array: Array) -> None:
-        if name not in stems:  # a model that is lowered as it runs brings new names
-            stems[name] = file_stems([name], taken=stems.values())[name]
         _write(graph, name, array, folder / f"{stems[name]}.npy")
 
     return dump
-
-
-def _stems(graph: Graph, names: Mapping[str, object]) -> dict[str, str]:
-    tensors = graph.main.tensors
-    scaled = {name for name in names if name in tensors and tensors[name].type.scale}
-    return file_stems(names, taken=(f"{stem}_scale" for stem in file_stems(scaled).values()))
 
 
 def _write(graph: Graph, name: str, array: Array, path: Path) -> None:

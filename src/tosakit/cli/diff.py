@@ -1,0 +1,102 @@
+"""`tosakit diff`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tosakit.cli import options
+from tosakit.cli.guards import as_unusable
+
+if TYPE_CHECKING:
+    from tosakit.cli.subject import Subject
+    from tosakit.mismatch.diagnosis import Report
+
+
+@click.command("diff")
+@options.graph
+@click.option(
+    "--against", metavar="DIR", type=options.FILE, help="The other side's tensors, or an .npz file."
+)
+@click.option(
+    "--map", "mapping", metavar="FILE", type=options.FILE, help="JSON from tensor names to files."
+)
+@click.option("--ignore-unknown", is_flag=True, help="Pass over dumps that go with no tensor.")
+@options.sut
+@options.timeout
+@options.inputs
+@options.random_inputs
+@options.shapes
+@options.tosa_version
+@options.tolerance
+@options.as_json
+@click.option("--html", metavar="FILE", type=options.FILE, help="Write a page with heat maps.")
+def command(
+    path: Path,
+    against: Path | None,
+    mapping: Path | None,
+    ignore_unknown: bool,
+    sut: str | None,
+    timeout: float,
+    input_files: tuple[str, ...],
+    seed: int | None,
+    shapes: dict[str, tuple[int, ...]],
+    tosa_version: str | None,
+    tolerance: float | None,
+    as_json: bool,
+    html: Path | None,
+) -> int:
+    """Find the first tensor that another implementation gets wrong, and why.
+
+    DIR holds any of the graph's tensors as <name>.npy or, as raw bytes, <name>.bin. Inputs that
+    are not given are taken from there too. With --sut, heads of the graph are run instead.
+
+    \b
+    Examples:
+      tosakit diff model.tosa -i input.npy --against dumps --html report.html
+      tosakit diff model.tosa -i input.npy --sut 'my-npu {desc} {out}'
+
+    Exit status: 0 all agree, 1 some do not, 3 nothing could be compared.
+    """
+    from dataclasses import replace
+
+    from tosakit.cli.subject import Subject
+    from tosakit.conformance.reports.data import write_text
+    from tosakit.mismatch.against import compare_with_dumps
+    from tosakit.mismatch.dumps import DumpFolder
+    from tosakit.mismatch.reports import html_report, json_report, text_report
+
+    if (against is None) == (sut is None) or (mapping and against is None):
+        raise click.UsageError("give either --against DIR, perhaps with --map, or --sut CMD")
+    with as_unusable():
+        subject = Subject.open(path, tosa_version, shapes)
+        if against is None:
+            report = _bisect(subject, input_files, seed, sut or "", timeout, tolerance)
+        else:
+            dumps = DumpFolder.open(against, mapping)
+            inputs = subject.inputs(input_files, seed)
+            aliases = dict(subject.test.output_files) if subject.test else {}
+            report = compare_with_dumps(subject.graph, inputs, dumps, aliases, tolerance)
+    if ignore_unknown:
+        report = replace(report, strays=())
+    if html:
+        write_text(html, html_report(report))
+    click.echo(json_report(report) if as_json else "\n".join(text_report(report)))
+    return 0 if report.passed else 1
+
+
+def _bisect(
+    subject: "Subject",
+    input_files: tuple[str, ...],
+    seed: int | None,
+    sut: str,
+    timeout: float,
+    tolerance: float | None,
+) -> "Report":
+    from tosakit.conformance.commands import Command
+    from tosakit.mismatch.bisection import bisect
+    from tosakit.mismatch.system import CommandSystem
+    from tosakit.testgen.cutting import example_of
+
+    system = CommandSystem(Command.parse(sut), timeout)
+    return bisect(example_of(subject.graph, subject.inputs(input_files, seed)), system, tolerance)

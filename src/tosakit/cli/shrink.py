@@ -1,0 +1,94 @@
+"""`tosakit shrink`."""
+
+import time
+from pathlib import Path
+
+import click
+
+from tosakit.cli import options
+from tosakit.cli.guards import as_unusable, require_free, termination_as_interrupt
+from tosakit.errors import malformed, printable
+
+
+@click.command("shrink")
+@click.argument("path", metavar="TEST", type=options.FILE)
+@options.sut
+@options.timeout
+@options.inputs
+@options.random_inputs
+@options.shapes
+@options.tosa_version
+@click.option(
+    "--budget",
+    metavar="SECONDS",
+    type=click.FloatRange(min=0, min_open=True),
+    help="Stop after so long.  [default: when nothing more can go]",
+)
+@click.option(
+    "-o", "--output", metavar="DIR", type=options.FILE, help="The new test.  [default: TEST_shrunk]"
+)
+def command(
+    path: Path,
+    sut: str | None,
+    timeout: float,
+    input_files: tuple[str, ...],
+    seed: int | None,
+    shapes: dict[str, tuple[int, ...]],
+    tosa_version: str | None,
+    budget: float | None,
+    output: Path | None,
+) -> None:
+    """Cut a failing test down for as long as the command fails it in the same way.
+
+    TEST is a desc.json or its folder, or a graph with its inputs. An interrupt writes the smallest
+    test so far.
+
+    \b
+    Example:
+      tosakit shrink failures/conv2d_3x3 --sut 'my-npu {desc} {out}' -o small
+    """
+    from tosakit.cli.subject import Subject
+    from tosakit.conformance.commands import Command
+    from tosakit.conformance.listing import graph_listing
+    from tosakit.mismatch.shrinking import shrink_failure
+    from tosakit.mismatch.system import CommandSystem, failure_of
+    from tosakit.testgen.cutting import example_of, writable
+    from tosakit.testgen.specimen import Specimen, replace_test
+
+    if sut is None:
+        raise click.UsageError("--sut CMD is needed")
+    system, deadline = (
+        CommandSystem(Command.parse(sut), timeout),
+        budget and time.monotonic() + budget,
+    )
+    with as_unusable():
+        subject = Subject.open(path, tosa_version, shapes)
+        if subject.test and subject.test.expected_failure:
+            raise malformed("option", "only a valid test can be shrunk", file=path)
+        best = Specimen.solved(
+            writable(example_of(subject.graph, subject.inputs(input_files, seed)))
+        )
+    name = subject.test.folder.resolve().name if subject.test else path.stem
+    output = output or Path(f"{name}_shrunk")
+    require_free(output)
+    failure = failure_of(best, system(best))
+    if failure is None:
+        raise malformed(
+            "option", "the command passes this test; there is nothing to shrink", file=path
+        )
+    click.echo(printable(f"{best.example}: {failure}"), err=True)
+    replace_test(best, output)  # better to learn now that the folder cannot be written
+    try:
+        with termination_as_interrupt():
+            for smaller, latest in shrink_failure(best, failure, system, deadline=deadline):
+                if str(smaller.example) != str(best.example):
+                    click.echo(str(smaller.example), err=True)
+                best, failure = smaller, latest
+    finally:
+        replace_test(best, output)
+        lines = [
+            *graph_listing(best.example.graph),
+            str(failure),
+            f"wrote {output}: {best.example}",
+        ]
+        click.echo("\n".join(map(printable, lines)))

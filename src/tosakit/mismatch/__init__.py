@@ -1,0 +1,1 @@
+"""Finding where another implementation goes wrong, and why."""

@@ -1,0 +1,160 @@
+"""Generating tests, running them on a system, and grouping the failures."""
+
+import json
+import shutil
+import time
+from collections.abc import Generator as Stream
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+from itertools import count, islice
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from tosakit.conformance.record import Outcome
+from tosakit.conformance.workers import Lost, map_work
+from tosakit.errors import Kind
+from tosakit.mismatch.shrinking import shrink_failure
+from tosakit.mismatch.system import Failure, System, failure_of
+from tosakit.testgen.generator import Generator, Selection
+from tosakit.testgen.naming import graph_name
+from tosakit.testgen.shrinker import OPERATORS_ONLY
+from tosakit.testgen.specimen import Specimen, Suite
+
+_FORMAT_VERSION = 1
+
+_generator = lru_cache(1)(Generator)
+
+
+class Signature(NamedTuple):
+    """What like failures have in common."""
+
+    operator: str
+    outcome: Outcome
+    detail: str
+    """The cause, the symptom, or else the element type."""
+
+    def __str__(self) -> str:
+        return f"{self.operator}: {self.outcome.words} [{self.detail}]"
+
+
+@dataclass(frozen=True, slots=True)
+class Find:
+    failure: Failure
+    specimen: Specimen
+    number: int
+    """That of the test in the generator's sequence."""
+
+    @property
+    def signature(self) -> Signature:
+        failure, example = self.failure, self.specimen.example
+        if failure.outcome is Outcome.WRONGLY_ACCEPTED:
+            return Signature("any operator", failure.outcome, failure.symptom)
+        operator = self.specimen.operator or "+".join(node.op for node in example.operations)
+        first = next(iter(example.sources or example.graph.main.outputs))
+        detail = failure.causes[0].id if failure.causes else failure.symptom
+        return Signature(operator, failure.outcome, detail or example.type(first).element)
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        """Of like failures, the one to keep is the smallest of those that leave least doubt."""
+        return len(self.failure.causes), self.specimen.example.size, self.number
+
+
+@dataclass(frozen=True, slots=True)
+class Campaign:
+    """Makes and runs the test of a number. It is small enough to go to a worker each time."""
+
+    selection: Selection
+    seed: int
+    system: System
+
+    def __call__(self, number: int) -> Find | bool:
+        """The failure, or else whether there was a test to run."""
+        specimen = _generator(self.selection, self.seed).make(number)
+        if specimen is None or (specimen.broken and specimen.broken.kind is Kind.UNPREDICTABLE):
+            return False  # where the result is unpredictable, the specification allows any
+        failure = failure_of(specimen, self.system(specimen))
+        if failure is None:
+            return True
+        if specimen.operator is None:  # to group a graph's failure, find its operator
+            steps = [
+                (specimen, failure),
+                *shrink_failure(specimen, failure, self.system, OPERATORS_ONLY),
+            ]
+            specimen, failure = steps[-1]
+            specimen = replace(specimen, place=PurePosixPath(graph_name(specimen.example)))
+        return Find(failure, specimen, number)
+
+
+@dataclass(slots=True)
+class Group:
+    best: Find
+    folder: Path
+    count: int = 1
+
+
+class Fuzzer:
+    """Stores each group's best test as it comes, so that an interrupt loses nothing."""
+
+    def __init__(self, campaign: Campaign, folder: Path) -> None:
+        self._campaign, self._suite = campaign, Suite(folder)
+        self.tests = 0
+        self.groups: dict[Signature, Group] = {}
+        self.lost: list[str] = []
+        """Why tosakit itself could not finish some tests."""
+
+    def run(
+        self, seconds: float | None, tests: int | None, jobs: int = 1, scheduler: str | None = None
+    ) -> Stream[Find, None, None]:
+        """The first failure of each kind, until the time is up or so many tests have been tried."""
+        deadline = time.monotonic() + (seconds or float("inf"))
+        results = map_work(self._campaign, islice(count(), tests), jobs=jobs, scheduler=scheduler)
+        with closing(results):
+            for number, result in results:
+                if isinstance(result, Lost):
+                    self.lost.append(f"test {number}: {result.reason}")
+                elif self.record(result) and isinstance(result, Find):
+                    yield result
+                if time.monotonic() >= deadline:
+                    return
+
+    def record(self, result: Find | bool) -> bool:
+        """Count a test, and say whether it failed in a new way."""
+        self.tests += result is not False
+        if isinstance(result, bool):
+            return False
+        group = self.groups.get(result.signature)
+        if group is None:
+            self.groups[result.signature] = Group(result, self._store(result))
+            return True
+        group.count += 1
+        if result.rank < group.best.rank:
+            replaced, group.best, group.folder = group.folder, result, self._store(result)
+            if replaced in self._suite.created:
+                shutil.rmtree(replaced, ignore_errors=True)
+        return False
+
+    def ranked_groups(self) -> list[Group]:
+        return sorted(self.groups.values(), key=lambda group: (-group.count, group.best.signature))
+
+    def json_report(self) -> str:
+        groups = [
+            {
+                **group.best.signature._asdict(),
+                "count": group.count,
+                "test": str(group.folder),
+                "message": group.best.failure.message,
+                "causes": list(map(asdict, group.best.failure.causes)),
+                "output": group.best.failure.output,
+            }
+            for group in self.ranked_groups()
+        ]
+        head = {"format": "tosakit-fuzz-report", "version": _FORMAT_VERSION}
+        facts = {"seed": self._campaign.seed, "tests": self.tests, "unfinished": self.lost}
+        return json.dumps({**head, **facts, "groups": groups}, indent=1)
+
+    def _store(self, find: Find) -> Path:
+        return self._suite.add(
+            replace(find.specimen, place=PurePosixPath(find.specimen.place.name))
+        )

@@ -1,0 +1,191 @@
+"""Faults of rounding and of range."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from tosakit.mismatch.suspects.registry import (
+    AVERAGE_POOLS,
+    evaluate_with,
+    is_integer,
+    suspect,
+)
+from tosakit.numerics import fixed_point
+from tosakit.numerics.block_scale import real
+from tosakit.numerics.dtypes import Array, DType
+from tosakit.numerics.floats import round_to
+from tosakit.numerics.precision import precision
+from tosakit.ops.call import Call
+from tosakit.ops.rescale import meaning, zero_point
+from tosakit.ops.window import Window
+
+_Scale = Callable[[Array, Array, Array], Array]
+_Rounding = Callable[[Array], Array]
+
+
+def _half_away(x: Array) -> Array:
+    return np.asarray(np.copysign(np.floor(np.abs(real(x)) + 0.5), x))
+
+
+def _rescale(
+    op: Call,
+    inputs: Sequence[Array],
+    scale: _Scale | None = None,
+    read_zero_point: Callable[[Call, str], int] = zero_point,
+    saturates: bool = True,
+) -> Array:
+    """RESCALE with one of its steps done differently."""
+    x, multiplier, shift = inputs[:3]
+    if not op.attr("per_channel"):
+        multiplier, shift = multiplier.reshape(()), shift.reshape(())
+    value = np.asarray(
+        x.view(meaning(op, "input").numpy).astype(np.int64) - read_zero_point(op, "input")
+    )
+    is_double = op.attr("rounding_mode") == "DOUBLE_ROUND"
+    scale = scale or partial(fixed_point.scale, double_round=is_double)
+    scaled = scale(value, multiplier.astype(np.int64), shift.astype(np.int64))
+    result = np.asarray(scaled).astype(np.int64) + read_zero_point(op, "output")
+    return np.asarray(result.clip(*meaning(op, "output").limits) if saturates else result)
+
+
+def _scaling(cause: str, summary: str, scale: _Scale, mode: str | None = None) -> None:
+    """Register another way to scale, for the RESCALEs of one rounding mode or of any."""
+    register = suspect(
+        cause, summary, "RESCALE", lambda op: mode in (None, op.attr("rounding_mode"))
+    )
+    register(partial(_rescale, scale=scale))
+
+
+def _in_floats(dtype: type[np.float32 | np.float64], rounding: _Rounding) -> _Scale:
+    def scale(value: Array, multiplier: Array, shift: Array) -> Array:
+        factor = np.ldexp(multiplier.astype(dtype), -shift.astype(np.int32))
+        return rounding(value.astype(dtype) * factor)
+
+    return scale
+
+
+_scaling("single-rounding", "rounds once, not twice", fixed_point.scale, "DOUBLE_ROUND")
+_scaling(
+    "double-rounding",
+    "rounds twice, not once",
+    partial(fixed_point.scale, double_round=True),
+    "SINGLE_ROUND",
+)
+_scaling("truncation", "shifts without rounding", lambda x, m, shift: x * m >> shift)
+_scaling(
+    "truncation", "truncates towards zero", lambda x, m, shift: np.sign(x) * (abs(x) * m >> shift)
+)
+for _name, _dtype in (("fp32", np.float32), ("fp64", np.float64)):
+    for _ties, _rounding in (("to even", np.rint), ("away from zero", _half_away)):
+        _summary = f"scales in {_name}, with ties {_ties}"
+        _scaling("float-requantisation", _summary, _in_floats(_dtype, _rounding))
+
+
+@suspect(
+    "sign-extended-zero-point",
+    "reads an unsigned zero point as signed",
+    "RESCALE",
+    lambda op: op.attr("input_unsigned") or op.attr("output_unsigned"),
+)
+def _signed_zero_point(op: Call, inputs: Sequence[Array]) -> Array:
+    return _rescale(op, inputs, read_zero_point=lambda op, side: int(op.scalar(f"{side}_zp")))
+
+
+@suspect("truncation", "shifts without rounding", "MUL", lambda op: op.scalar("shift"))
+def _truncated_product(op: Call, inputs: Sequence[Array]) -> Array:
+    return np.asarray(inputs[0].astype(np.int64) * inputs[1] >> op.scalar("shift"))
+
+
+@suspect(
+    "truncation", "shifts without rounding", "ARITHMETIC_RIGHT_SHIFT", lambda op: op.attr("round")
+)
+def _truncated_shift(op: Call, inputs: Sequence[Array]) -> Array:
+    return evaluate_with(op, inputs, {"round": False})
+
+
+def average(op: Call, inputs: Sequence[Array], divide: Callable[[Array, Array], Array]) -> Array:
+    """An average pool with another division of each sum by its count."""
+    x, input_zp, output_zp = (real(each) for each in inputs[:3])
+    window = Window(op.ints("kernel"), op.ints("stride"), (1, 1), op.ints("pad"))
+    total, count = np.zeros(op.output.shape), np.zeros(op.output.shape)
+    for tap in window.taps(x.shape[1:3], total.shape[1:3]):
+        total[tap.target] += x[tap.source] - input_zp
+        count[tap.target] += 1
+    mean = divide(total, count) + output_zp
+    return mean.clip(*op.output.dtype.limits) if is_integer(op) else mean
+
+
+for _summary, _divide in (
+    ("divides without rounding, towards zero", lambda total, count: np.trunc(total / count)),
+    ("divides without rounding, downwards", np.floor_divide),
+):
+    suspect("truncation", _summary, AVERAGE_POOLS, is_integer)(partial(average, divide=_divide))
+
+
+def _is_float_to_integer(op: Call) -> bool:
+    return op.inputs[0].dtype.is_float and op.output.dtype.is_integer
+
+
+@suspect("truncation", "truncates towards zero", "CAST", _is_float_to_integer)
+def _truncated_cast(op: Call, inputs: Sequence[Array]) -> Array:
+    return np.asarray(np.trunc(real(inputs[0])).clip(*op.output.dtype.limits))
+
+
+@suspect(
+    "truncation",
+    "drops the low bits without rounding",
+    "CAST",
+    lambda op: op.output.dtype.is_float and not op.output.scale,
+)
+def _truncated_float(op: Call, inputs: Sequence[Array]) -> Array:
+    x = real(inputs[0])
+    unit = precision(op.output.dtype).ulp(x)
+    return np.where(unit > 0, np.trunc(x / unit) * unit, x)
+
+
+suspect("wrapping", "wraps around instead of saturating", "RESCALE")(
+    partial(_rescale, saturates=False)
+)
+
+
+@suspect("wrapping", "wraps around instead of saturating", "CAST", _is_float_to_integer)
+def _wrapped_cast(op: Call, inputs: Sequence[Array]) -> Array:
+    return np.asarray(np.nan_to_num(np.rint(real(inputs[0])) % 2.0**32), np.int64)
+
+
+@suspect("wrapping", "wraps around instead of saturating", "NEGATE", is_integer)
+def _wrapped_negation(op: Call, inputs: Sequence[Array]) -> Array:
+    x, input_zp, output_zp = (each.astype(np.int64) for each in inputs)
+    return np.asarray(input_zp.item() + output_zp.item() - x)
+
+
+def _flushed(x: Array, dtype: DType) -> Array:
+    if not dtype.is_float or x.dtype.names or dtype is DType.FP8UE8M0:
+        return x
+    values = real(x)
+    return round_to(
+        np.where(np.abs(values) < precision(dtype).normal_min, values * 0, values), dtype
+    )
+
+
+def _flush(op: Call, inputs: Sequence[Array], before: bool, after: bool) -> Array:
+    if before:
+        inputs = [_flushed(x, each.dtype) for x, each in zip(inputs, op.inputs, strict=True)]
+    (result,) = op.evaluate(inputs)
+    return _flushed(result, op.output.dtype) if after else result
+
+
+def _has_floats(op: Call) -> bool:
+    is_computing = bool(op.inputs) and not op.operator.subgraphs
+    return is_computing and any(each.dtype.is_float for _, each in op.tensors())
+
+
+for _what, _before, _after in (
+    ("operands and results", True, True),
+    ("operands", True, False),
+    ("results", False, True),
+):
+    suspect("flushed-subnormals", f"flushes subnormal {_what} to zero", when=_has_floats)(
+        partial(_flush, before=_before, after=_after)
+    )

@@ -1,0 +1,185 @@
+"""Any graph as an example, and the parts that can be cut out of it."""
+
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+
+from tosakit.engine.boundary import take_inputs
+from tosakit.engine.session import Session
+from tosakit.errors import TosaError, malformed
+from tosakit.ir.graph import Block, Graph, Node
+from tosakit.numerics.dtypes import Array, DType
+from tosakit.ops import operator_named
+from tosakit.testgen.example import CONSTANTS, Example
+from tosakit.upgrade.conversion import convert, default_target
+from tosakit.validate.analysis import analyze
+from tosakit.validate.shapes import require_admitted
+
+
+def example_of(graph: Graph, inputs: Mapping[str, Array]) -> Example:
+    """A checked graph in TOSA with every shape known. Tensors keep their names."""
+    source = graph.source
+    try:
+        if graph.frontend is not None:
+            binding = graph.frontend.bind(inputs)
+            graph, inputs = replace(binding.graph, source=source), binding.inputs
+        analyze(graph).valid_graph()
+        arrays = take_inputs(graph, inputs)
+        shapes = {name: array.shape for name, array in arrays.items()}
+        require_admitted(graph, shapes)
+        types = {name: graph.main.tensors[name].type for name in arrays}
+        values = {name: x for name, x in arrays.items() if types[name].dtype is DType.SHAPE}
+        return Example(analyze(graph, None, shapes, values).valid_graph(), arrays)
+    except TosaError as error:
+        raise error.in_file(source) from error.__cause__
+
+
+def writable(example: Example) -> Example:
+    """The example in its own version if files of that can be written, and otherwise in 1.0."""
+    graph = convert(example.graph, default_target(example.graph))
+    types = {name: graph.main.tensors[name].type for name in example.inputs}
+    return Example(graph, {name: x.view(types[name].numpy) for name, x in example.inputs.items()})
+
+
+def values_of(example: Example, names: Container[str] | None = None) -> dict[str, Array]:
+    """What the reference engine gives these tensors, or all of them."""
+    values = {}
+
+    def keep(name: str, array: Array) -> None:
+        if names is None or name in names:
+            values[name] = array
+
+    Session(example.graph, engine="reference").run(example.inputs, observe=keep)
+    return values
+
+
+class Cutter:
+    """Makes graphs of some of an example's operators."""
+
+    def __init__(self, example: Example) -> None:
+        self.example, self._graph, self._main = example, example.graph, example.graph.main
+        self._positions = {node: place for place, node in enumerate(example.operations)}
+        self.stateful = {
+            name for node in example.operations if self._has_state(node) for name in node.outputs
+        }
+        """The results that depend on variables, and so cannot be worked out on their own."""
+
+    def ancestors(self, names: Iterable[str], given: Container[str] = ()) -> list[Node]:
+        """The operators, in order, that lead from the `given` tensors and the inputs to these."""
+        pending, found = list(names), set[Node]()
+        while pending:
+            name = pending.pop()
+            node = self._main.producers.get(name)
+            if node and node in self._positions and node not in found and name not in self.stateful:
+                found.add(node)
+                pending += (
+                    each for each in node.inputs if each not in given or self._is_shape(each)
+                )
+        return sorted(found, key=self._positions.__getitem__)
+
+    def needs(self, nodes: Sequence[Node], outputs: Iterable[str] = ()) -> list[str]:
+        """The tensors that a graph of these operators must be fed."""
+        made = {name for node in nodes for name in node.outputs}
+        read = dict.fromkeys([*(name for node in nodes for name in node.inputs), *outputs])
+        return [
+            name
+            for name in read
+            if name not in made
+            and not self._constant(name)
+            and not self._main.tensors[name].variable
+        ]
+
+    def loose_ends(self, nodes: Sequence[Node]) -> list[str]:
+        """The results of these operators that others read, or none does, or that are outputs."""
+        inside = set(nodes)
+        read_inside = {name for node in nodes for name in node.inputs}
+        read_outside = {
+            name for node in self._positions if node not in inside for name in node.inputs
+        }
+        return [
+            name
+            for node in nodes
+            for name in node.outputs
+            if not self._main.tensors[name].variable
+            and (
+                name in self._main.outputs
+                or (not self._is_shape(name) and (name in read_outside or name not in read_inside))
+            )
+        ]
+
+    def cut(
+        self, nodes: Sequence[Node], outputs: Sequence[str], values: Mapping[str, Array]
+    ) -> Example:
+        """The graph of these operators, fed with the `values` of what it `needs`."""
+        inputs = self.needs(nodes, outputs)
+        used = dict.fromkeys([*(n for node in nodes for n in node.inputs + node.outputs), *outputs])
+        constants = filter(None, map(self._constant, used))
+        tensors = {name: self._main.tensors[name] for name in used}
+        main = Block(self._main.name, (*constants, *nodes), tensors, tuple(inputs), tuple(outputs))
+        blocks = {next(iter(self._graph.blocks)): main, **dict(self._callees(nodes))}
+        return Example(replace(self._graph, blocks=blocks), {name: values[name] for name in inputs})
+
+    def _constant(self, name: str) -> Node | None:
+        node = self._main.producers.get(name)
+        return node if node and node.op in CONSTANTS else None
+
+    def _is_shape(self, name: str) -> bool:
+        return self._main.tensors[name].type.dtype is DType.SHAPE
+
+    def _callees(self, nodes: Iterable[Node]) -> Iterator[tuple[str, Block]]:
+        for node in nodes:
+            operator = operator_named(node.op, self._graph.version)
+            for attribute in operator.subgraphs if operator else ():
+                block = self._graph.blocks[node.attrs[attribute]]
+                yield node.attrs[attribute], block
+                yield from self._callees(block.nodes)
+
+    def _has_state(self, node: Node) -> bool:
+        if not self._graph.variables:
+            return False
+        tensors = [self._main.tensors[name] for name in node.inputs + node.outputs]
+        tensors += (each for _, block in self._callees([node]) for each in block.tensors.values())
+        return any(tensor.variable for tensor in tensors)
+
+
+def extract(example: Example, sources: Collection[str], targets: Sequence[str]) -> Example:
+    """The operators that lead from some tensors to others, fed what they get in the whole graph.
+
+    Without `sources`, they start from the graph's inputs.
+    """
+    example, targets = writable(example), list(dict.fromkeys(targets))
+    for name in (*sources, *targets):
+        require_tensor(example.graph, name)
+    cutter = Cutter(example)
+    nodes = cutter.ancestors(targets, sources)
+    read = {name for node in nodes for name in node.inputs}
+    for name in (name for name in sources if name not in read):
+        message = f"{name!r} does not lead to {' or '.join(map(repr, targets))}"
+        raise malformed("option", message, file=example.graph.source)
+    if sources:
+        # What joins in from the side is fed too, unless constants alone make it.
+        after_sources = _descendants(nodes, sources)
+        fed = _descendants(nodes, cutter.needs(nodes)) - after_sources - set(targets)
+        nodes = cutter.ancestors(targets, {*sources, *fed})
+    if not nodes:
+        message = f"no operator lies before {' or '.join(map(repr, targets))} that could run alone"
+        raise malformed("option", message, file=example.graph.source)
+    return cutter.cut(nodes, targets, values_of(example, set(cutter.needs(nodes, targets))))
+
+
+def _descendants(nodes: Iterable[Node], names: Iterable[str]) -> set[str]:
+    reached = set(names)
+    for node in nodes:
+        if not reached.isdisjoint(node.inputs):
+            reached.update(node.outputs)
+    return reached
+
+
+def require_tensor(graph: Graph, name: str) -> None:
+    if name not in graph.main.tensors:
+        raise malformed("tensor-name", unknown_tensor(graph, name), file=graph.source)
+
+
+def unknown_tensor(graph: Graph, name: str) -> str:
+    near = get_close_matches(name, graph.main.tensors, 1, 0.8)
+    return f"the graph has no tensor {name!r}" + "".join(f"; did you mean {it!r}?" for it in near)
