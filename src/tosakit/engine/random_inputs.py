@@ -14,14 +14,16 @@ from tosakit.limits import TENSOR_BYTES
 from tosakit.numerics.block_scale import quantize
 from tosakit.numerics.dtypes import Array, DType
 
-_WIDE_INTEGERS_BELOW = 100
+_WIDE_INTEGERS_UP_TO = 99
+_WIDE_INTEGERS_OF_A_MODEL_UP_TO = 1
 
 
 def random_inputs(graph: Graph, seed: int, given: Container[str] = ()) -> dict[str, Array]:
     """Data for each input that is not `given`, which depends only on the seed, its name and type.
 
     Floats are uniform from -1 to 1, and integers of up to 16 bits over their whole range. Wider
-    integers are from 0 to 99, because most are indices or get added up.
+    integers are from 0 to 99, because most get added up. In an ONNX model they are 0 or 1,
+    because most are masks, or indices into tables that may have only two rows.
     """
     inputs = {}
     if graph.frontend is None:
@@ -34,7 +36,8 @@ def random_inputs(graph: Graph, seed: int, given: Container[str] = ()) -> dict[s
     for port in graph.frontend.inputs:
         if port.name not in given and not port.optional:
             shape = _static(graph, port.name, port.shape)
-            inputs[port.name] = _array(_generator(seed, port.name), port.dtype, shape)
+            rng = _generator(seed, port.name)
+            inputs[port.name] = _array(rng, port.dtype, shape, _WIDE_INTEGERS_OF_A_MODEL_UP_TO)
     return inputs
 
 
@@ -60,10 +63,10 @@ def _tensor(rng: np.random.Generator, declared: TensorType, shape: Shape) -> Arr
         return rng.integers(-7, 7, shape, np.int8, endpoint=True)
     if declared.dtype is DType.FP8UE8M0:
         return np.asarray(np.exp2(rng.integers(-4, 4, shape))).astype(declared.numpy)
-    return _array(rng, declared.numpy, shape)
+    return _array(rng, declared.numpy, shape, _WIDE_INTEGERS_UP_TO)
 
 
-def _array(rng: np.random.Generator, dtype: np.dtype[Any], shape: Shape) -> Array:
+def _array(rng: np.random.Generator, dtype: np.dtype[Any], shape: Shape, wide_high: int) -> Array:
     if dtype.kind not in "biu":
         return rng.uniform(-1, 1, shape).astype(dtype)
     if dtype.kind == "b":
@@ -71,5 +74,5 @@ def _array(rng: np.random.Generator, dtype: np.dtype[Any], shape: Shape) -> Arra
     elif dtype.itemsize <= 2:
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     else:
-        low, high = 0, _WIDE_INTEGERS_BELOW - 1
+        low, high = 0, wide_high
     return rng.integers(low, high, shape, endpoint=True).astype(dtype)
