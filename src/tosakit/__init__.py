@@ -5,27 +5,53 @@ first use, so that the command line starts without NumPy or LLVM.
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
-_HOMES = {
-    "Diagnostic": "errors",
-    "Graph": "ir.graph",
-    "InvalidGraphError": "errors",
-    "Session": "engine.session",
-    "TosaError": "errors",
-    "UnpredictableError": "errors",
-    "UnusableError": "errors",
-    "Verdict": "conformance.verdict",
-    "assert_conforms": "conformance.verification",
-    "check": "api",
-    "load": "api",
-    "save": "api",
-    "verify": "conformance.verification",
-}
-__all__ = sorted(_HOMES)
+if TYPE_CHECKING:
+    from tosakit import compat
+    from tosakit.api import check, load, save
+    from tosakit.conformance.verdict import Verdict
+    from tosakit.conformance.verification import assert_conforms, verify
+    from tosakit.engine.session import Session
+    from tosakit.errors import (
+        Diagnostic,
+        InvalidGraphError,
+        TosaError,
+        UnpredictableError,
+        UnusableError,
+    )
+    from tosakit.ir.graph import Graph
+
+__all__ = [
+    "Diagnostic",
+    "Graph",
+    "InvalidGraphError",
+    "Session",
+    "TosaError",
+    "UnpredictableError",
+    "UnusableError",
+    "Verdict",
+    "assert_conforms",
+    "check",
+    "compat",
+    "load",
+    "save",
+    "verify",
+]
+
+# The lightest first, so that a name costs no more imports than it needs.
+_HOMES = ("errors", "api", "engine.session", "conformance.verdict", "conformance.verification")
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'tosakit' has no attribute {name!r}")
-    return getattr(import_module(f"tosakit.{_HOMES[name]}"), name)
+def __getattr__(name: str) -> object:
+    if name == "compat":
+        return import_module("tosakit.compat")
+    for home in _HOMES if name in __all__ else ():
+        if found := getattr(import_module(f"tosakit.{home}"), name, None):
+            globals()[name] = found
+            return found
+    raise AttributeError(f"module 'tosakit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
