@@ -5,7 +5,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.engines import assert_engines_agree, assert_same, outcome
-from tests.support.random_graphs import DOT_CASES, chain_graph, dot_product_graph
+from tests.support.random_graphs import (
+    BOOL,
+    DOT_CASES,
+    FP32,
+    I8,
+    I16,
+    GraphMaker,
+    chain_graph,
+    dot_product_graph,
+)
 from tosakit.kernels.targets import TARGET_VARIABLE, runnable_targets
 
 pytestmark = pytest.mark.usefixtures("eager_threads")
@@ -40,3 +49,12 @@ def test_every_target_of_this_processor(target, monkeypatch):
         assert_engines_agree(*dot_product_graph(seed, *case))
     for seed in range(20):
         assert_engines_agree(*chain_graph(seed))
+
+
+@pytest.mark.parametrize("dtype", [I8, I16, FP32])
+@pytest.mark.parametrize("shape", [(1, 8, 8), (3, 9, 15), (2, 65, 7), (2, 130, 71)])
+def test_transposition_in_squares(dtype, shape):
+    maker = GraphMaker(0)
+    turned = maker.builder.add("TRANSPOSE", [maker.input(dtype, shape)], perms=[0, 2, 1])
+    others = maker.input(BOOL, turned.type.shape), turned, maker.input(dtype, (1, shape[2], 1))
+    assert_engines_agree(*maker.finish(maker.builder.add("SELECT", others, dtype)), threads=2)

@@ -11,7 +11,8 @@ import numpy as np
 
 from tosakit.engine import packing, tiling
 from tosakit.engine.expr import Expr, constant, literal
-from tosakit.engine.steps import Core, Launch, freeze_epilogue, map_launch
+from tosakit.engine.maps import map_launch
+from tosakit.engine.steps import Core, Launch, freeze_epilogue
 from tosakit.engine.views import NeedsCopy, View
 from tosakit.kernels.contraction import ContractionKernel, Panels, depth_walk
 from tosakit.kernels.depthwise import DepthwiseKernel

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from tosakit.engine.expr import constant, load
-from tosakit.engine.steps import Launch, map_launch
+from tosakit.engine.maps import map_launch
+from tosakit.engine.steps import Launch
 from tosakit.engine.views import View, aligned_bytes
 from tosakit.kernels.contraction import Panels
 from tosakit.kernels.targets import Target

@@ -5,15 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tosakit.engine.expr import Expr
-from tosakit.engine.steps import (
-    Core,
-    Launch,
-    extent,
-    freeze,
-    freeze_epilogue,
-    rows_and_columns,
-    vector_lanes,
-)
+from tosakit.engine.maps import extent, rows_and_columns, vector_lanes
+from tosakit.engine.steps import Core, Launch, freeze, freeze_epilogue
 from tosakit.engine.views import View
 from tosakit.ir.types import Shape
 from tosakit.kernels.elementwise import Grid

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tosakit.engine.maps import map_launch
 from tosakit.engine.memory import place_buffers
 from tosakit.engine.planner import Plan
-from tosakit.engine.steps import Fallback, Launch
+from tosakit.engine.steps import Fallback, Launch, Step
 from tosakit.engine.views import Buffer, View
 from tosakit.ir.graph import Node
 from tosakit.kernels.kernel import Kernel
@@ -19,6 +20,12 @@ class NativeStep(NamedTuple):
     launches: list[Launch]
     nodes: tuple[Node, ...]
     macs: int
+
+
+def _launches(step: Step, target: Target) -> list[Launch]:
+    if step.core is None:
+        return [map_launch(step.body, step.output, target)]
+    return list(step.core.launches(step.body, step.output, target))
 
 
 @dataclass
@@ -41,7 +48,7 @@ class Schedule:
                 steps.append(step)
                 uses.append([view for view in (*step.inputs, *step.outputs) if view is not None])
             else:
-                launches = step.launches(target)
+                launches = _launches(step, target)
                 steps.append(NativeStep(launches, step.nodes, step.core.macs if step.core else 0))
                 uses += (launch.operands for launch in launches)
         outside = {view.buffer for view in (*plan.inputs.values(), *plan.outputs.values())}

@@ -52,6 +52,8 @@ class Pointer:
         """`lanes` elements, `step` apart. With a step of 0 that is one scalar for all lanes."""
         if lanes > 1 and step == 0:
             return self.load()
+        if lanes > 1 and step == -1:
+            return (self + (1 - lanes)).load(lanes).shuffle(range(lanes - 1, -1, -1))
         if lanes > 1 and step != 1:
             return self.address.code.vector([(self + lane * step).load() for lane in range(lanes)])
         type = self.element.times(lanes)

@@ -1,0 +1,76 @@
+"""The kernel for an operand that lies across the output, as after a TRANSPOSE that must be made."""
+
+import math
+from dataclasses import dataclass
+
+from tosakit.kernels.dsl import Code, Value
+from tosakit.kernels.formula import BoundEpilogue, Epilogue
+from tosakit.kernels.kernel import Call, Kernel
+from tosakit.kernels.pointers import Access, block_start, blocks, unravel
+
+_TASK_SIDE = 64
+"""A task's square uses whole cache lines on both sides, whatever the element."""
+
+
+@dataclass(frozen=True)
+class TransposeKernel(Kernel):
+    """Turns squares of `lanes` in registers. Operands: the source, then the epilogue's.
+
+    The indices are (matrix, row, column). The source is contiguous from row to row, and is the
+    epilogue's total.
+    """
+
+    matrices: int
+    rows: int
+    columns: int
+    lanes: int
+    source: Access
+    epilogue: Epilogue
+
+    @property
+    def _task_shape(self) -> tuple[int, int]:
+        rows, columns = (blocks(n, blocks(n, _TASK_SIDE)) for n in (self.rows, self.columns))
+        return rows, columns
+
+    @property
+    def _task_counts(self) -> tuple[int, int, int]:
+        rows, columns = self._task_shape
+        return self.matrices, blocks(self.rows, rows), blocks(self.columns, columns)
+
+    @property
+    def tasks(self) -> int:
+        return math.prod(self._task_counts)
+
+    @property
+    def task_work(self) -> int:
+        return math.prod(self._task_shape) * (4 + self.epilogue.formula.cost)
+
+    def emit(self, code: Code, call: Call) -> None:
+        source = call.operand(self.source.element)
+        epilogue = BoundEpilogue(call, self.epilogue)
+        matrix, down, across = unravel(call.task, self._task_counts)
+        (rows, columns), lanes = self._task_shape, self.lanes
+        top = block_start(code, down, rows, self.rows)
+        left = block_start(code, across, columns, self.columns)
+        for row_step in code.range(blocks(rows, lanes)):
+            row = top + block_start(code, row_step, lanes, rows)
+            for column_step in code.range(blocks(columns, lanes)):
+                column = left + block_start(code, column_step, lanes, columns)
+                offsets = (self.source.offset((matrix, row, column + at)) for at in range(lanes))
+                square = [(source + offset).load(lanes) for offset in offsets]
+                for at, vector in enumerate(_transposed(square)):
+                    epilogue.store((matrix, row + at, column), lanes, vector)
+
+
+def _transposed(vectors: list[Value]) -> list[Value]:
+    """Interleaving the first half with the second, once for each bit of the size, transposes."""
+    lanes = len(vectors)
+    half = lanes // 2
+    interleaved = [lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)]
+    for _ in range(half.bit_length()):
+        vectors = [
+            vectors[pair].shuffle(part, vectors[pair + half])
+            for pair in range(half)
+            for part in (interleaved[:lanes], interleaved[lanes:])
+        ]
+    return vectors
