@@ -46,7 +46,7 @@ class Case:
             if not names:
                 return case
             for name in names:
-                data = Constant.of(case._generated(name, tensors[name].type))
+                data = Constant.of(case.generated(name, tensors[name].type))
                 tensors[name] = replace(tensors[name], data=data)
         problems = tuple(
             each
@@ -81,7 +81,7 @@ class Case:
         declared = self.descriptor.tensor_type(self.graph, name)
         with self.naming():
             if not path.exists() and self.recipe(name):
-                return self._generated(name, declared)
+                return self.generated(name, declared)
         return read_tensor(path, declared, name)
 
     def inputs(self) -> dict[str, Array]:
@@ -103,7 +103,8 @@ class Case:
         is_old = self.graph.version < Version.V1_0
         return (read_wrapped if is_old else read_tensor)(path, declared, name)
 
-    def _generated(self, name: str, declared: TensorType) -> Array:
+    def generated(self, name: str, declared: TensorType) -> Array:
+        """A tensor's data, from the recipe that it must have."""
         recipe, scales = self.recipe(name), self.recipe(f"{name}_scale")
         assert recipe is not None
         if declared.is_static and not declared.size:

@@ -47,6 +47,7 @@ class Ending:
 class Command:
     """An argument list in which `{desc}`, `{graph}` and `{out}` stand for paths."""
 
+    text: str
     arguments: tuple[str, ...]
     directory: str
     """Where it runs, so that its relative paths mean the same on every worker."""
@@ -67,10 +68,10 @@ class Command:
             raise malformed("option", f"{message}; put it in a script")
         if is_local and not shutil.which(arguments[0]):
             raise malformed("option", f"the program {arguments[0]!r} is missing or not executable")
-        return cls(arguments, str(Path.cwd()))
+        return cls(text, arguments, str(Path.cwd()))
 
     def __str__(self) -> str:
-        return shlex.join(self.arguments)
+        return self.text
 
     def run(self, paths: Mapping[str, Path], seconds: float) -> Ending:
         """Run it for so long at most. Whatever it started in its process group ends with it."""

@@ -98,7 +98,7 @@ def _reals(
     accepted = (least <= value) & (value <= most)
     if limits.may_flush:
         accepted |= (value == 0) & (least < limits.normal_min)
-    if not limits.has_infinity:
+    if not limits.has_infinity and limits.fraction_bits:  # such a value overflows, but no scale
         accepted |= np.isnan(value) & (most == np.inf)
     accepted |= ~np.isfinite(outward)
     accepted = np.where(np.isnan(reference), np.isnan(actual) | (not limits.has_nan), accepted)

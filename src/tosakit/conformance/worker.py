@@ -15,6 +15,7 @@ from queue import SimpleQueue
 from typing import IO, Any, NoReturn
 
 GRACE_SECONDS = 3
+BEGUN, RESULT, FAILURE = "begun", "result", "failure"
 
 _PR_SET_CHILD_SUBREAPER = 36
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -39,21 +40,22 @@ def serve() -> NoReturn:
 
 
 def _answer(request: bytes, answers: IO[bytes]) -> None:
-    def send(message: Any) -> None:
-        answers.write(pickle.dumps(message))
+    def send(kind: str, content: Any = None) -> None:
+        answers.write(pickle.dumps((kind, content)))
         answers.flush()
 
-    function, item = pickle.loads(request)
-    send(None)
-    answer: tuple[Any, str | None]
     try:
-        answer = (function(item), None)
+        function, item = pickle.loads(request)
+        send(BEGUN)
+        try:
+            result = function(item)
+        finally:
+            _end_orphans()
+        send(RESULT, result)
     except Exception as error:
         if os.environ.get("TOSAKIT_TRACEBACK"):
             traceback.print_exception(error)
-        answer = (None, f"internal error in tosakit: {type(error).__name__}: {error}")
-    _end_orphans()
-    send(answer)
+        send(FAILURE, f"internal error in tosakit: {type(error).__name__}: {error}")
 
 
 def _listen(requests: SimpleQueue[bytes]) -> None:

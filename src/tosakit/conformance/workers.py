@@ -17,7 +17,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from tosakit.conformance.commands import describe_status
-from tosakit.conformance.worker import GRACE_SECONDS
+from tosakit.conformance.worker import BEGUN, FAILURE, GRACE_SECONDS
 from tosakit.errors import malformed, unsupported
 
 Item = TypeVar("Item")
@@ -95,9 +95,10 @@ class _Worker:
         try:
             pickle.dump(request, requests)
             requests.flush()
-            pickle.load(answers)  # starting up does not count against the limit
-            timer.start()
-            result, failure = pickle.load(answers)
+            kind, content = pickle.load(answers)
+            if kind == BEGUN:  # starting up does not count against the limit
+                timer.start()
+                kind, content = pickle.load(answers)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             timed_out = self.is_stopped
             self.close()
@@ -106,7 +107,7 @@ class _Worker:
             return Lost(f"tosakit's worker ended: {describe_status(self._process.returncode)}")
         finally:
             timer.cancel()
-        return Lost(failure) if failure else result
+        return Lost(content) if kind == FAILURE else content
 
     def stop(self) -> None:
         self.is_stopped = True

@@ -97,8 +97,12 @@ class MaxRelative(Criterion):
     ulp_bound: float = 20.0
 
     def margin(self, reference: Array, bounds: Array, limits: Precision) -> Array:
+        relative = self.max * self.scale
+        if not limits.may_flush:
+            # fp8 is blended at a higher precision, then cast.
+            return relative + error_bound(limits, np.abs(reference) + relative, 1.0)
         units = error_bound(limits, np.asarray(self.max), self.ulp_bound)
-        return np.full(reference.shape, np.maximum(self.max * self.scale, units))
+        return np.full(reference.shape, np.maximum(relative, units))
 
     def __str__(self) -> str:
         return f"error relative to {self.max:g}"
@@ -247,5 +251,5 @@ def error_bound(
 ) -> Array:
     """Some units in the last place of a magnitude, and at least `least` of those of 1."""
     floored = np.maximum(np.abs(magnitude), limits.normal_min)
-    bound = np.fmax(floored * units, least) * 2.0 ** -int(limits.fraction_bits / divisor)
+    bound = np.fmax(floored * units, least) * 2.0 ** (-limits.fraction_bits / divisor)
     return np.where(np.isfinite(units) | (magnitude != 0), bound, 0.0)

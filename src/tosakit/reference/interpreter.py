@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from tosakit.errors import Diagnostic, Kind, error_for
 from tosakit.ir.graph import Block, Graph, Node, Tensor
 from tosakit.limits import LOOP_TURNS
-from tosakit.numerics.block_scale import real
 from tosakit.numerics.dtypes import Array
+from tosakit.numerics.precision import in_fp64
 from tosakit.ops import operator_named
 from tosakit.ops.call import Call
 from tosakit.ops.profiles import NO_LEVEL, Level
@@ -134,7 +134,7 @@ class Interpreter:
 
     def _held(self, tensor: Tensor, array: Array) -> Array:
         is_plain_float = tensor.type.dtype.is_float and not tensor.type.scale
-        return real(array) if self.precise and is_plain_float else array
+        return in_fp64(array, tensor.type.dtype) if self.precise and is_plain_float else array
 
     def _read(self, tensor: Tensor, array: Array | None) -> Array:
         if tensor.variable is None:

@@ -53,7 +53,10 @@ def _matrix(run: SuiteRun) -> Iterator[str]:
     types = sorted({label for _, label in cells}, key=lambda x: (_TYPE_ORDER.get(x, 99), x))
     heads = "".join(f"<th><span>{text(label)}</span></th>" for label in types)
     yield f'<div class="scroll"><table id="matrix"><thead><tr><td></td>{heads}</tr></thead><tbody>'
-    for operator in sorted({operator for operator, _ in cells}):
+    failing = {operator for (operator, _), counts in cells.items() if _failures(counts)}
+    for operator in sorted(
+        {operator for operator, _ in cells}, key=lambda x: (x not in failing, x)
+    ):
         row = (_cell(operator, label, cells.get((operator, label))) for label in types)
         yield f"<tr><th>{text(operator)}</th><td>{'</td><td>'.join(row)}</td></tr>\n"
     yield "</tbody></table></div>"

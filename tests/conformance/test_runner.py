@@ -1,0 +1,280 @@
+"""`tosakit test`, on tosakit and on a system that misbehaves in every way."""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from tests.conformance.suites import (
+    device,
+    is_running,
+    outcomes,
+    records,
+    snapshot,
+    write_negative_test,
+    write_test,
+)
+from tests.support.graphs import case, fed
+from tosakit.conformance.commands import Command
+from tosakit.conformance.record import Outcome
+from tosakit.conformance.trial import Trial
+from tosakit.conformance.workers import Lost, map_work
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the device forks and reads /proc")
+
+POSITIVE = {
+    "right": "pass",
+    "litters": "pass",
+    "wrong": "wrong-result",
+    "silent": "wrong-result",
+    "truncates": "wrong-result",
+    "bloats": "wrong-result",
+    "exits1": "wrongly-refused",
+    "exits2": "wrongly-refused",
+    "exits7": "crash",
+    "crashes": "crash",
+    "floods": "crash",
+}
+NEGATIVE = {"exits2-no": "pass", "exits1-no": "wrongly-accepted", "exits0-no": "wrongly-accepted"}
+BROKEN = {
+    "not-json": "{",
+    "no-graph": '{"tosa_file": "absent.tosa"}',
+    "no-outputs": '{"tosa_file": "test.tosa", "ifm_name": 3}',
+}
+
+
+def pids(notes):
+    return [int(word) for path in notes.glob("*.pids") for word in path.read_text().split()]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_each_misbehaviour_fails_its_own_test_and_leaves_nothing(cli, tmp_path):
+    suite, notes = tmp_path / "suite with spaces; $(x)", tmp_path / "notes"
+    for name in POSITIVE:
+        write_test(suite / name)
+    for name in NEGATIVE:
+        write_negative_test(suite / name)
+    for name, text in BROKEN.items():
+        (write_test(suite / name) / "desc.json").write_text(text)
+    before, report, junit = snapshot(suite), tmp_path / "r.json", tmp_path / "r.xml"
+
+    result = cli("test", suite, "--sut", device(notes), "-j", 2, "--json", report, "--junit", junit)
+
+    assert result.status == 1
+    assert outcomes(report) == POSITIVE | NEGATIVE | dict.fromkeys(BROKEN, "broken-test")
+    assert snapshot(suite) == before
+    assert len(pids(notes)) == len(POSITIVE) + len(NEGATIVE) + 2
+    assert not any(map(is_running, pids(notes)))
+    assert "at [2, 3]: got 16777337, expected 121" in result.out
+    assert "\x1b" not in result.out
+    messages = {name: record["message"] for name, record in records(report).items()}
+    assert "was not written" in messages["silent"]
+    assert messages["crashes"] == "killed by SIGKILL"
+    assert "64 MiB" in messages["floods"]
+    totals = ElementTree.parse(junit).getroot()
+    assert totals.attrib == {"tests": "17", "failures": "8", "errors": "6", "skipped": "0"}
+    assert [len(totals.findall(f".//{tag}")) for tag in ("failure", "error")] == [8, 6]
+
+
+def test_a_hanging_command_is_stopped_with_all_that_it_started(cli, tmp_path):
+    for name in ("hangs", "right"):
+        write_test(tmp_path / "suite" / name)
+    notes, report = tmp_path / "notes", tmp_path / "r.json"
+    cli("test", tmp_path / "suite", "--sut", device(notes), "--timeout", 3, "--json", report)
+    assert outcomes(report) == {"hangs": "timeout", "right": "pass"}
+    assert len(pids(notes)) == 4
+    assert not any(map(is_running, pids(notes)))
+
+
+@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_resumes_and_failures_are_rerun(cli, tmp_path, interruption):
+    suite, notes, report = tmp_path / "suite", tmp_path / "notes", tmp_path / "r.json"
+    for name in ("exits7", "right-1", "right-2", "waits", "wrong"):
+        write_test(suite / name)
+    arguments = ["test", str(suite), "--sut", device(notes), "--json", str(report)]
+    arguments += ["--journal", str(journal := tmp_path / "journal")]
+    with subprocess.Popen([sys.executable, "-m", "tosakit", *arguments]) as process:
+        wait_until(lambda: len(pids(notes)) == 4 and len(journal.read_bytes().splitlines()) == 4)
+        process.send_signal(interruption)
+    assert process.returncode in (130, -signal.SIGKILL)
+    wait_until(lambda: not any(map(is_running, pids(notes))))
+    with journal.open("a") as file:
+        file.write('{"stamp": 1, "rec')
+
+    def runs():
+        return {path.stem: len(path.read_text().split()) for path in notes.glob("*.pids")}
+
+    (notes / "go").touch()
+    (suite / "right-2" / "changed").touch()
+    assert cli(*arguments, "--resume").status == 1
+    assert runs() == {"exits7": 1, "right-1": 1, "right-2": 2, "waits": 2, "wrong": 1}
+    assert len(outcomes(report)) == 5
+    (notes / "mended").touch()
+    assert cli(*arguments, "--rerun-failed").status == 0
+    assert runs() == {"exits7": 2, "right-1": 1, "right-2": 2, "waits": 2, "wrong": 2}
+    refused = cli(*arguments, "--resume", "--level", "8k")
+    assert (refused.status, "not the journal" in refused.err) == (3, True)
+
+
+def test_resuming_needs_no_journal_option(cli, tmp_path):
+    write_test(tmp_path / "suite" / "right")
+    arguments = ["test", tmp_path / "suite", "--sut", device(tmp_path / "notes")]
+    assert (cli(*arguments).status, cli(*arguments, "--resume").status) == (0, 0)
+    assert len(pids(tmp_path / "notes")) == 1
+
+
+def test_the_reproduction_command_fails_alike_and_keeps_the_files(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_test(tmp_path / "my suite" / "wrong-'quoted'")
+    cli("test", "my suite", "--sut", device(tmp_path / "notes"), "--json", "r.json")
+    (record,) = records(tmp_path / "r.json").values()
+    again = cli(*shlex.split(record["command"])[1:])
+    assert (again.status, record["message"] in again.out) == (1, True)
+    assert len(list(tmp_path.glob("kept/*/out/result-0.npy"))) == 1
+
+
+def test_filters_choose_tests_and_a_target_skips_them(cli, tmp_path):
+    suite, report = tmp_path / "suite", tmp_path / "r.json"
+    write_test(suite / "add_i32")
+    write_test(suite / "add_f16", case("ADD", ["fp16[2]"] * 2, "fp16"))
+    write_test(suite / "abs_f32", case("ABS", ["fp32[2]"], "fp32"))
+    needs = {"profiles_supported": ["tosa-pro-int"], "extensions_required": ["tosa-ext-int16"]}
+    write_test(suite / "stated", test_requirements=needs)
+
+    def run(*filters):
+        assert cli("test", suite, "-j", 1, "--json", report, *filters).status == 0
+        return outcomes(report)
+
+    assert set(run("--op", "add", "--type", "f16,fp32")) == {"add_f16"}
+    assert set(run("--name", "a*_f??", "--name", "state")) == {"add_f16", "abs_f32", "stated"}
+    skipped = dict.fromkeys(("add_f16", "abs_f32", "stated"), "skipped")
+    assert run("--profile", "PRO-INT") == skipped | {"add_i32": "pass"}
+    assert cli("test", suite, "-j", 1, "--op", "conv2d").status == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (["empty"], "no test was found"),
+        (["absent"], "no such folder"),
+        (["suite", "--name", "other"], "no test was found"),
+        (["suite", "--op", "conv4d"], "not a TOSA operator"),
+        (["suite", "--type", "int7"], "unknown type"),
+        (["suite", "--sut", "no-such-program {desc}"], "missing or not executable"),
+        (["suite", "--sut", "cat {desc} > log"], "without a shell"),
+        (["suite", "--sut", "'"], "cannot split"),
+        (["suite", "--journal", "empty"], "plain file"),
+    ],
+)
+def test_a_run_that_cannot_start_exits_with_3(cli, tmp_path, monkeypatch, arguments, complaint):
+    monkeypatch.chdir(tmp_path)
+    write_test(tmp_path / "suite" / "one")
+    (tmp_path / "empty").mkdir()
+    result = cli("test", *arguments)
+    assert (result.status, complaint in result.err) == (3, True)
+
+
+def test_tosakit_itself_can_fail_a_test(tmp_path):
+    altered = write_test(tmp_path / "altered")
+    np.save(altered / "expected-result-0.npy", np.zeros((3, 4), np.int32))
+    record = Trial()(altered)
+    assert record.outcome is Outcome.WRONG_RESULT
+    assert "contradicts the specification" in record.findings[0].notes[0]
+    valid = write_test(tmp_path / "valid", expected_failure=True)
+    assert Trial()(valid).outcome is Outcome.WRONGLY_ACCEPTED
+    invalid = write_test(tmp_path / "invalid", case("ABS", ["int8[1]"], "int8[1]"), stored=False)
+    assert Trial()(invalid).outcome is Outcome.WRONGLY_REFUSED
+    unstored = Trial()(write_test(tmp_path / "unstored", stored=False))
+    assert (unstored.outcome, unstored.is_independent) == (Outcome.PASS, False)
+    assert Trial(engine="fast")(tmp_path / "unstored").is_independent
+
+
+@pytest.mark.parametrize(
+    ("name", "outcome"), [("exits0", "skipped"), ("exits1", "pass"), ("crashes", "crash")]
+)
+def test_any_answer_will_do_where_the_result_is_unpredictable(tmp_path, name, outcome):
+    by_zero = case("INTDIV", [fed("int32", [1]), fed("int32", [0])], "int32")
+    test = write_test(tmp_path / name, by_zero, expected_failure=True)
+    assert Trial(Command.parse(device(tmp_path / "notes")))(test).outcome == outcome
+
+
+def test_files_outside_the_test_are_copied_and_results_cannot_leave_their_folder(tmp_path):
+    trial = Trial(Command.parse(device(tmp_path / "notes")))
+    test = write_test(tmp_path / "right", tosa_file="../shared.tosa")
+    (test / "test.tosa").rename(tmp_path / "shared.tosa")
+    copy = Trial(Command.parse(f"cp {{graph}} {tmp_path / 'seen.tosa'}"))
+    assert (trial(test).outcome, copy(test).outcome) == (Outcome.PASS, Outcome.WRONG_RESULT)
+    assert (tmp_path / "seen.tosa").read_bytes() == (tmp_path / "shared.tosa").read_bytes()
+    escaping = write_test(tmp_path / "right-2", ofm_file=[str(test / "expected-result-0.npy")])
+    assert trial(escaping).outcome is Outcome.BROKEN_TEST
+
+
+def test_work_that_hangs_raises_or_dies_costs_no_other():
+    pieces = ["1 + 1", "__import__('time').sleep(120)", "1 / 0", "__import__('os')._exit(9)", "3"]
+    results = dict(map_work(eval, pieces, seconds=1.5))
+    assert [results[piece] for piece in pieces] == [
+        2,
+        Lost("stopped at the time limit", timed_out=True),
+        Lost("internal error in tosakit: ZeroDivisionError: division by zero"),
+        Lost("tosakit's worker ended: exit status 9"),
+        3,
+    ]
+
+
+def test_a_killed_dask_worker_loses_no_result(tmp_path):
+    pytest.importorskip("distributed")
+    suite, notes, report = tmp_path / "suite", tmp_path / "notes", tmp_path / "r.json"
+    names = ["waits-1", "waits-2", "wrong", *(f"right-{number}" for number in range(5))]
+    for name in names:
+        write_test(suite / name)
+    contact, started = tmp_path / "scheduler.json", []
+
+    def start(module, *arguments, cwd=tmp_path):
+        command = [sys.executable, "-m", module, *map(str, arguments)]
+        started.append(subprocess.Popen(command, cwd=cwd, stderr=subprocess.DEVNULL))
+        return started[-1]
+
+    def parent_of(pid):
+        return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    try:
+        start("dask", "scheduler", *local, "--port", 0, "--scheduler-file", contact)
+        wait_until(lambda: contact.exists() and contact.read_text().endswith("}"))
+        address = json.loads(contact.read_text())["address"]
+        alone = ["--no-nanny", "--nthreads", 1, "--local-directory", tmp_path]
+        workers = [
+            start("dask", "worker", address, *local, *alone, cwd=suite).pid for _ in range(2)
+        ]
+        options = ["--sut", device(notes), "--scheduler", address, "--json", report]
+        run = start("tosakit", "test", "suite", *options)
+        wait_until(lambda: run.poll() or any(map(Path.read_text, notes.glob("waits*.pids"))))
+        waiting = next(
+            int(text) for path in notes.glob("waits*.pids") if (text := path.read_text())
+        )
+        victim = parent_of(parent_of(waiting))
+        assert victim in workers
+        os.kill(victim, signal.SIGKILL)
+        wait_until(lambda: not is_running(waiting))
+        (notes / "go").touch()
+        assert run.wait(60) == 1
+    finally:
+        for process in started:
+            process.kill()
+            process.wait()
+    assert outcomes(report) == dict.fromkeys(names, "pass") | {"wrong": "wrong-result"}
+    assert len(pids(notes)) > len(names)
