@@ -11,7 +11,7 @@ PACKAGE = Path(next(iter(_SPEC.submodule_search_locations))) if _SPEC else None
 SCHEMA = PACKAGE and PACKAGE / "bin" / "tosa.fbs"
 
 
-def run(tool, *arguments, cwd=None):
+def run(tool, *arguments, cwd=None, seconds=None):
     """Run a native tool or one of the package's scripts."""
     scripts = Path(sys.executable).parent
     native = PACKAGE / "bin" / tool
@@ -19,7 +19,12 @@ def run(tool, *arguments, cwd=None):
     environment = os.environ | {"PATH": str(scripts), "OMP_NUM_THREADS": "1"}
     command = [native if native.exists() else scripts / tool, *arguments]
     return subprocess.run(
-        list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True
+        list(map(str, command)),
+        cwd=cwd,
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=seconds,
     )
 
 

@@ -10,7 +10,14 @@ from tosakit.numerics.dtypes import Array
 from tosakit.ops.call import Call
 from tosakit.ops.common import DIMENSION, LOCAL_BOUND, zero_point_of
 from tosakit.ops.definition import Attribute, Bounded, Operand, Operator, constant
-from tosakit.ops.dot_product import Factors, accumulate, add_bias, dot_product_accuracy, factors
+from tosakit.ops.dot_product import (
+    Factors,
+    accumulate,
+    add_bias,
+    dot_product_accuracy,
+    factors,
+    magnitudes,
+)
 from tosakit.ops.rules import Violation, rule
 from tosakit.ops.type_rows import BLOCK_SCALED, FLOATS, FP8, Rows, TypeTable, alike
 from tosakit.ops.window import (
@@ -37,11 +44,13 @@ _ROWS = (
     *alike("T T fp16 fp16", FP8),
 )
 _NARROW = f"{FP8}|fp16|bf16|{BLOCK_SCALED}"
+_BYTES = f"{FP8}|{BLOCK_SCALED}"
 _ANY_FLOAT = f"{FP8}|{FLOATS}|{BLOCK_SCALED}"
 _MIXED_TYPES = TypeTable(
     _VARIABLES,
-    Rows(f"{_NARROW} {_NARROW} fp16 fp16|fp32", since=Version.V1_1),
-    Rows(f"{_NARROW} {_NARROW} bf16 bf16|fp32", since=Version.V1_1),
+    Rows(f"{_NARROW} {_NARROW} fp16 bf16|fp32", since=Version.V1_1),
+    # Arm's tools have these too: an output and accumulator that hold any 16-bit operand.
+    *alike(f"T|{_BYTES} T|{_BYTES} T T|fp32", "fp16|bf16", since=Version.V1_1),
     Rows(f"{_ANY_FLOAT} {_ANY_FLOAT} fp32 fp32", since=Version.V1_1),
     *_ROWS,
 )
@@ -106,7 +115,20 @@ def macs(op: Call) -> int:
     return math.prod(places.shape[:-1]) * op.type("weight").size
 
 
-ACCURACY = dot_product_accuracy(lambda op: op.type("weight").size // _output_channels(op))
+def _bounds(op: Call, *inputs: Array) -> Array:
+    """Padding may be multiplied too, and 0 times a weight that is not finite is NaN."""
+    x, weight, bias, *others = magnitudes(op, *inputs)
+    (bounds,) = op.evaluate([x, weight, bias, *others], precise=True)
+    is_special = ~np.isfinite(weight)
+    if not is_special.any():
+        return bounds
+    counting = [np.ones(x.shape), is_special.astype(np.float64), np.zeros(bias.shape), *others]
+    (met,) = op.evaluate(counting, precise=True)
+    summed = (0, 1) if _is_depthwise(op) else tuple(range(1, weight.ndim))
+    return np.where(met < is_special.sum(summed).ravel(), np.nan, bounds)
+
+
+ACCURACY = dot_product_accuracy(lambda op: op.type("weight").size // _output_channels(op), _bounds)
 
 
 def convolve(

@@ -21,7 +21,8 @@ INDICES = Operand("indices", "index_t", "N,W")
 ROW_COUNT = constant("row_count", "int32", attribute_before=OLDEST)
 PLAIN_ROWS = (
     Rows(f"{INTEGERS}|{FP8}|{FLOATS} int32|int64"),
-    Rows(f"bool|{INTEGERS}|int64 int32|int64", ANY_PROFILE, since=Version.V1_1),
+    Rows(f"bool|{INTEGERS} int32|int64", ANY_PROFILE, since=Version.V1_1),
+    Rows("int64 int64", ANY_PROFILE),
 )
 _TYPES = TypeTable("in_out_t index_t", *PLAIN_ROWS, Rows(f"{BLOCK_SCALED} int32|int64"))
 _VALUES = Operand("values", "in_out_t", "N,K,C")
@@ -80,7 +81,7 @@ Operator(
     "ROW_GATHER",
     inputs=(_VALUES, INDICES, ROW_COUNT),
     outputs=(Operand("output", "in_out_t", "N,OW,C"),),
-    types=_TYPES,
+    types=TypeTable("in_out_t index_t", *_TYPES.shorthand, Rows("int64 int32", ANY_PROFILE)),
     shape_checks=(SOME_ROWS,),
     infer=lambda op: [gathered_shape(op, op.shape("values"))],
     compute=gather,
