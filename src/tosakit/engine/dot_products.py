@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -13,7 +12,8 @@ from tosakit.engine import packing, tiling
 from tosakit.engine.expr import Expr, constant, literal
 from tosakit.engine.maps import map_launch
 from tosakit.engine.steps import Core, Launch, freeze_epilogue
-from tosakit.engine.views import NeedsCopy, View
+from tosakit.engine.views import View
+from tosakit.ir.types import Shape
 from tosakit.kernels.contraction import ContractionKernel, Panels, depth_walk
 from tosakit.kernels.depthwise import DepthwiseKernel
 from tosakit.kernels.instructions import DOUBLE_DOT, FLOAT_DOT, Dot, byte_dot, word_dot
@@ -74,9 +74,9 @@ class DotProduct(Core):
         pitch = view.strides[-1] if channels > 1 else 1
         return Window(view.buffer.type, axes, channels, pitch, staged)
 
-    def _staging_values(self, padding: int = 0) -> View:
-        """What staging subtracts from inputs and writes as padding, to make zero `padding`."""
-        return View.constant(np.array([self.input.zero_point - padding, padding], np.int32), I32)
+    def _staging_values(self, excess: int = 0) -> View:
+        """What staging subtracts from inputs, and what it writes as padding."""
+        return View.constant(np.array([self.input.zero_point - excess, excess], np.int32), I32)
 
 
 def _with_total(body: Expr, total: Expr) -> Expr:
@@ -101,51 +101,48 @@ class Contraction(DotProduct):
         return self._outputs * math.prod(self.weights.view.shape[1:])
 
     def launches(self, body: Expr, output: View, target: Target) -> Iterator[Launch]:
-        matrices, columns, *_ = self.weights.view.shape
-        dot = self._choose_dot(target)
-        element = self._packed_element(dot)
-        window, tile = self._tile(dot, element != dot.operand, output.buffer.type, target)
-        runs, length = depth_walk(window)
-        lanes = blocks(tile.width, dot.lanes(target)) * dot.lanes(target)
-        subtracts_late = element == I8 and not I8.holds(*self.weights.limits)
-        panels = Panels(
-            element,
-            columns,
-            tile.width,
-            lanes,
-            math.prod(size for size, _ in runs),
-            blocks(length, dot.group),
-            dot.group,
-            subtracts_late,
-            per_batch=matrices > 1,
-        )
-        weights, launches = _reshaped(
-            self.weights.view, (matrices, columns, panels.runs, length), target
-        )
-        yield from launches
-        zero_point = self.weights.zero_point
-        packed, launches = packing.pack(weights, zero_point, panels, target)
+        dot, zero_point = self._choose_dot(target), self.weights.zero_point
+        window, tile = self._tile(dot, output.buffer.type, target)
+        panels = self._panels(window, tile.width, dot, target)
+        packed, launches = packing.pack(self.weights.view, zero_point, panels, target)
         yield from launches
 
-        total = Expr("total", dot.total)
-        # Bytes have no room to subtract a zero point, so its share of the sum is taken off after.
-        padding = self.input.zero_point + dot.input_bias if dot.operand == I8 else 0
-        if padding:
-            sums = weights.array().sum((0, 2, 3), np.int64) - zero_point * panels.runs * length
-            total = Expr(
-                "sub", I32, total, constant((sums * padding).astype(np.int32), I32, output.shape)
-            )
-        body = _with_total(body, total)
+        # Bytes have no room to subtract a zero point, so they are staged with an excess.
+        excess = self.input.zero_point + dot.input_bias if dot.operand == I8 else 0
+        body = _with_total(body, self._total(dot, excess, output.shape))
         epilogue, views = freeze_epilogue(body, output, _position_and_channel(output))
-        panel_macs = window.block_outputs * lanes * panels.runs * length
-        task_panels = tiling.panels_per_task(panels.count, panel_macs)
+        task_panels = tiling.panels_per_task(window, panels)
         prefetches = packed.buffer.bytes > _PREFETCHED_BYTES and window.block_outputs > tile.rows
         kernel = ContractionKernel(
             window, panels, dot, tile.rows, task_panels, prefetches, epilogue
         )
-        late = View.constant(np.array(zero_point, dot.operand.numpy), dot.operand)
-        reads = [self.input.view, self._staging_values(padding), packed, late, *views]
+        weight_zp = View.constant(np.array(zero_point, dot.operand.numpy), dot.operand)
+        reads = [self.input.view, self._staging_values(excess), packed, weight_zp, *views]
         yield Launch(kernel, reads, output)
+
+    def _total(self, dot: Dot, excess: int, shape: Shape) -> Expr:
+        """The kernel's sum, less what an excess in every input has added. Both may wrap."""
+        total = Expr("total", dot.total)
+        if not excess:
+            return total
+        weights = self.weights.view.array()[0].reshape(shape[-1], -1)
+        sums = weights.sum(1, np.int64) - self.weights.zero_point * weights.shape[1]
+        return Expr("sub", I32, total, constant((sums * excess).astype(np.int32), I32, shape))
+
+    def _panels(self, window: Window, width: int, dot: Dot, target: Target) -> Panels:
+        matrices, columns, *_ = self.weights.view.shape
+        element, (runs, run_length) = self._packed_element(dot), depth_walk(window)
+        return Panels(
+            element,
+            columns,
+            width,
+            lanes=blocks(width, dot.lanes(target)) * dot.lanes(target),
+            runs=math.prod(size for size, _ in runs),
+            run_length=run_length,
+            group=dot.group,
+            has_zero_point=element == I8 and not I8.holds(*self.weights.limits),
+            per_batch=matrices > 1,
+        )
 
     def _choose_dot(self, target: Target) -> Dot:
         view, weights = self.input.view, self.weights
@@ -166,13 +163,11 @@ class Contraction(DotProduct):
         is_small = weights.size <= _WIDENED_WEIGHTS and self._outputs > 1
         return I16 if is_small and dot.operand == I16 else I8
 
-    def _tile(
-        self, dot: Dot, widens: bool, result: Type, target: Target
-    ) -> tuple[Window, tiling.Tile]:
+    def _tile(self, dot: Dot, result: Type, target: Target) -> tuple[Window, tiling.Tile]:
         matrices, columns, *_ = self.weights.view.shape
-        window = self._window(dot.operand)
+        window, widens = self._window(dot.operand), self._packed_element(dot) != dot.operand
         if matrices == 1:
-            window = _flattened(window)
+            window = window.flattened()
         is_padded = any(axis.is_padded for axis in window.axes)
         if window.element.is_float and window.channel_pitch == 1 and not is_padded:
             window = replace(window, staged=None)
@@ -180,36 +175,6 @@ class Contraction(DotProduct):
         row_bytes = window.channels * dot.operand.bytes + columns * result.bytes
         window = tiling.block_for_contraction(window, tile.rows, row_bytes, int(matrices > 1))
         return window, tiling.choose_tile(window.block_outputs, columns, dot, widens, target)
-
-
-def _flattened(window: Window) -> Window:
-    """The window with neighbouring axes joined where it visits all their inputs in order."""
-
-    def is_plain(axis: Axis) -> bool:
-        return axis == Axis(axis.size, axis.pitch, axis.size)
-
-    axes: list[Axis] = []
-    for axis in window.axes:
-        if is_plain(axis) and axis.size == 1:
-            continue
-        if (
-            axes
-            and is_plain(axes[-1])
-            and is_plain(axis)
-            and axes[-1].pitch == axis.size * axis.pitch
-        ):
-            size = axes.pop().size * axis.size
-            axes.append(Axis(size, axis.pitch, size))
-        else:
-            axes.append(axis)
-    return replace(window, axes=tuple(axes) or (Axis(1, 0, 1),))
-
-
-def _reshaped(view: View, shape: tuple[int, ...], target: Target) -> tuple[View, list[Launch]]:
-    with suppress(NeedsCopy):
-        return view.reshape(shape), []
-    copy, launches = packing.convert(view, 0, view.buffer.type, target)
-    return copy.reshape(shape), launches
 
 
 @dataclass(frozen=True)
@@ -234,7 +199,7 @@ class TransposedContraction(Contraction):
                 taps = range(first_tap, axis.taps, axis.stride)
                 shift, start = divmod(axis.before + first_tap, axis.stride)
                 outputs = len(range(start, axis.outputs, axis.stride))
-                axes.append(Axis(0, 0, outputs, len(taps), before=shift + len(taps) - 1))
+                axes.append(Axis(outputs, len(taps), before=shift + len(taps) - 1))
                 starts.append(start)
                 weights = weights.along(2 + index, taps[-1], len(taps), -axis.stride)
             shape = (*(axis.outputs for axis in axes), output.shape[-1])
@@ -259,7 +224,9 @@ class Depthwise(DotProduct):
     def launches(self, body: Expr, output: View, target: Target) -> Iterator[Launch]:
         # Integers are multiplied as floats, which is exact within these bounds and no slower.
         dot = FLOAT_DOT if self.bound <= _EXACT_IN_FP32 else DOUBLE_DOT
-        window, pixels, lanes = tiling.tile_depthwise(self._window(dot.operand), target)
+        whole = self._window(dot.operand)
+        lanes, channels, pixels, height, width = tiling.tile_depthwise(whole, target)
+        window = replace(whole, axes=(*whole.axes[:-2], height, width), channels=channels)
         weights = self.weights
         packed, launches = packing.convert(weights.view, weights.zero_point, dot.operand, target)
         yield from launches

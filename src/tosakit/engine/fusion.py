@@ -44,9 +44,7 @@ def fused(steps: Sequence[Step | Fallback], outputs: Collection[Buffer]) -> list
 def _merge(producer: Step, consumer: Step) -> Step | None:
     """One step that does the work of both in the producer's loops, if there is one."""
     buffer, nodes = producer.output.buffer, consumer.body.nodes()
-    reads = {
-        (node.operation, node.view) for node in nodes if node.view and node.view.buffer is buffer
-    }
+    reads = {(n.operation, n.view) for n in nodes if n.view and n.view.buffer is buffer}
     (operation, read), *other_reads = reads
     order = read.memory_order
     is_one_to_one = read.shape == consumer.output.shape and read.permute(order).is_whole
@@ -64,6 +62,7 @@ def _merge(producer: Step, consumer: Step) -> Step | None:
         body = consumer.body.rewrite(into_producer, lambda n: result if n.view == read else None)
     except NeedsCopy:
         return None
+    # A core's lanes follow its last axis, so it should not have to gather or scatter along that.
     lane_steps = {view.strides[-1] for view in (output, *body.views()) if view.shape[-1:] > (1,)}
     if producer.core and not lane_steps <= {0, 1}:
         return None

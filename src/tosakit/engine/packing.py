@@ -7,7 +7,7 @@ import numpy as np
 from tosakit.engine.expr import constant, load
 from tosakit.engine.maps import map_launch
 from tosakit.engine.steps import Launch
-from tosakit.engine.views import View, aligned_bytes
+from tosakit.engine.views import NeedsCopy, View, aligned_bytes
 from tosakit.kernels.contraction import Panels
 from tosakit.kernels.targets import Target
 from tosakit.kernels.types import I32, Type
@@ -19,11 +19,17 @@ Copies = list[tuple[View, View]]
 def pack(
     weights: View, zero_point: int, panels: Panels, target: Target
 ) -> tuple[View, list[Launch]]:
-    """Pack [matrix, column, run, element of the run]. Gaps get weights that count as zero."""
+    """Pack [matrix, column, *depth]. Gaps get weights that count as zero."""
+    shape, launches = (*weights.shape[:2], panels.runs, panels.run_length), list[Launch]()
+    try:
+        weights = weights.reshape(shape)
+    except NeedsCopy:
+        copy, launches = convert(weights, 0, weights.buffer.type, target)
+        weights = copy.reshape(shape)
     packed = View.new(panels.element, (weights.shape[0], *panels.shape))
     copies = list(_panel_copies(packed, weights, panels))
     subtracted, gap = (0, zero_point) if panels.has_zero_point else (zero_point, 0)
-    return packed, _fill(packed, copies, subtracted, gap, target)
+    return packed, launches + _fill(packed, copies, subtracted, gap, target)
 
 
 def convert(

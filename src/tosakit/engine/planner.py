@@ -148,9 +148,7 @@ class _Planner:
         return True
 
     def _lower(self, node: Node) -> bool:
-        op = (
-            self._call(node) if node.op in LOWERINGS and not self._touches_variables(node) else None
-        )
+        op = self._call(node)
         if op is None:
             return False
 
@@ -186,7 +184,7 @@ class _Planner:
         operator = operator_named(node.op, version)
         inputs = [block.tensors[name].type for name in node.inputs]
         outputs = [block.tensors[name].type for name in node.outputs]
-        if operator is None:
+        if operator is None or node.op not in LOWERINGS or self._touches_variables(node):
             return None
         op = Call(operator, node, version, inputs, outputs, self._constants.get)
         roles = list(zip(op.operands, node.inputs, inputs, strict=True))

@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
+from tosakit.kernels.contraction import Panels
 from tosakit.kernels.instructions import Dot
-from tosakit.kernels.pointers import blocks, floor_power_of_two
+from tosakit.kernels.pointers import blocks, even_block, floor_power_of_two
 from tosakit.kernels.targets import Target
 from tosakit.kernels.window import Axis, Window
 
@@ -18,6 +20,8 @@ _BLOCK_OUTPUTS = 200
 _TASK_MACS = 1 << 19
 _MAX_ROWS = 8
 """Each row of a tile may need a register for its address."""
+_DEPTHWISE_TOTALS = 8
+"""Registers of sums: enough to hide the latency of two multiply-add units."""
 _TASK_CYCLES = 150
 
 
@@ -41,6 +45,7 @@ def choose_tile(outputs: int, columns: int, dot: Dot, widens: bool, target: Targ
 
     def cycles(tile: Tile) -> float:
         vectors = blocks(tile.width, lanes)
+        # Two multiplications or two loads a cycle, unless too few sums are under way.
         products, loads = tile.rows * vectors, tile.rows + vectors
         latency = 4.5 if dot.accumulates else 1
         step = max((products + widens * vectors / 2) / 2, loads / 2, latency) + 0.1 * loads + 0.3
@@ -84,57 +89,55 @@ def _least_waste(size: int, most: int, inner: int, rows: int) -> int:
     )
 
 
-def panels_per_task(panels: int, macs_per_panel: int) -> int:
+def panels_per_task(window: Window, panels: Panels) -> int:
     """As many as keep a task short, so that threads finish together."""
-    most = min(max(_TASK_MACS // macs_per_panel, 1), panels)
-    return next(count for count in range(most, 0, -1) if panels % count == 0)
+    macs_per_panel = window.block_outputs * panels.lanes * panels.runs * panels.run_length
+    most = min(max(_TASK_MACS // macs_per_panel, 1), panels.count)
+    return next(count for count in range(most, 0, -1) if panels.count % count == 0)
 
 
 class DepthwiseTiling(NamedTuple):
-    window: Window
-    pixels: int
     lanes: int
+    channels: int
+    pixels: int
+    height: Axis
+    width: Axis
 
 
 @lru_cache(maxsize=1024)
 def tile_depthwise(window: Window, target: Target) -> DepthwiseTiling:
     """Blocks of height, width and channels whose staged inputs stay in the first cache level."""
     assert window.staged
-    *batch, height, width = window.axes
     native, element_bytes = target.vector_bits // window.staged.bits, window.staged.bytes
-    taps = height.taps * width.taps
 
-    def tilings() -> Iterator[tuple[float, int, int, int, Axis, Axis]]:
-        for lanes in {floor_power_of_two(min(window.channels, native * n)) for n in (1, 2)}:
-            registers = blocks(lanes, native)
-            for channels in {min(lanes * n, window.channels) for n in (1, 2, 3, 4)}:
-                for across in _splits(width, 64):
-                    most = min(8 // registers, across.block)
-                    pixels = blocks(across.block, blocks(across.block, most))
-                    down = _tallest(
-                        height, _LEVEL_1_BYTES // (across.staged * channels * element_bytes)
-                    )
-                    staging = down.staged * (across.staged * (1 + 1.2 * channels / native) + 20)
-                    tiles = down.block * blocks(across.block, pixels) * blocks(channels, lanes)
-                    tile = taps * max(pixels * registers / 2, 4) + pixels * (1 + 2.5 * registers)
-                    tasks = blocks(height.outputs, down.block) * blocks(width.outputs, across.block)
-                    tasks *= blocks(window.channels, channels)
-                    cycles = tasks * (staging + tiles * tile + _TASK_CYCLES)
-                    yield cycles, channels, pixels, lanes, down, across
+    def tilings() -> Iterator[DepthwiseTiling]:
+        for registers, vectors, width in product((1, 2), (1, 2, 3, 4), _splits(window.axes[-1])):
+            lanes = floor_power_of_two(min(window.channels, registers * native))
+            channels = min(vectors * lanes, window.channels)
+            pixels = even_block(width.block, _DEPTHWISE_TOTALS // registers)
+            lines = _LEVEL_1_BYTES // (width.staged * channels * element_bytes)
+            yield DepthwiseTiling(lanes, channels, pixels, _tallest(window.axes[-2], lines), width)
 
-    _, channels, pixels, lanes, down, across = min(tilings())
-    blocked = replace(window, axes=(*batch, down, across), channels=channels)
-    return DepthwiseTiling(blocked, pixels, lanes)
+    def cycles(tiling: DepthwiseTiling) -> float:
+        lanes, channels, pixels, height, width = tiling
+        totals = pixels * blocks(lanes, native)
+        staging = height.staged * (width.staged * (1 + 1.2 * channels / native) + 20)
+        tile = height.taps * width.taps * max(totals / 2, 4) + pixels + 2.5 * totals
+        tiles = height.block * blocks(width.block, pixels) * blocks(channels, lanes)
+        tasks = blocks(height.outputs, height.block) * blocks(width.outputs, width.block)
+        return tasks * blocks(window.channels, channels) * (staging + tiles * tile + _TASK_CYCLES)
+
+    return min(tilings(), key=cycles)
 
 
-def _splits(axis: Axis, most: int) -> list[Axis]:
-    """A few ways to cut an axis into even blocks of up to about `most`."""
-    sizes = {blocks(axis.outputs, blocks(axis.outputs, most // n)) for n in (1, 2, 4)}
+def _splits(axis: Axis) -> list[Axis]:
+    """A few ways to cut an axis into even blocks."""
+    sizes = {even_block(axis.outputs, most) for most in (16, 32, 64)}
     rounded = {min(blocks(size, 4) * 4, axis.outputs) for size in sizes}
-    return [axis._replace(block=size) for size in sizes | rounded]
+    return [axis._replace(block=size) for size in sorted(sizes | rounded)]
 
 
 def _tallest(axis: Axis, staged: int) -> Axis:
     """The axis in even blocks, each with at most `staged` inputs if that can be."""
-    most = max((staged - axis.span(1)) // axis.stride + 1, staged // axis.taps, 1)
-    return axis._replace(block=blocks(axis.outputs, blocks(axis.outputs, most)))
+    most = max((staged - axis.span(1)) // axis.stride + 1, staged // axis.taps)
+    return axis._replace(block=even_block(axis.outputs, most))

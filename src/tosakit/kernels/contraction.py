@@ -44,7 +44,7 @@ class Panels:
     width: int
     lanes: int
     runs: int
-    groups: int
+    run_length: int
     group: int
     has_zero_point: bool = False
     """Whether the kernel has to subtract one, since the differences would not fit the element."""
@@ -54,6 +54,10 @@ class Panels:
     @property
     def count(self) -> int:
         return blocks(self.columns, self.width)
+
+    @property
+    def groups(self) -> int:
+        return blocks(self.run_length, self.group)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -87,7 +91,7 @@ class ContractionKernel(Kernel):
     @property
     def task_work(self) -> int:
         panels = self.panels
-        per_output = panels.runs * panels.groups * panels.group + self.epilogue.formula.cost
+        per_output = panels.runs * panels.run_length + self.epilogue.formula.cost
         return self.window.block_outputs * self.task_panels * panels.lanes * per_output
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tosakit.kernels.dsl import Code, Index
 from tosakit.kernels.formula import BoundEpilogue, Epilogue
 from tosakit.kernels.kernel import Call, Kernel
-from tosakit.kernels.pointers import block_start, blocks, floor_power_of_two, unravel
+from tosakit.kernels.pointers import block_start, blocks, even_block, floor_power_of_two, unravel
 
 _TASK_ELEMENTS = 16384
 
@@ -26,9 +26,9 @@ class Grid:
         """A grid with vectors of up to `widest` lanes, where each element reads `effort` others."""
         lanes = floor_power_of_two(min(columns, widest))
         vectors = blocks(columns, lanes)
-        budget = max(_TASK_ELEMENTS // (effort * lanes), 1)
-        task_vectors = blocks(vectors, blocks(vectors, budget))
-        task_rows = blocks(rows, blocks(rows, max(budget // vectors, 1)))
+        budget = _TASK_ELEMENTS // (effort * lanes)
+        task_vectors = even_block(vectors, budget)
+        task_rows = even_block(rows, budget // vectors)
         return cls(rows, columns, lanes, task_rows, task_vectors)
 
     @property

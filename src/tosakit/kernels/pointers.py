@@ -145,6 +145,11 @@ def blocks(size: int, block: int) -> int:
     return -(-size // block)
 
 
+def even_block(size: int, most: int) -> int:
+    """The smallest block that covers `size` in as few as one of `most` does."""
+    return blocks(size, blocks(size, max(most, 1)))
+
+
 def floor_power_of_two(number: int) -> int:
     return 1 << number.bit_length() - 1
 

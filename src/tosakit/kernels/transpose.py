@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tosakit.kernels.dsl import Code, Value
 from tosakit.kernels.formula import BoundEpilogue, Epilogue
 from tosakit.kernels.kernel import Call, Kernel
-from tosakit.kernels.pointers import Access, block_start, blocks, unravel
+from tosakit.kernels.pointers import Access, block_start, blocks, even_block, unravel
 
 _TASK_SIDE = 64
 """A task's square uses whole cache lines on both sides, whatever the element."""
@@ -29,8 +29,7 @@ class TransposeKernel(Kernel):
 
     @property
     def _task_shape(self) -> tuple[int, int]:
-        rows, columns = (blocks(n, blocks(n, _TASK_SIDE)) for n in (self.rows, self.columns))
-        return rows, columns
+        return even_block(self.rows, _TASK_SIDE), even_block(self.columns, _TASK_SIDE)
 
     @property
     def _task_counts(self) -> tuple[int, int, int]:

@@ -6,7 +6,7 @@ zero point and with the padding written out, so that inner loops have no special
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -29,19 +29,25 @@ _SLACK_BYTES = 64
 class Axis(NamedTuple):
     """Output `o` reads, for each tap `t`, the input at `o * stride + t * dilation - before`."""
 
-    size: int
-    pitch: int
-    """The distance in memory from one input to the next."""
     outputs: int
     taps: int = 1
     stride: int = 1
     dilation: int = 1
     before: int = 0
+    size: int = 0
+    """How many inputs there are."""
+    pitch: int = 0
+    """The distance in memory from one input to the next."""
     block: int = 1
     """How many outputs one task computes."""
 
     def span(self, outputs: int) -> int:
         return (outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each output reads just the input of the same index."""
+        return (self.outputs, self.taps, self.stride, self.before) == (self.size, 1, 1, 0)
 
     @property
     def is_padded(self) -> bool:
@@ -68,6 +74,18 @@ class Window:
     channel_pitch: int
     staged: Type | None
     """The type of the staged copy, or None where the input can be read in place."""
+
+    def flattened(self) -> "Window":
+        """The same window, with neighbouring plain axes joined where memory allows."""
+        axes: list[Axis] = []
+        for axis in (axis for axis in self.axes if not axis.is_plain or axis.size > 1):
+            follows = axes and axes[-1].is_plain and axes[-1].pitch == axis.size * axis.pitch
+            if follows and axis.is_plain:
+                size = axes.pop().size * axis.size
+                axes.append(axis._replace(outputs=size, size=size))
+            else:
+                axes.append(axis)
+        return replace(self, axes=tuple(axes) or self.axes[-1:])
 
     @property
     def block_counts(self) -> list[int]:

@@ -58,7 +58,7 @@ def _sliding_input(site: Site, kernel: Shape) -> tuple[Factor, tuple[Axis, ...]]
         befores = [own + more for own, more in zip(befores, padding.before, strict=False)]
         view = padding.inner
     geometry = (1, *kernel), (1, *op.ints("stride")), (1, *op.ints("dilation")), befores
-    axes = tuple(Axis(0, 0, *each) for each in zip(site.shape[:-1], *geometry, strict=True))
+    axes = tuple(Axis(*each) for each in zip(site.shape[:-1], *geometry, strict=True))
     return _factor(site, 0, "input_zp", view), axes
 
 
@@ -78,7 +78,7 @@ def _transposed_convolution(site: Site) -> Lazy:
     op = site.op
     geometry = (1, *op.inputs[1].shape[1:3]), (1, *op.ints("stride")), (0, *op.ints("out_pad")[::2])
     axes = tuple(
-        Axis(0, 0, outputs, taps, stride, before=before)
+        Axis(outputs, taps, stride, before=before)
         for outputs, taps, stride, before in zip(site.shape[:-1], *geometry, strict=True)
     )
     return _dense(site, TransposedContraction, _factor(site, 0, "input_zp"), axes)
@@ -117,7 +117,7 @@ def _matmul(site: Site) -> Lazy:
     if right.strides[0] == 0:
         right = right.along(0, 0, 1)
     input, weights = replace(input, view=left), replace(weights, view=right)
-    axes = Axis(0, 0, count), Axis(0, 0, rows)
+    axes = Axis(count), Axis(rows)
     core = Contraction(input, weights, axes, _bound(site, input, weights, (2,)))
     totals = _totals(site, core, (count, rows, columns))
     return site.result(totals.rewrite(lambda view: view.reshape(site.shape)))

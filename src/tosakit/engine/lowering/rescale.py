@@ -28,6 +28,8 @@ from tosakit.versions import Version
 
 _NUDGE = 1 << 30
 """Double rounding moves a product this far from zero, if the shift is over 31."""
+_SPARE_ADDEND_BITS = 28
+"""A zero point this wide, once shifted, rides in the upper half of the rounding constant."""
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,8 @@ class Scaling:
         return result.within(low, high).to(I32) if I32.holds(low, high) else result
 
     def in_64_bits(self, value: Expr) -> Expr:
-        total = value.to(I64) * self._constant(self.multiplier, I32) + self._constant(
-            self._round, I64
-        )
+        product = value.to(I64) * self._constant(self.multiplier, I32)
+        total = product + self._constant(self._round, I64)
         if self._depends_on_sign(value):
             total -= select(value < 0, self._constant(2 * self._nudge, I64), 0)
         return (total >> self._constant(self.shift, I64)) + constant(self.zero_point, I32)
@@ -99,7 +100,7 @@ class Scaling:
         if (np.minimum(peak, 1 << self.shift - 1) << lift).max() > 1 << 31:
             return None
         addend, zero_point = self._round << lift, self.zero_point
-        if int(drop.max()) + abs(zero_point).bit_length() <= 28:
+        if int(drop.max()) + abs(zero_point).bit_length() <= _SPARE_ADDEND_BITS:
             addend, zero_point = addend + (zero_point << drop + 32), 0
         operand = value.to(I32)
         if not (has_sign_term or lift.any()) and (parts := _split_bias(operand)):
@@ -114,10 +115,8 @@ class Scaling:
             if not self._nudge.all():
                 sign &= self._constant(-np.sign(self._nudge), I32)
             upper = Expr("add", I32, upper, sign)
-        result = (upper >> self._constant(drop, I32)).within(
-            *(end - zero_point for end in self._range(value))
-        )
-        return result + constant(zero_point, I32)
+        low, high = (end - zero_point for end in self._range(value))
+        return (upper >> self._constant(drop, I32)).within(low, high) + constant(zero_point, I32)
 
 
 def _split_bias(value: Expr) -> tuple[Expr, Array] | None:

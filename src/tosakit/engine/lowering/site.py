@@ -9,7 +9,7 @@ import numpy as np
 from tosakit.engine.expr import Expr, Range, load
 from tosakit.engine.lowering.elements import decode, encode, storage
 from tosakit.engine.steps import Core, Fallback, Step
-from tosakit.engine.views import NeedsCopy, View
+from tosakit.engine.views import Buffer, NeedsCopy, View
 from tosakit.ir.graph import Node
 from tosakit.ir.types import Shape
 from tosakit.kernels.targets import Target
@@ -84,7 +84,7 @@ class StepList:
         self.steps: list[Step | Fallback] = []
         self.nodes: tuple[Node, ...] = ()
         """The operators that the next step will be said to do the work of."""
-        self._totals: set[object] = set()
+        self._totals: set[Buffer] = set()
 
     def write(self, value: Lazy, output: View) -> None:
         order = output.memory_order
