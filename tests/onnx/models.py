@@ -1,5 +1,6 @@
 """Making small ONNX models, and running them on tosakit and on onnxruntime."""
 
+import json
 import logging
 from collections import Counter
 
@@ -10,6 +11,8 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 import tosakit
+from tests.support import arm
+from tosakit.formats.tensor_files import read_tensor, write_tensor
 
 IR_VERSION = 10
 onnxruntime.set_default_logger_severity(4)
@@ -78,6 +81,27 @@ def oracle(model, optimise=False):
 
 def theirs(model, inputs):
     return oracle(model).run(None, inputs)
+
+
+def on_arms_model(path, inputs):
+    """The outputs by name of a TOSA file, which is run in its own folder."""
+    main, folder = tosakit.load(path).main, path.parent
+    files = {"ifm": main.inputs, "ofm": main.outputs}
+    fields = {"tosa_file": path.name}
+    for side, names in files.items():
+        fields |= {
+            f"{side}_name": names,
+            f"{side}_file": [f"{side}{at}.npy" for at in range(len(names))],
+        }
+    for name, file in zip(main.inputs, fields["ifm_file"], strict=True):
+        write_tensor(folder / file, inputs[name], main.tensors[name].type)
+    (folder / "desc.json").write_text(json.dumps(fields))
+    outcome = arm.run("tosa_reference_model", "--test_desc", "desc.json", cwd=folder)
+    assert outcome.returncode == 0, outcome.stdout + outcome.stderr
+    stored = zip(main.outputs, fields["ofm_file"], strict=True)
+    return {
+        name: read_tensor(folder / file, main.tensors[name].type, name) for name, file in stored
+    }
 
 
 def assert_same(results, expected, rtol=1e-5, atol=None):

@@ -12,6 +12,8 @@ from tosakit.versions import Version
 if TYPE_CHECKING:
     from tosakit.conformance.conversion import Request
 
+_ONNX_ONLY = "--narrow-int64, --integer-io and --check apply to an ONNX model"
+
 
 @click.command("convert")
 @click.argument("source", metavar="SRC", type=options.FILE)
@@ -19,7 +21,8 @@ if TYPE_CHECKING:
 @click.option(
     "--to",
     metavar="[1.0|1.1|0.80]",
-    help="The version to write.  [default: the source's if it is one of these, else 1.0]",
+    help="The version to write.  [default: the source's if it is one of these, else 1.0; "
+    "1.1 for an ONNX model that needs int64]",
 )
 @click.option(
     "--format",
@@ -28,6 +31,12 @@ if TYPE_CHECKING:
     help="The form of the graphs of tests.  [default: as in the source]",
 )
 @options.shapes
+@click.option("--narrow-int64", is_flag=True, help="ONNX: take every int64 to fit int32.")
+@click.option(
+    "--integer-io", is_flag=True, help="ONNX: take and give quantised tensors, as an NPU needs."
+)
+@click.option("--check", is_flag=True, help="ONNX: compare the results with the source model's.")
+@options.inputs
 @options.tosa_version
 def command(
     source: Path,
@@ -35,9 +44,13 @@ def command(
     to: str | None,
     form: str | None,
     shapes: dict[str, tuple[int, ...]],
+    narrow_int64: bool,
+    integer_io: bool,
+    check: bool,
+    input_files: tuple[str, ...],
     tosa_version: str | None,
 ) -> int:
-    """Convert a graph, a test or a whole suite to another version or form.
+    """Convert a graph, a test or a whole suite to another version or form, or ONNX to TOSA.
 
     A graph is written as text if DST ends in .json, and as a binary otherwise. For a test or a
     suite, DST is a folder, which gets the descriptors and tensor files too. SRC is never changed.
@@ -46,6 +59,7 @@ def command(
     Examples:
       tosakit convert old.json model.tosa --to 1.0
       tosakit convert model.tosa model.json
+      tosakit convert model.onnx model.tosa --shape image=1x3x224x224 --check
       tosakit convert old-suite/ new-suite/ --to 1.0 --format binary
     """
     from tosakit.cli.subject import Subject
@@ -56,11 +70,18 @@ def command(
 
     text = None if form is None else form == "text"
     request = Request(Version.parse(to) if to else None, text, tosa_version)
+    if input_files and not check:
+        raise click.UsageError("-i gives the inputs for --check")
+    has_onnx_options = narrow_int64 or integer_io or check
+    if has_onnx_options and source.is_dir():
+        raise click.UsageError(_ONNX_ONLY)
     if source.is_dir() and not (source / DESCRIPTOR_NAME).exists():
         _refuse_shapes(shapes)
         return _convert_suite(source, target, request)
 
     subject = Subject.open(source, tosa_version, shapes)
+    if has_onnx_options and (subject.test or not subject.graph.frontend):
+        raise click.UsageError(_ONNX_ONLY)
     version = request.version or default_target(subject.graph)
     suffix = target.suffix.lower()
     if subject.test and (target.is_dir() or suffix not in (".tosa", ".json")):
@@ -71,6 +92,12 @@ def command(
             raise click.UsageError("a graph is text exactly if DST ends in .json; drop --format")
         for original in (source, subject.test.graph_path) if subject.test else (source,):
             require_apart(original, target)
+        if subject.graph.frontend:
+            from tosakit.cli.onnx_conversion import Conversion
+
+            conversion = Conversion.plan(subject, request.version, narrow_int64, integer_io)
+            conversion.write(target)
+            return conversion.check(source, target, input_files) if check else EXIT_VALID
         tosa.write(convert(subject.graph, version), target)
     click.echo(f"{printable(str(target))}: TOSA {version}")
     return EXIT_VALID

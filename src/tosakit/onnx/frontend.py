@@ -14,6 +14,7 @@ from tosakit.onnx.model import Model
 from tosakit.onnx.specialise import Case, Input, Lowered, specialise
 from tosakit.onnx.survey import survey
 from tosakit.onnx.symbolic import Value
+from tosakit.onnx.symbolic.emit import emit
 from tosakit.onnx.symbolic.types import INT64
 from tosakit.onnx.symbolic.value import inputs_behind
 from tosakit.versions import Version
@@ -37,13 +38,16 @@ class OnnxFrontend:
         self.narrow_int64 = narrow_int64
         self._lower = lru_cache(_LOWERINGS_KEPT)(partial(specialise, model))
         required = [port for port in model.inputs if not port.optional]
-        self._unshaped = [x.name for x in required if x.shape is None or DYNAMIC in x.shape]
+        self._unshaped = [x for x in required if x.shape is None or DYNAMIC in x.shape]
         declared = tuple(Input(x.name, x.dtype, x.shape or ()) for x in required)
         self._declared = Case(declared, narrow_int64=narrow_int64)
         self._lowered = self._lower_as_declared()
 
     def _lower_as_declared(self) -> Lowered:
-        problems, lowered = survey(self.model), Lowered(awaits=tuple(self._unshaped))
+        problems, lowered = (
+            survey(self.model),
+            Lowered(awaits=tuple(x.name for x in self._unshaped)),
+        )
         is_interface_sound = all(problem.operator for problem in problems)
         try:
             if not self._unshaped and is_interface_sound:
@@ -98,8 +102,14 @@ class OnnxFrontend:
                 port, shape=tuple(sizes.get(name, n) if name else n for name, n in named)
             )
 
-        model = replace(self.model, inputs=tuple(map(bound, ports)))
-        return OnnxFrontend(model, self.source, self.notices, self.narrow_int64).graph
+        return self.with_options(model=replace(self.model, inputs=tuple(map(bound, ports)))).graph
+
+    def with_options(
+        self, narrow_int64: bool = False, model: Model | None = None
+    ) -> "OnnxFrontend":
+        """With the user's word that every int64 fits int32, or for an edited model."""
+        narrow_int64 |= self.narrow_int64
+        return OnnxFrontend(model or self.model, self.source, self.notices, narrow_int64)
 
     def bind(self, inputs: Mapping[str, Array]) -> Binding:
         arrays = boundary.take_inputs(self.model.inputs, inputs)
@@ -117,7 +127,8 @@ class OnnxFrontend:
         return Case(inputs, not is_wide, self.narrow_int64 and not is_wide)
 
     def standalone(self, version: Version) -> Graph:
-        return replace(self.lowered_for(version).graph, source=self.source)
+        lowered = self.lowered_for(version)
+        return replace(emit(lowered.inputs, lowered.outputs, to_run=False), source=self.source)
 
     def lowered_for(self, version: Version) -> Lowered:
         """The lowering that a file of this version is to hold."""
@@ -135,8 +146,10 @@ class OnnxFrontend:
     def _require_complete(self) -> None:
         listed = ", ".join(map(repr, self.awaits))
         if self._unshaped:
-            advice = f"give it with --shape {self._unshaped[0]}=1x3x224x224, or load(shapes=...)"
-            raise malformed("input-shape", f"the shape of {listed} is not fixed; {advice}")
+            port = self._unshaped[0]
+            sizes = "x".join(str(abs(size)) for size in port.shape or (1, 3, 224, 224))
+            advice = f"give shapes as with --shape {port.name}={sizes}, or to tosakit.load"
+            raise malformed("input-shape", f"the model leaves the shape of {listed} open; {advice}")
         if self.awaits:
             advice = "make each an initializer, or run the model, which specialises it to them"
             message = f"TOSA needs constants that depend on the inputs {listed}; {advice}"

@@ -18,12 +18,12 @@ from tosakit.onnx.registry import LOWERINGS, Blocked
 from tosakit.onnx.schemas import schema_of
 from tosakit.onnx.survey import node_problems
 from tosakit.onnx.symbolic import Refusal, Value, types
-from tosakit.onnx.symbolic.value import ORIGIN, NeedsValue, next_serial
+from tosakit.onnx.symbolic.value import ORIGIN, NeedsValue
 
 _UNKNOWN = object()
 """Stands for the outputs of a node that could not be lowered."""
-_SENSELESS = (ValueError, IndexError, TypeError, ArithmeticError, AttributeError)
-"""What a lowering raises for operands that do not fit each other."""
+_SENSELESS = (IndexError, TypeError, ArithmeticError, AttributeError)
+"""What a lowering runs into, given operands that are wrong in a way that it does not look for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +79,6 @@ class _Walk:
         limits.OPERATORS.enforce(
             self._count, "the number of nodes, with functions and loops expanded,"
         )
-        start = next_serial()
         results = self._call(node, [_read(scope, name) for name in node.inputs], scope)
         if any(node.outputs[len(results) :]):
             raise Refusal(f"only {len(results)} of its outputs can be lowered")
@@ -88,7 +87,7 @@ class _Walk:
                 limits.RANK.enforce(result.rank, f"the rank of {name!r}")
                 result.is_shared |= body.readers[name] > 1
                 if name and scope.depth == 0:
-                    self._name(result, name, start)
+                    self._name(result, name)
         return results
 
     def _call(self, node: Node, inputs: list[Any], scope: _Scope) -> list[Any]:
@@ -132,21 +131,19 @@ class _Walk:
             return value
         return lambda *arguments: self.body(value, arguments, replace(scope, depth=scope.depth + 1))
 
-    def _name(self, value: Value, name: str, start: int) -> None:
+    def _name(self, value: Value, name: str) -> None:
         """Give ONNX's name to a tensor that is ONNX's, and one like it to what stands in for it."""
-        is_same = not types.offset(value.dtype)
-        if is_same and (
-            value in self._named_by_stand_in or (value.serial > start and not value.name)
-        ):
+        label, is_same = name, not types.offset(value.dtype)
+        if is_same and (value in self._named_by_stand_in or not value.name):
             value.name = name
             self._named_by_stand_in.discard(value)
         while value.op in ("TRANSPOSE", "ALIAS"):
             if value.op == "TRANSPOSE":
                 is_last = value.attrs["perms"] == (0, value.rank - 1, *range(1, value.rank - 1))
-                name, is_same = f"{name}:{'nhwc' if is_last else 'transposed'}", False
+                label = f"{name}:{'nhwc' if is_last else 'transposed'}"
             value = value.inputs[0]
-        if not value.name and value.serial > start:
-            value.name = name if is_same or ":" in name else f"{name}:signed"
+        if not value.name:
+            value.name = label if is_same else f"{label}:signed"
             self._named_by_stand_in.add(value)
 
 
@@ -192,7 +189,10 @@ def _collecting(node: Node, blocked: Blocked) -> Iterator[None]:
         blocked.problems.append(node.problem(Kind.UNSUPPORTED, str(refusal)))
     except MemoryError:
         blocked.problems.append(node.problem(Kind.UNSUPPORTED, "there is not enough memory for it"))
-    except _SENSELESS as error:
+    except ValueError as error:
         blocked.problems.append(node.problem(Kind.MALFORMED, str(error)))
+    except _SENSELESS as error:
+        message = f"its inputs and attributes do not fit the operator ({error})"
+        blocked.problems.append(node.problem(Kind.MALFORMED, message))
     finally:
         ORIGIN.reset(token)

@@ -8,6 +8,7 @@ from tosakit.formats.flatbuffers.schema import (
     Bytes,
     Document,
     Enum,
+    Piece,
     Scalar,
     String,
     Table,
@@ -23,7 +24,7 @@ DATA_ALIGNMENT = 8
 _OFFSET = UINT32.packer
 
 
-def write_binary(document: Document, root: Table, identifier: bytes) -> list[memoryview]:
+def write_binary(document: Document, root: Table, identifier: bytes) -> list[Piece]:
     """The pieces of the file, in order. Vectors of bytes are not copied."""
     writer = _Writer(identifier)
     writer.link(0, writer.table(document, root))
@@ -41,13 +42,13 @@ class _Writer:
     def __init__(self, identifier: bytes) -> None:
         self._head = bytearray(_OFFSET.size) + identifier
         self._vtables: dict[tuple[Table, tuple[str, ...]], tuple[int, dict[str, int], int]] = {}
-        self._deferred: list[tuple[int, memoryview]] = []
+        self._deferred: list[tuple[int, Piece]] = []
 
     def link(self, position: int, target: int) -> None:
         _OFFSET.pack_into(self._head, position, target - position)
 
-    def finish(self) -> list[memoryview]:
-        pieces = []
+    def finish(self) -> list[Piece]:
+        pieces: list[Piece] = []
         end = len(self._head)
         for position, data in self._deferred:
             lead = padding(end + _OFFSET.size, DATA_ALIGNMENT)
@@ -90,7 +91,7 @@ class _Writer:
     def _child(self, position: int, value: Any, kind: Type) -> None:
         match kind:
             case Bytes():
-                self._deferred.append((position, memoryview(value)))
+                self._deferred.append((position, value))
             case String():
                 text = value.encode()
                 self.link(position, self._counted(len(text), text + b"\0"))

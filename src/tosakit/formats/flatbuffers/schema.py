@@ -1,7 +1,7 @@
 """The types of a schema."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -56,6 +56,24 @@ class Table:
 @dataclass(frozen=True, eq=False)
 class Union:
     members: Mapping[str, Table]
+
+
+@dataclass(frozen=True, slots=True)
+class Postponed:
+    """Bytes of a document that are made only as they are written, so not all are held at once."""
+
+    size: int
+    make: Callable[[], memoryview]
+
+    def __len__(self) -> int:
+        return self.size
+
+
+Piece = bytes | memoryview | Postponed
+
+
+def content(piece: Piece) -> bytes | memoryview:
+    return piece.make() if isinstance(piece, Postponed) else piece
 
 
 Type = Scalar | Enum | String | Bytes | Vector | Table | Union

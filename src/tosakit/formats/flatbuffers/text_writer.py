@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from tosakit.formats.flatbuffers.schema import Piece, content
+
 _BYTES_PER_LINE = 32
 _LINES_PER_PIECE = 1024
 _DECIMAL = [str(number) for number in range(256)]
@@ -13,8 +15,8 @@ _encode = json.JSONEncoder(ensure_ascii=False).encode
 def write_text(value: Any, indent: str = "") -> Iterator[str]:
     """The text in pieces, so that a large constant is never held as text all at once."""
     inner = indent + "  "
-    if isinstance(value, bytes | memoryview):
-        yield from _data(value, inner, indent)
+    if isinstance(value, Piece):
+        yield from _data(content(value), inner, indent)
     elif isinstance(value, dict) and value:
         for number, (name, item) in enumerate(value.items()):
             yield f'{"," if number else "{"}\n{inner}"{name}": '

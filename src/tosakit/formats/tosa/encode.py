@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tosakit.formats.flatbuffers.schema import Bytes, Document, Enum, Table, Type
-from tosakit.formats.packing import pack
+from tosakit.formats.flatbuffers.schema import Bytes, Document, Enum, Piece, Postponed, Table, Type
+from tosakit.formats.packing import pack, packed_size
 from tosakit.formats.tosa.attributes import RENAMED, TYPED_VALUES
 from tosakit.formats.tosa.layout import Layout
 from tosakit.formats.tosa.layouts_1x import FEATURE_BLOCK_SCALED, FEATURE_UNSIGNED_CAST
@@ -94,8 +94,9 @@ def _tensor(tensor: Tensor, layout: Layout) -> Document:
     return document
 
 
-def _data(array: Array, dtype: DType, layout: Layout) -> memoryview:
-    return pack(array, dtype, layout.stored_bits(dtype)).data
+def _data(array: Array, dtype: DType, layout: Layout) -> Piece:
+    bits = layout.stored_bits(dtype)
+    return Postponed(packed_size(array.size, bits), lambda: pack(array, dtype, bits).data)
 
 
 def _operator(node: Node, block: Block, layout: Layout) -> Document:

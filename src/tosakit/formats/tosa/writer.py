@@ -8,7 +8,7 @@ from tosakit.errors import unsupported
 from tosakit.files import StrPath, atomic_write
 from tosakit.formats.detect import TOSA_IDENTIFIER
 from tosakit.formats.flatbuffers.binary_writer import MAX_SIZE, padding, write_binary
-from tosakit.formats.flatbuffers.schema import Document
+from tosakit.formats.flatbuffers.schema import Document, Piece, content
 from tosakit.formats.flatbuffers.text_writer import write_text
 from tosakit.formats.tosa.encode import STAMPS, encode
 from tosakit.formats.tosa.generation import LAYOUTS
@@ -50,12 +50,12 @@ def pieces(graph: Graph, *, text: bool, limit: int = MAX_SIZE) -> Iterator[bytes
     data_size = sum(len(tensor[field]) for tensor, field in _data_fields(document))
     inline = _flatbuffer(document, layout) if data_size <= limit else None
     if inline and sum(map(len, inline)) <= limit:
-        yield from inline
+        yield from map(content, inline)
     else:
-        yield from _with_external_data(document, layout)
+        yield from map(content, _with_external_data(document, layout))
 
 
-def _with_external_data(document: Document, layout: Layout) -> Iterator[bytes | memoryview]:
+def _with_external_data(document: Document, layout: Layout) -> Iterator[Piece]:
     if layout.version < Version.V1_0:
         message = f"a file of TOSA {layout.version} holds at most 2 GB; write 1.0 or 1.1"
         raise unsupported("file-size", message)
@@ -82,7 +82,7 @@ def _data_fields(document: Document) -> Iterator[tuple[Document, str]]:
             yield from ((tensor, field) for field in ("data", "scale_data") if field in tensor)
 
 
-def _flatbuffer(document: Document, layout: Layout) -> list[memoryview]:
+def _flatbuffer(document: Document, layout: Layout) -> list[Piece]:
     try:
         return write_binary(document, layout.root, TOSA_IDENTIFIER)
     except struct.error as error:

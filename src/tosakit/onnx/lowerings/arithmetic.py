@@ -11,7 +11,7 @@ from tosakit.onnx.registry import choice, in_float32, lowers
 from tosakit.onnx.symbolic import Value, types
 from tosakit.onnx.symbolic.integers import in_working_type, widened
 from tosakit.onnx.symbolic.pointwise import pointwise
-from tosakit.onnx.symbolic.types import INT64
+from tosakit.onnx.symbolic.types import INT32
 
 _MOST_FACTORS = 64  # of a power that is multiplied out
 _REMAINDER_STEPS = 12  # each takes 11 bits off the quotient, which has up to 128
@@ -157,7 +157,12 @@ def power(base: Value, exponent: Value) -> Value:
     if base.is_constant and exponent.is_constant:
         wide = np.power(base.value().astype(float), exponent.value().astype(float))
         return sym.cast(sym.constant(wide), base.dtype)
-    return _float_power(base, sym.as_float32(exponent))
+    exponent = sym.as_float32(exponent)
+    if base.is_float:
+        return _float_power(base, exponent)
+    is_whole = sym.equal(sym.function("FLOOR", exponent), exponent)  # float32 would lose digits
+    exact = _integer_power(base, widened(sym.rounded(exponent, INT32)))
+    return sym.where(is_whole, exact, _float_power(base, exponent))
 
 
 @in_float32
@@ -189,8 +194,8 @@ def _multiplied_out(base: Value, count: int) -> Value:
 
 def _integer_power(base: Value, exponent: Value) -> Value:
     """By squaring. A negative exponent leaves something only of 1 and -1."""
-    result, square, count = sym.full(base.shape, 1, base.dtype), base, abs(exponent)
-    for bit in range(count.bounds[1].bit_length()):
-        result = result * sym.where((count & sym.constant(1 << bit, INT64)) > 0, square, 1)
+    result, square = sym.full(base.shape, 1, base.dtype), base
+    for bit in range(max(exponent.bounds[1], 1).bit_length()):
+        result = result * sym.where((exponent & 1 << bit) > 0, square, 1)
         square = square * square
     return sym.where((exponent < 0) & ((base > 1) | (base < -1)), 0, result)

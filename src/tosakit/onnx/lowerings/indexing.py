@@ -9,6 +9,7 @@ from tosakit.onnx.registry import choice, lowers
 from tosakit.onnx.symbolic import Refusal, Value, types
 from tosakit.onnx.symbolic.types import BOOL, INT64
 
+_MOST_PAIRS = 1 << 16
 _COMBINATIONS = {
     "add": (sym.total, sym.add),
     "mul": (sym.product, sym.multiply),
@@ -56,29 +57,38 @@ def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
 
 
 def scatter_rows(rows: Value, places: Value, updates: Value, reduction: str = "none") -> Value:
-    """SCATTER may not write a row twice, so updates for one row are first combined."""
+    """SCATTER may not write a row twice, so each pair of updates is compared.
+
+    Without a reduction ONNX forbids that too, and only a short list of updates is sifted.
+    """
     updates = sym.reshape(updates, (*places.shape, rows.shape[2]))
-    if choice("reduction", reduction, "none", *_COMBINATIONS) == "none" or updates.size == 0:
+    (_, count, width), length = updates.shape, rows.shape[1]
+    is_plain = choice("reduction", reduction, "none", *_COMBINATIONS) == "none"
+    if updates.size == 0 or (is_plain and places.size * count > _MOST_PAIRS):
         return sym.scatter_rows(rows, places, updates)
-    (batches, count, width), length = updates.shape, rows.shape[1]
-    sym.affordable([batches, count, count, width])
-    reduce, combine = _COMBINATIONS[reduction]
-    lowest, highest = types.extremes(rows.dtype)
-    neutral = {"add": 0, "mul": 1, "max": lowest, "min": highest}[reduction]
+    sym.affordable([places.size, count, 1 if is_plain else width])
     is_same = sym.equal(sym.unsqueeze(places, 2), sym.unsqueeze(places, 1))
-    met = sym.where(sym.unsqueeze(is_same, 3), sym.unsqueeze(updates, 1), neutral)
-    results = combine(sym.gather_rows(rows, places), sym.squeeze(reduce(met, [2]), 2))
-    # The first update of a row writes it; the others go to spare rows.
-    is_first = sym.equal(sym.squeeze(sym.argmax(is_same, 2), 2), sym.iota(count))
-    targets = sym.where(is_first, places, sym.cast(sym.iota(count) + length, places.dtype))
-    return sym.section(
-        sym.scatter_rows(sym.pad(rows, {1: (0, count)}), targets, results), 1, 0, length
-    )
+    if not is_plain:
+        reduce, combine = _COMBINATIONS[reduction]
+        lowest, highest = types.extremes(rows.dtype)
+        neutral = {"add": 0, "mul": 1, "max": lowest, "min": highest}[reduction]
+        met = sym.where(sym.unsqueeze(is_same, 3), sym.unsqueeze(updates, 1), neutral)
+        updates = combine(sym.gather_rows(rows, places), sym.squeeze(reduce(met, [2]), 2))
+    # The last update of a row writes it, and the others go to spare rows.
+    is_later = sym.iota(count) > sym.iota(count, 0, 2)
+    is_replaced = sym.squeeze(sym.greatest(is_same & is_later, [2]), 2)
+    if sym.is_all(is_replaced, False):
+        return sym.scatter_rows(rows, places, updates)
+    spare = sym.cast(sym.iota(count) + length, places.dtype)
+    targets = sym.where(is_replaced, spare, sym.where(places < length, places, -1))
+    written = sym.scatter_rows(sym.pad(rows, {1: (0, count)}), targets, updates)
+    return sym.section(written, 1, 0, length)
 
 
 @lowers("ScatterND")
 def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
-    """A reduction takes memory that grows with the square of the number of updates."""
+    """A reduction takes memory in the square of the number of updates. Without one, a repeated
+    index keeps the last of up to 256 updates, and is reported among more."""
     return sym.reshape(scatter_rows(*_rows_at(x, indices), updates, reduction), x.shape)
 
 
@@ -126,7 +136,8 @@ def tensor_scatter(
     else:
         places = sym.unsqueeze(sym.clamp(starts, -length - 1, length), 1) + sym.iota(count)
     flat = sym.reshape(rows, (batches, length, math.prod(rows.shape[2:])))
-    written = scatter_rows(flat, sym.from_front(places, length), updates)
+    updates = sym.reshape(updates, (batches, count, flat.shape[2]))
+    written = sym.scatter_rows(flat, sym.from_front(places, length), updates)
     return sym.move_axis(sym.reshape(written, rows.shape), 1, axis)
 
 

@@ -11,6 +11,7 @@ from tosakit.onnx.lowerings.indexing import reverse_sequence
 from tosakit.onnx.lowerings.matrices import matmul
 from tosakit.onnx.registry import LOWERINGS, choice, lowers, padded
 from tosakit.onnx.symbolic import Refusal, Value
+from tosakit.onnx.symbolic.types import INT64
 
 _MOST_STEPS = 4096
 _OWN_ACTIVATIONS: dict[str, Callable[..., Value]] = {
@@ -153,7 +154,7 @@ def _one_pass(
     def in_order(x: Value) -> Value:
         if not is_backward:
             return x
-        return reverse_sequence(x, lengths) if lengths else sym.reverse(x, 0)
+        return reverse_sequence(x, sym.cast(lengths, INT64)) if lengths else sym.reverse(x, 0)
 
     steps, shown = in_order(steps), []
     for step in range(steps.shape[0]):

@@ -68,8 +68,8 @@ class Affine:
     values: Value
     scale: Array
     zero_point: Array = field(default_factory=lambda: np.zeros((), np.int64))
-    reach: int = 255
-    """The greatest magnitude of `values - zero_point`."""
+    reach: Array | int = 255
+    """The greatest magnitude of `values - zero_point`, of all or of each channel."""
     bias: Array = field(default_factory=lambda: np.zeros(()))
 
     @property
@@ -89,12 +89,15 @@ class Affine:
     def quantized(self, grid: Grid) -> Value | None:
         if self.grid:
             return self.tabulated().quantized(grid)
-        steps = np.rint(self.bias / self.scale)
-        if self.values.dtype != INT32 or not np.abs(steps).max() + self.reach < 2 * _ROOM:
+        room = DType.INT32.limits[1] - np.asarray(self.reach)
+        if self.values.dtype != INT32 or room.min() < _ROOM or not np.isfinite(self.bias).all():
             return None
-        sums = affine(self.values, None, sym.constant(steps, INT32))
-        reach = self.reach + int(np.abs(steps).max())
-        return _requantized(sums, self.scale / grid.scale, grid.zero_point, reach)
+        sums, scale, steps = self.values, self.scale, np.rint(self.bias / self.scale)
+        if (np.abs(steps) > room).any():  # the bias has to be added in coarser steps
+            scale = np.maximum(scale, np.abs(self.bias).max() / _ROOM)
+            sums, steps = rescale(sums, self.scale / scale, INT32), np.rint(self.bias / scale)
+        sums = affine(sums, None, sym.constant(steps, INT32))
+        return _requantized(sums, scale / grid.scale, grid.zero_point, self.reach + np.abs(steps))
 
     def in_steps_of(self, step: float) -> Value:
         """Int8 data as int32 multiples of `step`."""
@@ -104,15 +107,15 @@ class Affine:
         return replace(self, values=values)
 
 
-def _requantized(sums: Value, factor: Array, zero_point: int, reach: int) -> Value | None:
-    if not factor.max() < 1 << 20 or (reach * factor.max() >= _ROOM / 2 and factor.size > 1):
+def _requantized(sums: Value, factor: Array, zero_point: int, reach: Array) -> Value | None:
+    if not factor.max() < 1 << 20:
         return None
-    if reach * factor.max() >= _ROOM / 2:  # RESCALE's result must fit, though it then saturates
-        reach = int(_ROOM / 4 / factor.max())
-        sums = sym.clamp(sums, -reach, reach)
+    if (reach * factor).max() >= _ROOM / 2:  # RESCALE's result must fit, though it then saturates
+        reach = np.minimum(reach.max(), _ROOM / 4 // factor)
+        sums = sym.minimum(sym.maximum(sums, -reach), reach)
     for bits in range(1, _TIE_BITS + 1) if (factor % 1).any() else ():
         whole = factor * 2.0**bits
-        if not (whole % 1).any() and reach * whole.max() < _ROOM / 2 and whole.max() < 256:
+        if not (whole % 1).any() and (reach * whole).max() < _ROOM / 2 and whole.max() < 256:
             # With so short a scale, ties are common. RESCALE rounds them up, and ONNX to even.
             sums *= sym.constant(whole, INT32)
             sums += (sym.shift_right(sums, bits) & 1) - 1

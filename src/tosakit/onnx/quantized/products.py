@@ -63,16 +63,40 @@ def _varies_only_along(form: Affine, axis: int) -> bool:
     )
 
 
+def _reach(weight: Affine, axis: int) -> Array:
+    """How large a dot product with each slice of the weights along an axis can be."""
+    values, others = weight.values, tuple(set(range(weight.values.rank)) - {axis})
+    if not values.is_constant:
+        return np.asarray([255 * 255 * sym.count(values, others)])
+    centred = values.value().astype(np.int16) - weight.zero_point.astype(np.int16)
+    return np.asarray(255 * np.abs(centred).sum(others, np.int64))
+
+
 def _sums(
-    values: Value, scale: Array, depth: int, bias: Value | None
+    values: Value, scale: Array, reach: Array, bias: Value | None
 ) -> tuple[Value, Affine | None]:
     """The result as a float, and its form."""
-    form = Affine(values, scale, reach=depth * 255 * 255)
+    form = Affine(values, scale, reach=reach)
     if bias is None:
         return form.dequantized(), form
     result = form.dequantized() + bias
     is_foldable = bias.is_constant and result.shape == values.shape
     return result, replace(form, bias=bias.value().astype(float)) if is_foldable else None
+
+
+def _with_room(weight: Affine, bias: Array) -> Affine:
+    """Weights in coarser steps, in those channels whose bias would leave the sums no room in int32.
+
+    Such weights have all but vanished in training, and count for next to nothing beside the bias.
+    """
+    coarsening = np.ceil(
+        np.abs(np.nan_to_num(bias, posinf=0, neginf=0) / weight.scale) / 2**30
+    ).clip(1)
+    if (coarsening == 1).all():
+        return weight
+    centred = np.rint((weight.values.value() - weight.zero_point) / coarsening)
+    values = sym.constant(centred + weight.zero_point, INT8)
+    return replace(weight, values=values, scale=weight.scale * coarsening)
 
 
 def convolved(
@@ -84,6 +108,8 @@ def convolved(
     ):
         return None
     group = attributes.get("group", 1)
+    if b and b.is_constant and w.is_constant and not transposed and b.shape == w.shape[:1]:
+        weight = _with_room(weight, sym.along(b, 0, w.rank).value() / image.grid.scale)
 
     def per_channel(parameters: Array) -> Array:
         repeats = group if transposed and parameters.size > 1 else 1
@@ -96,8 +122,8 @@ def convolved(
     )
     values = centred_product(multiply, (image.values, weight.values), zeros)
     bias = b and sym.along(convolution.bias_or_zero(b, x, values.shape[1]), 1, x.rank)
-    depth = math.prod(w.shape[2:]) * (x.shape[1] // group)
-    return _sums(values, per_channel(weight.scale) * image.grid.scale, depth, bias)
+    reach = per_channel(_reach(weight, int(transposed)))
+    return _sums(values, per_channel(weight.scale) * image.grid.scale, reach, bias)
 
 
 def matmul(a: Value, b: Value) -> tuple[Value, Affine | None] | None:
@@ -132,9 +158,10 @@ def _matrix_product(
         return None
     zeros = (sym.constant(each.zero_point.ravel(), INT32) for each in (left, right))
     values = centred_matmul(left.values, right.values, *zeros)
-    return _sums(
-        values, right.scale.ravel() * left.grid.scale * factor, left.values.shape[-1], bias
-    )
+    reach = _reach(right, right.values.rank - 1)
+    if right.values.rank > 2:
+        reach = np.minimum(reach, 255 * 255 * right.values.shape[-2])
+    return _sums(values, right.scale.ravel() * left.grid.scale * factor, reach, bias)
 
 
 def transposed(form: Affine, order: tuple[int, ...]) -> Affine:

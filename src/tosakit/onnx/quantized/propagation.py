@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tosakit.onnx import symbolic as sym
-from tosakit.onnx.lowerings import activations, convolution, pooling, reductions
+from tosakit.onnx.lowerings import activations, convolution, pooling, reductions, resize
 from tosakit.onnx.lowerings.window import axes_of
 from tosakit.onnx.quantized import products
 from tosakit.onnx.quantized.forms import Affine, Deferred, Form, Grid, Tabulated, rescale
@@ -214,6 +214,22 @@ def _reduced(is_mean: bool, x: Value, *axes: Any, **attributes: Any) -> Form | N
     return Affine(sums, scale, reach=255 * count) if 0 < count <= _MOST_SUMMED else None
 
 
+def _resized(x: Value, *inputs: Value | None, **attributes: Any) -> Form | None:
+    """A bilinear RESIZE of int8 gives sums whose weights add up to its two numerators' product."""
+    form, (blend, order) = _on_grid(x), peeled(resize.resize(x, *inputs, **attributes))
+    if (
+        not form
+        or blend.op != "RESIZE"
+        or blend.attrs["mode"] != "BILINEAR"
+        or blend is peeled(x)[0]
+    ):
+        return None
+    operands = [sym.move_axis(form.values, 1, -1), *blend.inputs[1:]]
+    sums = sym.transpose(sym.apply("RESIZE", operands, INT32, blend.shape, mode="BILINEAR"), order)
+    weight = math.prod(blend.inputs[1].ints()[::2])
+    return Affine(sums, form.scale / weight, reach=128 * weight, bias=-form.zero_point * form.scale)
+
+
 def _softmax(x: Value, *, axis: int | None = None, opset: int) -> Form | None:
     """Exponentials come from a table of the distances below the greatest, in fixed point."""
     if not (form := _on_grid(x)):
@@ -253,5 +269,9 @@ _RULES: dict[str, Callable[..., Form | None]] = {
     "GlobalAveragePool": _globally_averaged,
     "ReduceMean": partial(_reduced, True),
     "ReduceSum": partial(_reduced, False),
+    "Resize": _resized,
     "Softmax": _softmax,
 }
+
+INTEGER_OPERATORS = frozenset({*_PRODUCTS, *_POINTWISE, *_PICKING, *_RULES})
+"""Those that may do without floats between a DequantizeLinear and a QuantizeLinear."""

@@ -5,7 +5,7 @@ from tosakit.onnx.symbolic import types
 from tosakit.onnx.symbolic.integers import in_working_type, integer_operator, magnitude, widened
 from tosakit.onnx.symbolic.layout import expand, held_alike
 from tosakit.onnx.symbolic.pointwise import PROPAGATE_NAN, alike, pointwise
-from tosakit.onnx.symbolic.types import BOOL
+from tosakit.onnx.symbolic.types import BOOL, FLOAT32
 from tosakit.onnx.symbolic.value import Operand, Value, constant
 
 
@@ -132,6 +132,9 @@ def where(condition: Value, if_true: Operand, if_false: Operand) -> Value:
     for truth, kept, other in ((True, a, b), (False, b, a)):
         if is_all(condition, truth):
             return expand(expand(kept, other.shape), condition.shape)
+    if a.is_float and a.held_as.bits == 8:  # SELECT takes no fp8
+        wide = (pointwise("CAST", [each], FLOAT32) for each in (a, b))
+        return pointwise("CAST", [where(condition, *wide)], a.dtype)
     return pointwise("SELECT", [condition, a, b], bounds=bounds)
 
 

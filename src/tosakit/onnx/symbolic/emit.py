@@ -16,10 +16,14 @@ from tosakit.versions import Version
 _MOST_BYTES_COMPARED = 256
 
 
-def emit(inputs: Mapping[str, Value], outputs: Mapping[str, Value]) -> Graph:
-    """A graph of TOSA 1.0, or of 1.1 if it holds an int64."""
+def emit(inputs: Mapping[str, Value], outputs: Mapping[str, Value], to_run: bool = True) -> Graph:
+    """A graph of TOSA 1.0, or of 1.1 if it holds an int64.
+
+    Unless it is `to_run`, its constants stay strided views of the model's own data, which spares a
+    graph that is only written a copy of the weights.
+    """
     blocks: dict[str, Block | None] = {}
-    _BlockWriter(blocks).write("main", list(inputs.items()), list(outputs.items()))
+    _BlockWriter(blocks, to_run).write("main", list(inputs.items()), list(outputs.items()))
     written = {name: block for name, block in blocks.items() if block}
     is_wide = any(
         tensor.type.dtype is DType.INT64
@@ -32,8 +36,9 @@ def emit(inputs: Mapping[str, Value], outputs: Mapping[str, Value]) -> Graph:
 class _BlockWriter:
     """Writes what the outputs need, and each distinct expression once."""
 
-    def __init__(self, blocks: dict[str, Block | None]) -> None:
+    def __init__(self, blocks: dict[str, Block | None], to_run: bool) -> None:
         self._blocks = blocks
+        self._to_run = to_run
         self._builder = Builder()
         self._tensors: dict[Value, Tensor] = {}
         self._lists: dict[Value, list[Tensor]] = {}
@@ -83,7 +88,8 @@ class _BlockWriter:
         operands = [self._tensor(each) for each in inputs]
         key = op, value.held_as, tuple(each.name for each in operands), tuple(attrs.items())
         if key not in self._written:
-            result = self._reserved.get(value) or self._builder.declare(value.tosa_type, value.name)
+            name = value.name or f"{value.origin.location or value.origin.operator}:{op.lower()}"
+            result = self._reserved.get(value) or self._builder.declare(value.tosa_type, name)
             self._builder.node(op, operands, [result], **attrs)
             self._written[key] = result
         self._tensors[value] = self._written[key]
@@ -100,7 +106,7 @@ class _BlockWriter:
     def _add_block(self, name: str, subgraph: Subgraph) -> None:
         inputs = [(f"{name}_input_{at}", x) for at, x in enumerate(subgraph.inputs)]
         outputs = [(f"{name}_output_{at}", x) for at, x in enumerate(subgraph.outputs)]
-        _BlockWriter(self._blocks).write(name, inputs, outputs)
+        _BlockWriter(self._blocks, self._to_run).write(name, inputs, outputs)
 
     def _tensor(self, value: Value) -> Tensor:
         if value not in self._tensors:
@@ -113,7 +119,7 @@ class _BlockWriter:
             (declared, array.tobytes()) if array.nbytes <= _MOST_BYTES_COMPARED else value
         )
         if key not in self._written:
-            data = Constant(lambda: _contiguous(array))
+            data = Constant(lambda: _contiguous(array)) if self._to_run else Constant.of(array)
             self._written[key] = self._builder.declare(declared, value.name, data=data)
             self._builder.node(value.op, [], [self._written[key]])
         return self._written[key]

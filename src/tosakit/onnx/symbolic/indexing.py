@@ -15,6 +15,7 @@ from tosakit.onnx.symbolic.casts import cast
 from tosakit.onnx.symbolic.integers import widened, wrapped
 from tosakit.onnx.symbolic.layout import (
     along,
+    held,
     held_alike,
     move_axis,
     reshape,
@@ -23,7 +24,7 @@ from tosakit.onnx.symbolic.layout import (
     strided,
 )
 from tosakit.onnx.symbolic.types import BOOL, INT8, INT32, INT64, Refusal
-from tosakit.onnx.symbolic.value import Value, affordable, apply, apply_like, constant
+from tosakit.onnx.symbolic.value import Value, affordable, apply, constant
 
 
 def iota(length: int, axis: int = 0, rank: int = 1) -> Value:
@@ -61,6 +62,11 @@ def flat_index(coordinates: Sequence[Value], sizes: Sequence[int]) -> Value:
     return where(is_inside, place, -1)
 
 
+def _indices_for(values: Value, indices: Value) -> Value:
+    """TOSA takes int64 values only with int64 indices."""
+    return held(widened(indices), DType.INT64) if values.held_as is DType.INT64 else indices
+
+
 def gather_rows(values: Value, indices: Value) -> Value:
     """TOSA's GATHER: from `[N,K,C]` and int32 `[N,W]` to `[N,W,C]`."""
     if values.dtype == BOOL:
@@ -69,7 +75,8 @@ def gather_rows(values: Value, indices: Value) -> Value:
         raise ValueError("it gathers from an empty tensor")
     bounds = values.bounds if values.held_as.is_integer else None
     shape = (*indices.shape, values.shape[2])
-    return apply("GATHER", [values, indices], values.dtype, shape, values.held_as, bounds)
+    operands = [values, _indices_for(values, indices)]
+    return apply("GATHER", operands, values.dtype, shape, values.held_as, bounds)
 
 
 def scatter_rows(values: Value, indices: Value, updates: Value) -> Value:
@@ -79,9 +86,8 @@ def scatter_rows(values: Value, indices: Value, updates: Value) -> Value:
     if values.dtype == BOOL:
         return cast(scatter_rows(cast(values, INT8), indices, cast(updates, INT8)), BOOL)
     (values, updates), bounds = held_alike([values, updates])
-    result = apply_like("SCATTER", values, [indices, updates], values.shape)
-    result.known_bounds = bounds
-    return result
+    operands = [values, _indices_for(values, indices), updates]
+    return apply("SCATTER", operands, values.dtype, values.shape, values.held_as, bounds)
 
 
 def take(x: Value, indices: Value, axis: int) -> Value:

@@ -1,0 +1,119 @@
+"""What `tosakit convert` does with an ONNX model: its options, its report and its check."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from tosakit.api import load, save
+from tosakit.cli.subject import Subject
+from tosakit.engine.session import Session
+from tosakit.errors import EXIT_UNPREDICTABLE, EXIT_VALID, printable, unsupported
+from tosakit.ir.frontend import Port
+from tosakit.numerics.dtypes import Array
+from tosakit.onnx import comparison
+from tosakit.onnx.boundary import take_inputs
+from tosakit.onnx.frontend import OnnxFrontend
+from tosakit.onnx.model import Model
+from tosakit.onnx.quantized.interface import (
+    Coding,
+    float_nodes,
+    is_quantized,
+    with_integer_interface,
+)
+from tosakit.onnx.specialise import Lowered
+from tosakit.onnx.symbolic import types
+from tosakit.versions import Version
+
+
+@dataclass(frozen=True, slots=True)
+class Conversion:
+    subject: Subject
+    source: Model
+    frontend: OnnxFrontend
+    """With the options applied."""
+    codings: Mapping[str, Coding]
+    version: Version
+
+    @classmethod
+    def plan(
+        cls, subject: Subject, version: Version | None, narrow_int64: bool, integer_io: bool
+    ) -> "Conversion":
+        """By default the version is 1.0 if that can say the model."""
+        frontend = subject.graph.frontend
+        assert isinstance(frontend, OnnxFrontend)
+        source = frontend.model
+        model, codings = with_integer_interface(source) if integer_io else (None, {})
+        if integer_io and not codings:
+            message = "--integer-io needs an input or output with one int8 or uint8 quantisation"
+            raise unsupported("option", message, file=frontend.source)
+        if narrow_int64 or integer_io:
+            frontend = frontend.with_options(narrow_int64, model)
+        usual = Version.V1_1 if frontend.needs_int64() else Version.V1_0
+        return cls(subject, source, frontend, codings, version or usual)
+
+    @property
+    def _lowered(self) -> Lowered:
+        return self.frontend.lowered_for(self.version)
+
+    def write(self, target: Path) -> None:
+        save(self.frontend.graph, target, str(self.version))
+        click.echo(f"{printable(str(target))}: TOSA {self.version}")
+        for line in self._report():
+            click.echo(printable(line))
+
+    def _report(self) -> Iterator[str]:
+        lowered = self._lowered
+        yield from self._interface("input", self.frontend.inputs, lowered)
+        yield from self._interface("output", self.frontend.outputs, lowered)
+        if is_quantized(self.source):
+            counts = Counter(float_nodes(lowered.graph)).most_common()
+            listed = ", ".join(f"{count} {name}" for name, count in counts)
+            yield f"in float: {listed or 'no operator'}"
+            if not self.codings and (ends := with_integer_interface(self.source)[1]):
+                names = ", ".join(map(repr, ends))
+                yield f"floats still quantise or dequantise {names}; --integer-io leaves that out"
+
+    def _interface(self, side: str, ports: Sequence[Port], lowered: Lowered) -> Iterator[str]:
+        """How the file's inputs or outputs differ from the model's."""
+        tensors = lowered.graph.main.tensors
+        for port in ports:
+            if port.optional or port.name not in tensors:
+                continue
+            held_as, coding = tensors[port.name].type.dtype, self.codings.get(port.name)
+            if coding:
+                facts = f"scale {coding.scale:.9g} and zero point {coding.zero_point}"
+                yield f"{side} {port.name!r} is quantised to {port.dtype}, with {facts}"
+            if held_as.numpy != port.dtype:
+                what = "bits" if types.offset(port.dtype) else "values"
+                yield f"{side} {port.name!r} is {held_as}, with the {what} of the {port.dtype}"
+
+    def check(self, source: Path, target: Path, input_files: Sequence[str]) -> int:
+        """Run the file that was written, and the model on another runtime."""
+        inputs, lowered = self._inputs(input_files), self._lowered
+        expected = comparison.peer_results(source, inputs, list(lowered.outputs))
+        coded = {
+            k: self.codings[k].encode(x) if k in self.codings else x for k, x in inputs.items()
+        }
+        results = lowered.model_outputs(Session(load(target)).run(lowered.graph_inputs(coded)))
+        status = EXIT_VALID
+        for name, result in results.items():
+            reals = self.codings[name].decode(result) if name in self.codings else result
+            found = comparison.difference(reals, expected[name], is_quantized(self.source))
+            verdict = "agrees with" if found.is_acceptable else "DIFFERS from"
+            facts = (
+                f"the largest difference is {found.largest:.3g}, and {found.allowed:.3g} is allowed"
+            )
+            click.echo(f"{printable(name)}: {verdict} {comparison.peer_name()}; {facts}")
+            status = status if found.is_acceptable else EXIT_UNPREDICTABLE
+        return status
+
+    def _inputs(self, input_files: Sequence[str]) -> dict[str, Array]:
+        """Wide integers that are made up are 0 or 1, which suits both masks and indices."""
+        given = self.subject.inputs(input_files)
+        made_up = self.subject.inputs(input_files, seed=0)
+        wide = {k: x % 2 for k, x in made_up.items() if x.dtype.kind in "iu" and x.itemsize > 2}
+        ports = [port for port in self.source.inputs if not port.optional]
+        return take_inputs(ports, made_up | wide | given)

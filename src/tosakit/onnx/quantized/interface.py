@@ -1,0 +1,109 @@
+"""Moving the quantisation of a model's inputs and outputs out to its caller.
+
+An NPU without floating point can take a quantised network only when these are gone.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tosakit.ir.graph import Graph
+from tosakit.numerics.dtypes import Array
+from tosakit.onnx.model import Body, Model, Node
+from tosakit.onnx.symbolic.types import INT8, UINT8
+
+_QUANTIZE, _DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
+_WITHOUT_ARITHMETIC = ("CONST", "IDENTITY", "RESHAPE", "TRANSPOSE")
+_ON_INTEGERS = ("QLinear", "QGemm", "ConvInteger", "MatMulInteger", "DynamicQuantizeLinear")
+
+
+class Coding(NamedTuple):
+    """The integer `q` stands for `(q - zero_point) * scale`."""
+
+    scale: float
+    zero_point: int
+    dtype: np.dtype[np.generic]
+
+    def encode(self, reals: Array) -> Array:
+        info = np.iinfo(self.dtype.name)
+        steps = np.rint(reals / np.float32(self.scale)) + self.zero_point
+        return np.asarray(steps.clip(info.min, info.max), self.dtype)
+
+    def decode(self, codes: Array) -> Array:
+        return np.asarray((codes.astype(np.float32) - self.zero_point) * np.float32(self.scale))
+
+
+def is_quantized(model: Model) -> bool:
+    """Whether it computes on quantised activations, as opposed to only storing weights so."""
+    return any(node.op_type.startswith((_QUANTIZE, *_ON_INTEGERS)) for node in model.main.nodes)
+
+
+def float_nodes(graph: Graph) -> list[str]:
+    """The ONNX operators, one for each node, that compute in floating point.
+
+    Those are left out that only quantise, dequantise, or scale a product of integers.
+    """
+    in_float, in_integers = {}, set()
+    for block in graph.blocks.values():
+        for node in block.nodes:
+            dtypes = [block.tensors[name].type.dtype for name in node.inputs + node.outputs]
+            if node.op not in _WITHOUT_ARITHMETIC and any(each.is_float for each in dtypes):
+                in_float[node.origin] = node.origin.operator
+            elif node.op == "MATMUL" or "CONV" in node.op:
+                in_integers.add(node.origin)
+    names = (name for origin, name in in_float.items() if origin not in in_integers)
+    return [name for name in names if name.rpartition(":")[2] not in (_QUANTIZE, _DEQUANTIZE)]
+
+
+def with_integer_interface(model: Model) -> tuple[Model, dict[str, Coding]]:
+    """The model without the nodes that quantise its inputs and dequantise its outputs.
+
+    Also the coding of each input and output that is now an integer.
+    """
+    main, codings, dropped = model.main, {}, set()
+    for name, nodes in _candidates(model):
+        found = {_coding(main, node) for node in nodes}
+        if len(found) == 1 and (coding := found.pop()):
+            codings[name] = coding
+            dropped.update(nodes)
+    kept = tuple(
+        Node("Identity", node.inputs[:1], node.outputs, {}, node.origin)
+        if node in dropped
+        else node
+        for node in main.nodes
+    )
+    inputs, outputs = (
+        tuple(replace(x, dtype=codings[x.name].dtype) if x.name in codings else x for x in ports)
+        for ports in (model.inputs, model.outputs)
+    )
+    return replace(model, main=replace(main, nodes=kept), inputs=inputs, outputs=outputs), codings
+
+
+def _candidates(model: Model) -> Iterator[tuple[str, list[Node]]]:
+    """The inputs that are only quantised, and the outputs that were only dequantised."""
+    main = model.main
+    for port in model.inputs:
+        nodes = [x for x in main.nodes if x.op_type == _QUANTIZE and x.inputs[0] == port.name]
+        if not port.optional and len(nodes) == main.readers[port.name]:
+            yield port.name, nodes
+    for node in main.nodes:
+        name = node.outputs[0]
+        if node.op_type == _DEQUANTIZE and name in main.outputs and main.readers[name] == 1:
+            yield name, [node]
+
+
+def _coding(body: Body, node: Node) -> Coding | None:
+    scale, zero_point = (_constant(body, name) for name in (*node.inputs, "")[1:3])
+    if scale is None or zero_point is None or scale.size != 1 or zero_point.size != 1:
+        return None
+    is_byte = zero_point.dtype in (INT8, UINT8)
+    return Coding(scale.item(), zero_point.item(), zero_point.dtype) if is_byte else None
+
+
+def _constant(body: Body, name: str) -> Array | None:
+    for node in body.nodes:
+        if node.op_type == "Constant" and name in node.outputs and "value" in node.attributes:
+            return np.asarray(node.attributes["value"].value)
+    return body.constants.get(name)

@@ -1,0 +1,154 @@
+"""Writing ONNX models as TOSA files."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+import tosakit
+from tests.onnx import node_tests
+from tests.onnx.models import Fixed, assert_same, floats, load, on_arms_model, single, written
+from tests.onnx.test_node_tests import NAMES, reason_for
+from tosakit.cli import onnx_conversion
+from tosakit.errors import UnusableError
+from tosakit.onnx import comparison
+from tosakit.versions import Version
+
+EMBEDDING = """g (int64[1,T] ids) => (float[1,T,2] y) <float[3,2] table = {1,2,3,4,5,6}> {
+    y = Gather(table, ids) }"""
+SQUARE = "g (int64[2] x) => (int64[2] y) { y = Mul(x, x) }"
+
+
+@pytest.fixture
+def convert(cli, tmp_path):
+    def run(model, *options):
+        onnx.save(written(model) if isinstance(model, str) else model, tmp_path / "m.onnx")
+        return cli("convert", tmp_path / "m.onnx", tmp_path / "m.tosa", *options)
+
+    return run
+
+
+def saved(tmp_path, **inputs):
+    graph = tosakit.load(tmp_path / "m.tosa")
+    types = {name: str(graph.main.tensors[name].type) for name in graph.main.inputs}
+    return str(graph.version), types, tosakit.Session(graph).run(inputs)["y"].tolist()
+
+
+def test_open_shapes_must_be_given(convert, tmp_path):
+    outcome = convert(EMBEDDING)
+    assert (outcome.status, (tmp_path / "m.tosa").exists()) == (3, False)
+    assert "--shape ids=1x1" in outcome.err
+    assert "declares int64[1,?]" in convert(EMBEDDING, "--shape", "ids=2x2").err
+
+
+def test_values_that_are_awaited_cannot_be_written(convert):
+    outcome = convert(single("Reshape", floats(4), np.int64([2, 2]))[0])
+    assert outcome.status == 3
+    assert "the inputs 'x1'; make each an initializer" in outcome.err
+
+
+def test_indices_are_narrowed_for_1_0_and_not_for_1_1(convert, tmp_path):
+    outcome = convert(EMBEDDING, "--shape", "ids=1x2", "--check")
+    assert "input 'ids' is int32, with the values of the int64" in outcome.out
+    assert "y: agrees with onnxruntime" in outcome.out
+    assert saved(tmp_path, ids=[[2, -3]]) == ("1.0", {"ids": "int32[1,2]"}, [[[5, 6], [1, 2]]])
+    assert convert(EMBEDDING, "--shape", "ids=1x2", "--to", "1.1").status == 0
+    assert saved(tmp_path, ids=[[2, -3]]) == ("1.1", {"ids": "int64[1,2]"}, [[[5, 6], [1, 2]]])
+
+
+@pytest.mark.parametrize("text", [SQUARE, SQUARE.replace("Mul", "Max")])
+def test_int64_data_is_narrowed_only_on_request(convert, tmp_path, text):
+    assert convert(text).status == 0
+    version, types, result = saved(tmp_path, x=[2**31, 1])
+    assert (version, types, min(result), max(result) >= 2**31) == (
+        "1.1",
+        {"x": "int64[2]"},
+        1,
+        True,
+    )
+    refused = convert(text, "--to", "1.0")
+    assert (refused.status, "--narrow-int64" in refused.err) == (3, True)
+    with pytest.raises(UnusableError, match="int64"):
+        tosakit.save(tosakit.load(tmp_path / "m.onnx"), tmp_path / "n.tosa")
+    assert convert(text, "--narrow-int64").status == 0
+    assert saved(tmp_path, x=[1, 0]) == ("1.0", {"x": "int32[2]"}, [1, 0])
+
+
+def test_text_and_the_old_version(convert, cli, tmp_path):
+    model, _ = single("Conv", floats(1, 2, 5, 5), Fixed(floats(3, 2, 2, 2)), strides=[2, 2])
+    assert convert(model, "--to", "0.80", "--check").status == 0
+    assert cli("convert", tmp_path / "m.onnx", tmp_path / "m.json").status == 0
+    block = json.loads((tmp_path / "m.json").read_text())["regions"][0]["blocks"][0]
+    assert (block["inputs"], block["outputs"]) == (["x0"], ["y0"])
+
+
+def test_check_fails_where_results_differ(convert, tmp_path):
+    np.save(tmp_path / "x.npy", np.int64([2**20, 1]))
+    outcome = convert(SQUARE, "--narrow-int64", "--check", "-i", tmp_path / "x.npy")
+    assert outcome.status == 1
+    assert "y: DIFFERS from onnxruntime; the largest difference is 1.1e+12" in outcome.out
+
+
+def test_check_without_onnxruntime(convert, monkeypatch):
+    monkeypatch.setattr(onnx_conversion.comparison, "find_spec", lambda name: None)
+    assert "agrees with onnx.reference" in convert(SQUARE, "--check").out
+
+
+@pytest.mark.parametrize(
+    ("result", "is_acceptable"),
+    [([100.001, np.nan], True), ([100.1, np.nan], False), ([100, 0], False), ([100], False)],
+)
+def test_differences(result, is_acceptable):
+    found = comparison.difference(np.float32(result), np.float32([100, np.nan]), is_quantized=False)
+    assert found.is_acceptable == is_acceptable
+
+
+def test_options_for_onnx_are_refused_elsewhere(convert, cli, tmp_path):
+    assert "needs an input or output" in convert(SQUARE, "--integer-io").err
+    convert(SQUARE)
+    outcome = cli("convert", tmp_path / "m.tosa", tmp_path / "n.tosa", "--check")
+    assert (outcome.status, "apply to an ONNX model" in outcome.err) == (3, True)
+
+
+def runs_on_arms_model(name, folder):
+    """A node test as a file, with any inputs that it waits for made initializers."""
+    model = onnx.load(node_tests.model_path(name))
+    inputs = node_tests.stored_inputs(name, load(model))
+    shapes = {key: x.shape for key, x in inputs.items()}
+    graph = load(model, shapes=shapes)
+    while awaited := graph.frontend.awaits:
+        model.graph.initializer.extend(
+            onnx.numpy_helper.from_array(inputs.pop(k), k) for k in awaited
+        )
+        graph = load(model, shapes=shapes)
+    expected = tosakit.Session(graph, engine="reference").run(inputs)
+    is_plain = all(
+        x.size and x.dtype.kind in "biuf" and x.dtype.isbuiltin == 1
+        for x in [*inputs.values(), *expected.values()]
+    )
+    if not is_plain or any(x.dtype == np.uint64 for x in inputs.values()):
+        pytest.skip("Arm's model has no file of such a tensor")
+    version = Version.V1_1 if graph.frontend.needs_int64() else Version.V1_0
+    lowered = graph.frontend.lowered_for(version)
+    tosakit.save(graph, folder / "m.tosa", str(version))
+    results = lowered.model_outputs(on_arms_model(folder / "m.tosa", lowered.graph_inputs(inputs)))
+    assert_same(results.values(), expected.values(), rtol=2e-3)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("convtranspose_pads", "maxpool_2d_uint8", "averagepool_2d_ceil", "qlinearconv", "if"),
+        *("resize_upsample_scales_linear", "gather_negative_indices", "argmax_keepdims_random"),
+        *("attention_4d_gqa_causal", "lstm_defaults", "mod_mixed_sign_int64", "quantizelinear"),
+    ],
+)
+def test_a_written_model_runs_on_arms_model(arm_tools, tmp_path, name):
+    runs_on_arms_model(name, tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [x for x in NAMES if not reason_for(x) and "expanded" not in x])
+def test_every_written_node_test_runs_on_arms_model(arm_tools, tmp_path, name):
+    runs_on_arms_model(name, tmp_path)

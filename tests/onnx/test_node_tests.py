@@ -1,0 +1,91 @@
+"""Each of ONNX's node tests gives its stored result, or is on the list of refusals."""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import tosakit
+from tests.onnx import node_tests
+from tests.onnx.models import assert_same, theirs
+from tosakit.errors import Kind, UnusableError
+
+NAMES = node_tests.names()
+# Their stored results wrap around where the definition says to saturate, as onnxruntime does too.
+STORED_WRONGLY = "qlinearmatmul_?D_int8_*"
+
+
+def read_refusals():
+    """From each pattern of names to a part of the reason that must be given."""
+    refusals, reason = {}, None
+    for line in Path(__file__).with_name("refusals.txt").read_text().splitlines():
+        if line.startswith("["):
+            reason = line.strip("[]")
+        elif not line.startswith("#"):
+            refusals |= dict.fromkeys(line.split(), reason)
+    return refusals
+
+
+REFUSALS = read_refusals()
+
+
+def reason_for(name):
+    return next((why for pattern, why in REFUSALS.items() if fnmatchcase(name, pattern)), None)
+
+
+def run(name, engine="reference", suite="node"):
+    graph = tosakit.load(node_tests.model_path(name, suite))
+    inputs = node_tests.stored_inputs(name, graph, suite)
+    return inputs, list(tosakit.Session(graph, 1, engine).run(inputs).values())
+
+
+def check(name, engine, atol):
+    inputs, results = run(name, engine)
+    expected = node_tests.stored(name, "output")
+    if fnmatchcase(name, STORED_WRONGLY):
+        model = onnx.load(node_tests.model_path(name.replace("float16", "float32")))
+        inputs = {
+            key: x.astype(np.float32) if x.dtype.kind == "f" else x for key, x in inputs.items()
+        }
+        stored, expected = expected, theirs(model, inputs)
+        assert not np.array_equal(stored, expected)
+    # The stored transforms hold rounding noise where the true value is 0; onnx allows for it too.
+    assert_same(results, expected, rtol=1e-3, atol=10 * atol if name.startswith("dft") else atol)
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if not reason_for(name)])
+def test_passes(name):
+    check(name, "reference", atol=1e-7)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in NAMES if not reason_for(name)])
+def test_passes_on_the_fast_engine(name):
+    check(name, "fast", atol=1e-3 if "ft" in name else 1e-6)
+
+
+@pytest.mark.parametrize("name", list(filter(reason_for, NAMES)))
+def test_is_refused(name):
+    with pytest.raises(UnusableError, match=reason_for(name)) as refusal:
+        run(name)
+    assert {problem.kind for problem in refusal.value.diagnostics} == {Kind.UNSUPPORTED}
+
+
+def test_the_list_of_refusals_has_nothing_spare():
+    assert [each for each in REFUSALS if not any(fnmatchcase(name, each) for name in NAMES)] == []
+
+
+@pytest.mark.parametrize("suite", ["pytorch-converted", "pytorch-operator", "simple"])
+def test_other_suites_pass_or_are_refused(suite):
+    passed = 0
+    for name in node_tests.names(suite):
+        try:
+            _, results = run(name, suite=suite)
+        except UnusableError as refusal:
+            assert {problem.kind for problem in refusal.diagnostics} == {Kind.UNSUPPORTED}, name
+        else:
+            assert_same(results, node_tests.stored(name, "output", suite), rtol=1e-4)
+            passed += 1
+    assert passed >= len(node_tests.names(suite)) // 3

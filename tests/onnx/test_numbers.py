@@ -1,0 +1,181 @@
+"""Arithmetic and casts at the edges of each type, against NumPy."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from onnx import helper
+
+from tests.onnx.models import (
+    Fixed,
+    assert_agrees,
+    assert_same,
+    load,
+    operators,
+    ours,
+    single,
+    written,
+)
+from tosakit.errors import UnpredictableError, UnusableError
+
+INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"]
+SPECIAL = [0, -0.0, 1, -1, 0.5, -0.5, 2, -2, 3, -3, 2.5, 1e-6, -1e-6, 30, -30, 1e20, -1e20]
+SPECIAL = np.float32([*SPECIAL, 0.999, 1.001, 89, np.inf, -np.inf, np.nan])
+
+
+def edges(dtype, shrink=0):
+    """Small values and extreme ones, the latter `shrink` bits inside the range."""
+    info = np.iinfo(dtype)
+    low, high = info.min >> shrink, info.max >> shrink
+    values = {low, low + 1, low // 3, -7, -1, 0, 1, 2, 5, high // 3, high // 2 + 1, high}
+    return np.array(sorted(each for each in values if each >= info.min), dtype)
+
+
+def pairs(values, others=None):
+    return values[:, None], (values if others is None else others)[None, :]
+
+
+def expect(op_type, operands, expected, rtol=0.0, **attributes):
+    assert_same(
+        ours(*single(op_type, *operands, **attributes)), [np.asarray(expected)], rtol, atol=0
+    )
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_integer_arithmetic(dtype):
+    a, b = pairs(edges(dtype, shrink=2 * (dtype in ("int32", "int64"))))
+    functions = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Max": np.maximum}
+    functions |= {"Min": np.minimum, "Less": np.less, "Equal": np.equal}
+    functions |= {"BitwiseAnd": np.bitwise_and, "BitwiseXor": np.bitwise_xor}
+    for op_type, function in functions.items():
+        expect(op_type, (a, b), function(a, b))
+    expect("BitwiseNot", [a], ~a)
+    expect("Sign", [a], np.sign(a))
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_integer_division(dtype):
+    values = edges(dtype, shrink=dtype in ("int32", "int64"))
+    a, b = pairs(values, values[values != 0])
+    expect("Mod", (a, b), np.mod(a, b))
+    expect("Mod", (a, b), np.fmod(a, b), fmod=1)
+    exact = (a.astype(object) - np.fmod(a, b).astype(object)) // b.astype(object)
+    expect("Div", (a, b), exact.astype(np.int64).astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "uint32"])
+def test_shifts(dtype):
+    a, b = pairs(edges(dtype), np.arange(8 * np.dtype(dtype).itemsize, dtype=dtype))
+    expect("BitShift", (a, b), a << b, direction="LEFT")
+    expect("BitShift", (a, b), a >> b, direction="RIGHT")
+
+
+@pytest.mark.parametrize("source", INTEGERS)
+def test_casts_from_integers(source):
+    x = edges(source)
+    for target in map(np.dtype, [*INTEGERS, "uint64", "bool", "float32"]):
+        expect("Cast", [x], x.astype(target), 2e-7, to=helper.np_dtype_to_tensor_dtype(target))
+
+
+@pytest.mark.parametrize("target", INTEGERS)
+def test_casts_from_floats_truncate(target):
+    x = np.float32([*(edges(target) * 0.999), 0.5, 1.5, 2.999, -0.9])
+    expect(
+        "Cast",
+        [x],
+        np.trunc(x).astype(target),
+        to=helper.np_dtype_to_tensor_dtype(np.dtype(target)),
+    )
+
+
+def test_a_cast_of_nan_is_no_error():
+    assert ours(*single("Cast", np.float32([np.nan, 3]), to=6))[0][1] == 3
+
+
+@pytest.mark.parametrize("name", ["float8_e4m3fnuz", "float8_e5m2fnuz", "float4_e2m1fn"])
+def test_floats_that_tosa_lacks_round_to_even(name):
+    dtype = np.dtype(getattr(ml_dtypes, name))
+    x = np.arange(1 << 16, dtype=np.uint16).view(np.float16)[::8]
+    x = x[np.abs(x) <= float(ml_dtypes.finfo(dtype).max)].astype(np.float32)
+    expect("Cast", [x], x.astype(dtype), to=helper.np_dtype_to_tensor_dtype(dtype), opset=23)
+
+
+def test_fp8_is_padded_with_a_computed_value():
+    x, fill = (np.array(each, ml_dtypes.float8_e5m2) for each in ([1, 2], 3))
+    expect("Pad", (x, Fixed([1, 0]), fill), np.array([3, 1, 2], x.dtype))
+
+
+def test_what_tosa_leaves_undefined_is_reported():
+    with pytest.raises(UnpredictableError, match="overflow"):
+        ours(*single("Add", np.int32([2**31 - 1]), np.int32([1])))
+    with pytest.raises(UnpredictableError, match="division-by-zero"):
+        ours(*single("Div", np.int64([1]), np.int64([0])))
+    with pytest.raises(UnusableError, match=r"uint64 may be 2\*\*63"):
+        ours(*single("Div", np.uint64([2**63]), np.uint64([2])))
+
+
+FUNCTIONS = {
+    "Sqrt": np.sqrt, "Atan": np.arctan, "Asin": np.arcsin, "Acos": np.arccos, "Sinh": np.sinh,
+    "Cosh": np.cosh, "Asinh": np.arcsinh, "Acosh": np.arccosh, "Atanh": np.arctanh, "Tan": np.tan,
+    "Round": np.rint, "Sign": np.sign, "Softplus": lambda x: np.logaddexp(x, 0),
+    "Elu": lambda x: np.where(x < 0, np.expm1(x), x),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("op_type", FUNCTIONS)
+def test_functions_over_their_whole_range(op_type):
+    x = np.concatenate([SPECIAL, np.linspace(-4, 4, 801, dtype=np.float32)])
+    with np.errstate(all="ignore"):
+        expect(op_type, [x], FUNCTIONS[op_type](x.astype(float)).astype(np.float32), rtol=1e-6)
+
+
+def test_power_of_any_base():
+    a, b = pairs(SPECIAL[np.signbit(SPECIAL) == (SPECIAL < 0)])
+    with np.errstate(all="ignore"):
+        expect("Pow", (a, b), np.power(a, b), rtol=1e-6)
+        for exponent in np.float32([0, 2, 3, -1, 1.5]):
+            expect("Pow", (a, Fixed(exponent)), np.power(a, exponent), rtol=1e-6)
+
+
+def test_integer_power():
+    a, b = pairs(np.int64([-3, -1, 0, 1, 2, 7]), np.int64([0, 1, 2, 5, 21]))
+    expect("Pow", (a, b), a**b)
+    expect("Pow", (a, b.astype(np.float32)), a**b)
+    expect("Pow", (np.int32([-1, -1, 1, 2]), np.int32([-3, -2, -5, -1])), np.int32([-1, 1, 1, 0]))
+
+
+def test_float_remainder_is_exact():
+    rng = np.random.default_rng(0)
+    a, b = np.float32(rng.normal(size=(2, 4000)) * 10.0 ** rng.integers(-12, 12, (2, 4000)))
+    expect("Mod", (a, b), np.fmod(a, b), fmod=1)
+    with np.errstate(all="ignore"):
+        expect("Mod", pairs(SPECIAL), np.fmod(*pairs(SPECIAL)), fmod=1)
+
+
+def test_a_quotient_is_exact_where_a_step_follows():
+    model = written(
+        """g (float[200,1] a, float[1,200] b) => (floor, whole, root) {
+        q = Div(a, b)  floor = Floor(q)  whole = Cast<to = 6>(q)
+        p = Mul(a, b)  s = Sqrt(p)  root = Ceil(s) }"""
+    )
+    a, b = pairs(np.arange(1, 201, dtype=np.float32))
+    assert (np.floor(a * (1 / b)) != np.floor(a / b)).any()
+    assert_agrees(model, {"a": a, "b": b}, rtol=0)
+
+
+def test_quantizing_divides_exactly():
+    scale = np.float32(0.0371)
+    ties = (np.arange(-140, 140, dtype=np.float32) + np.float32(0.5)) * scale
+    x = np.concatenate([ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf)])
+    assert (np.rint(x * (1 / scale)) != np.rint(x / scale)).any()
+    for zero in (np.int8(0), np.int8(-3), np.uint8(128), np.uint8(7), np.int16(5)):
+        assert_agrees(*single("QuantizeLinear", x, Fixed(scale), Fixed(zero)))
+
+
+def test_a_plain_quotient_is_two_operators():
+    assert operators(load(single("Div", SPECIAL, SPECIAL)[0])) == {"RECIPROCAL": 1, "MUL": 1}
+
+
+def test_half_precision_formulas_do_not_overflow_on_the_way():
+    x = np.float16([[300, 400], [1e-5, 2e-5]])
+    expect("ReduceL2", [x, Fixed([1])], np.float16([[500], [2.24e-5]]), rtol=2e-3)
+    expect("Div", [x, x], np.ones_like(x))
