@@ -8,12 +8,15 @@ import pytest
 from tests.conformance.nudging import edge, families
 from tosakit.conformance.case import Case
 from tosakit.conformance.compliance import as_stated, compliance_entry, with_data_set
+from tosakit.conformance.data.recipes import Recipe
 from tosakit.conformance.descriptor import find_tests, load_descriptor
 from tosakit.conformance.oracle import Oracle
 from tosakit.conformance.reference_run import BoundsSession
 from tosakit.conformance.settings import Settings
 from tosakit.formats.arrays import read_array
 from tosakit.formats.tensor_files import scale_path, write_tensor
+from tosakit.ops import operators_in
+from tosakit.versions import Version
 
 MODES = {
     *("EXACT", "ULP", "ABS_ERROR", "DOT_PRODUCT", "RESCALE_INEXACT", "FP_SPECIAL"),
@@ -158,3 +161,22 @@ def test_old_dot_product_sets_equal_those_of_their_release(corpus_0x, version, w
     assert len(pairs) > 80
     # 0.80.1 numbered the positions in a CONV3D kernel wrongly.
     assert [tensor.type.rank for tensor in differing] == [5] * wrong
+
+
+@pytest.mark.parametrize("data_type", ["FP32", "FP8E4M3", "INT16"])
+def test_every_table_of_special_values_is_that_of_arms_library(arm_tools, data_type):
+    from tosa_tools.generator.datagenerator import GenerateLibrary
+
+    path = arm_tools.PACKAGE / "tosa_reference_model" / "libtosa_reference_generate_lib.so"
+    library = GenerateLibrary(path)
+    info = {"start_idx": 3, "rng_seed": 7, "special_test_set": "DEFAULT"}
+    usual = {"generator": "SPECIAL", "data_type": data_type, "shape": [60], "special_info": info}
+    for operator in operators_in(Version.V1_0):
+        if operator.name.startswith(("CUSTOM", "VARIABLE")):
+            continue  # the suite has no tests of them
+        for position, operand in enumerate(operator.inputs):
+            if not operand.constant:
+                fields = usual | {"op": operator.name, "input_pos": position}
+                config = {"tensors": {"x": fields | {"input_type": "VARIABLE"}}}
+                arms = library._data_gen_array(config, "x", False)
+                assert Recipe(Settings(fields)).make().tobytes() == arms.tobytes(), fields

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -24,6 +25,7 @@ from tests.conformance.suites import (
 )
 from tests.support.graphs import case, fed
 from tosakit.conformance.commands import Command
+from tosakit.conformance.descriptor import find_tests
 from tosakit.conformance.record import Outcome
 from tosakit.conformance.trial import Trial
 from tosakit.conformance.workers import Lost, map_work
@@ -221,6 +223,23 @@ def test_files_outside_the_test_are_copied_and_results_cannot_leave_their_folder
     assert (tmp_path / "seen.tosa").read_bytes() == (tmp_path / "shared.tosa").read_bytes()
     escaping = write_test(tmp_path / "right-2", ofm_file=[str(test / "expected-result-0.npy")])
     assert trial(escaping).outcome is Outcome.BROKEN_TEST
+
+
+def test_without_out_results_are_sought_beside_the_descriptor_but_never_stale_ones(tmp_path):
+    test = write_test(tmp_path / "t")
+    shutil.copy(test / "expected-result-0.npy", test / "result-0.npy")
+    stand_in = [sys.executable, "-c", "from tosakit.compat.command import main; main()"]
+    model = Command.parse(f"{shlex.join(stand_in)} --test_desc {{desc}}")
+    assert Trial(model)(test).outcome is Outcome.PASS
+    assert Trial(Command.parse("true {desc}"))(test).outcome is Outcome.WRONG_RESULT
+
+
+def test_links_are_followed_but_not_in_circles(tmp_path):
+    test, suite = write_test(tmp_path / "elsewhere" / "t"), tmp_path / "suite"
+    suite.mkdir()
+    (suite / "linked").symlink_to(test)
+    (test / "back").symlink_to(suite)
+    assert find_tests(suite) == [suite / "linked" / "desc.json"]
 
 
 def test_work_that_hangs_raises_or_dies_costs_no_other():

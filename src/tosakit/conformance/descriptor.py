@@ -1,12 +1,13 @@
 """The `desc.json` that names a test's graph and its tensor files."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tosakit.errors import TosaError, UnusableError, malformed
-from tosakit.files import StrPath, inside, read_bytes
+from tosakit.files import StrPath, explained, inside, read_bytes
 from tosakit.formats.relaxed_json import describe, parse_json
 from tosakit.formats.tensor_files import convention, existing_twin, read_tensor, write_tensor
 from tosakit.formats.text import clean_text
@@ -163,5 +164,21 @@ def load_descriptor(path: StrPath) -> Descriptor:
 
 
 def find_tests(folder: StrPath) -> list[Path]:
-    """The descriptors in and below a folder, in a fixed order."""
-    return sorted(Path(folder).rglob(DESCRIPTOR_NAME))
+    """The descriptors in and below a folder, in a fixed order. Links are followed."""
+    return list(walk_tests(folder))
+
+
+def walk_tests(folder: StrPath, above: tuple[str, ...] = ()) -> Iterator[Path]:
+    """As `find_tests`, one at a time. A folder that cannot be read is an error, not a gap."""
+    place = os.path.realpath(folder)
+    if place in above or not Path(place).is_dir():
+        return
+    with explained(folder, "read"), os.scandir(folder) as entries:
+        names = sorted(
+            each.name for each in entries if each.is_dir() or each.name == DESCRIPTOR_NAME
+        )
+    for name in names:
+        if name == DESCRIPTOR_NAME:
+            yield Path(folder, name)
+        else:
+            yield from walk_tests(Path(folder, name), (*above, place))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tosakit.conformance.descriptor import find_tests
+from tosakit.conformance.descriptor import walk_tests
 from tosakit.conformance.journal import Journal, stamp_of
 from tosakit.conformance.record import Outcome, Record
 from tosakit.conformance.trial import DEFAULT_SECONDS, Trial
@@ -23,7 +23,7 @@ def tests_under(roots: Sequence[Path], trial: Trial) -> list[str]:
     for root in roots:
         if not root.exists():
             raise malformed("file", "there is no such folder", file=root)
-        paths = (path.parent for path in find_tests(root)) if root.is_dir() else [root]
+        paths = (path.parent for path in walk_tests(root)) if root.is_dir() else [root]
         found |= dict.fromkeys(filter(trial.selection.admits_name, map(str, paths)))
     return list(found)
 

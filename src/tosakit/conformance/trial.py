@@ -28,6 +28,7 @@ from tosakit.errors import (
     UnpredictableError,
 )
 from tosakit.files import explained, file_stems
+from tosakit.formats.tensor_files import existing_twin
 from tosakit.reference.custom import CUSTOM_MISSING
 
 DEFAULT_SECONDS = 60.0
@@ -124,13 +125,18 @@ class Trial:
             oracle = Oracle.from_stored(case, own, self.tolerance)
         with tempfile.TemporaryDirectory(prefix="tosakit-", ignore_cleanup_errors=True) as scratch:
             paths = stage(case, Path(scratch))
+            # A command that is not told where to write does as Arm's model does.
+            home = paths["out"] if "{out}" in sut.text else paths["desc"].parent
+            files = {name: home / file for name, file in case.descriptor.output_files}
+            for file in files.values():
+                file.unlink(missing_ok=True)
+                existing_twin(file).unlink(missing_ok=True)
             ending = sut.run(paths, self.seconds)
             if ending.status not in (EXIT_VALID, EXIT_UNPREDICTABLE, EXIT_INVALID):
                 record = _record(Outcome.TIMEOUT if ending.timed_out else Outcome.CRASH, ending)
             elif oracle is None:
                 record = _after_negative(case, own, ending)
             elif ending.status == EXIT_VALID:
-                files = {name: paths["out"] / file for name, file in case.descriptor.output_files}
                 record = _judged(oracle.judge_files(files, case.graph.version))
             else:
                 record = _record(Outcome.WRONGLY_REFUSED, f"{ending}, but the test is valid")

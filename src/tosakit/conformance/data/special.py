@@ -33,7 +33,11 @@ _FLOAT_TABLES = {
     "max 2..max, max odd, max even, 0 1, 0 2, 0 max, 10 0, max 0",
     "MAXIMUM MINIMUM": "0 -0, inf -inf, min -min, max -max, 1..max nan, nan -1..max",
     "CONV2D CONV3D DEPTHWISE_CONV2D TRANSPOSE_CONV2D FULLY_CONNECTED AVG_POOL2D MATMUL "
-    "REDUCE_SUM REDUCE_PRODUCT": "0 -0 0, inf -inf 1, nan 1 1, min min 0, 1 min min",
+    "AVG_POOL2D_ADAPTIVE REDUCE_SUM REDUCE_PRODUCT": "0 -0 0, inf -inf 1, nan 1 1, min min 0, "
+    "1 min min",
+    "REDUCE_PRODUCT_OVERFLOW_INF": "max, 2, 1",
+    "REDUCE_PRODUCT_UNDERFLOW_ZERO": "min, min, 1",
+    "REDUCE_PRODUCT_SUBNORMAL_INTERMEDIATE": "min, 0.5, max, 0.5, 1",
     "CAST_FP_TO_INT": "0, -0, 0.5, -0.5, 1.5, -1.5, inf, -inf, min, -min, max, -max, "
     "above_int8, above_int16, above_int32, -below_int8, -below_int16, -below_int32",
     "CAST": f"0, -0, inf, -inf, min, -min, max, -max, nan, {_BEYOND.format('')}, "
@@ -54,7 +58,7 @@ _INTEGER_TABLES = {
     "lowest lowest, lowest 0, lowest -1, lowest lowest..0",
     "INTDIV": "0 max, 0 lowest, 0 any, max 1, max 1..max, max -1..max, lowest 1..max, lowest 1, "
     "-max -1..max, any max, any lowest",
-    "ABS NEGATE": "0, max, -max, 1, -1, any",
+    "ABS NEGATE": "0, max, -max, 1, -1, minus_max..max",
     "RESCALE": "-2 0 2 0 0, -2 max 2 0 0, 1 0 2 0 0, 1 max 2 0 0, lowest 0 62 0 0, "
     "lowest max 62 0 0, max 0 62 0 0, max max 62 0 0",
     "ALL_MAX_VALUES": "max",
@@ -144,6 +148,7 @@ def _integers(word: str, dtype: DType, fractions: Array) -> Array:
     if dtype is DType.INT4:
         lowest = -highest  # TOSA's int4 leaves out -8
     named = {"lowest": lowest, "max": highest, "shift": dtype.bits - 1, "minus2": max(lowest, -2)}
+    named["minus_max"] = max(lowest, -int(np.float32(highest)))  # as Arm's, by way of fp32
     name = word.removeprefix("-")
     ends = [named[end] if end in named else int(end) for end in _DRAWS.get(name, name).split("..")]
     values = integers_at(fractions, *ends) if len(ends) == 2 else np.array(ends)
