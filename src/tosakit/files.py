@@ -75,6 +75,15 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
+def cache_root() -> Path:
+    """The folder for what tosakit can do without."""
+    if root := os.environ.get("XDG_CACHE_HOME"):
+        return Path(root) / "tosakit"
+    import platformdirs
+
+    return platformdirs.user_cache_path("tosakit", appauthor=False)
+
+
 def inside(folder: StrPath, name: str) -> Path:
     """`folder/name`, for a name taken from a file, which must not lead out of the folder."""
     root = Path(folder).resolve()

@@ -12,8 +12,7 @@ from typing import IO, Any, NamedTuple
 
 from tosakit.conformance.record import Outcome, Record
 from tosakit.errors import TosaError, malformed
-from tosakit.files import explained
-from tosakit.kernels.cache import cache_folder
+from tosakit.files import cache_root, explained
 
 _FORMAT = {"format": "tosakit-test-journal", "version": 1}
 _RUNS_KEPT = 20
@@ -110,7 +109,7 @@ def _opened(path: Path, resume: bool) -> IO[bytes]:
 
 
 def _cached_path(settings: Mapping[str, Any]) -> Path:
-    folder = cache_folder().parent / "runs"
+    folder = cache_root() / "runs"
     path = folder / f"{hashlib.sha256(_line(settings)).hexdigest()[:16]}.jsonl"
     with suppress(OSError):
         others = sorted({*folder.glob("*.jsonl")} - {path}, key=lambda file: file.stat().st_mtime)

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from tosakit.errors import TosaError
-from tosakit.files import atomic_write
+from tosakit.files import atomic_write, cache_root
 from tosakit.kernels.kernel import Function
 from tosakit.kernels.targets import Target
 
@@ -17,11 +17,7 @@ _MAX_FILES = 20_000
 
 
 def cache_folder() -> Path:
-    if root := os.environ.get("XDG_CACHE_HOME"):
-        return Path(root) / "tosakit" / "kernels"
-    import platformdirs
-
-    return platformdirs.user_cache_path("tosakit", appauthor=False) / "kernels"
+    return cache_root() / "kernels"
 
 
 @cache
