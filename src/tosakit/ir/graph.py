@@ -4,7 +4,7 @@ A graph holds what its file said, right or wrong: `validate` judges it. Passes b
 never change the one they were given.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,17 @@ from tosakit.versions import Stamp, Version
 
 if TYPE_CHECKING:
     from tosakit.ir.frontend import Frontend
+
+CONSTANT_OPERATORS = ("CONST", "CONST_SHAPE")
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    """`name`, with a number after it if it is taken."""
+    candidate, number = name, 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}_{number}"
+    return candidate
 
 
 class Constant:
@@ -106,7 +117,7 @@ class Block:
     def constant(self, name: str) -> Array | None:
         """The tensor's value if a CONST or CONST_SHAPE writes it."""
         producer = self.producers.get(name)
-        if producer is None or producer.op not in ("CONST", "CONST_SHAPE"):
+        if producer is None or producer.op not in CONSTANT_OPERATORS:
             return None
         data = self.tensors[name].data
         return None if data is None else data.array

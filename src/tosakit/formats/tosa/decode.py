@@ -9,13 +9,11 @@ from tosakit.formats.tosa.attributes import BLOCK_ATTRIBUTES, decode_attributes
 from tosakit.formats.tosa.layout import Layout
 from tosakit.formats.tosa.layouts_1x import FEATURE_BLOCK_SCALED, FEATURE_UNSIGNED_CAST
 from tosakit.formats.tosa.tensors import TensorDecoder
-from tosakit.ir.graph import Block, Node, Origin, Tensor
+from tosakit.ir.graph import CONSTANT_OPERATORS, Block, Node, Origin, Tensor
 from tosakit.limits import OPERATORS
 from tosakit.versions import Version
 
 _NO_LOCATION = ("", "loc(unknown)")
-
-_CONSTANTS = ("CONST", "CONST_SHAPE")
 
 
 def decode_blocks(
@@ -88,13 +86,14 @@ class _Decoder:
         nodes = tuple(
             self._node(operator, f"#{number} in {key!r}", tensors, region)
             for number, operator in enumerate(operators)
-            if operator.get("op") not in _CONSTANTS or fed.isdisjoint(operator.get("outputs", ()))
+            if operator.get("op") not in CONSTANT_OPERATORS
+            or fed.isdisjoint(operator.get("outputs", ()))
         )
         return Block(key, nodes, tensors, fields.get("inputs", ()), fields.get("outputs", ()))
 
     def _declared(self, block: Document, key: str, fed: set[str]) -> dict[str, Tensor]:
         conditions = _first_operands(block, ("COND_IF",), "inputs")
-        constants = _first_operands(block, _CONSTANTS, "outputs") - fed
+        constants = _first_operands(block, CONSTANT_OPERATORS, "outputs") - fed
         tensors: dict[str, Tensor] = {}
         for group, decode in (
             ("tensors", self._tensors.tensor),
@@ -153,7 +152,9 @@ class _Decoder:
 
 def _constants_fed_as_inputs(block: Document) -> set[str]:
     """A lazily generated test of 1.x keeps its CONSTs, without data, and lists them as inputs."""
-    both = _first_operands(block, _CONSTANTS, "outputs").intersection(block.get("inputs", ()))
+    both = _first_operands(block, CONSTANT_OPERATORS, "outputs").intersection(
+        block.get("inputs", ())
+    )
     declared = (*block.get("tensors", ()), *block.get("shapes", ())) if both else ()
     return both.difference(each.get("name") for each in declared if len(each.get("data", ())))
 

@@ -12,11 +12,12 @@ from tosakit.formats.flatbuffers.schema import Document, Table, Vector
 from tosakit.formats.flatbuffers.text_reader import read_text
 from tosakit.formats.relaxed_json import parse_json
 from tosakit.formats.text import Buffer, clean_text
+from tosakit.formats.tosa.captures import with_captures_passed
 from tosakit.formats.tosa.decode import decode_blocks
 from tosakit.formats.tosa.generation import STAMP_ONLY, Source, read_document, read_stamp
 from tosakit.ir.graph import Graph
 from tosakit.limits import OPERATORS
-from tosakit.versions import Version
+from tosakit.versions import Stamp, Version
 
 
 def read(data: Buffer, source: str | None = None, version: Version | None = None) -> Graph:
@@ -56,6 +57,8 @@ def _read(data: Buffer, name: str | None, version: Version | None) -> Graph:
     stamp = read_stamp(source)
     reading = read_document(source, stamp, version)
     blocks, problems = decode_blocks(reading.document, reading.layout, file)
+    if _may_capture(reading.layout.version, stamp):
+        blocks = with_captures_passed(blocks)
     return Graph(
         reading.layout.version,
         blocks,
@@ -64,6 +67,11 @@ def _read(data: Buffer, name: str | None, version: Version | None) -> Graph:
         problems=problems,
         notices=notices + reading.notices,
     )
+
+
+def _may_capture(version: Version, stamp: Stamp | None) -> bool:
+    """Whether Arm's model of the file's time let a block read the tensors of its caller."""
+    return Version.V0_60 <= version <= Version.V1_0_RC or stamp == Stamp(1, 0, 0, draft=True)
 
 
 def _binary_source(file: memoryview) -> Source:
