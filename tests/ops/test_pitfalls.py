@@ -48,3 +48,10 @@ def test_cast_rounds_to_even_and_saturates(engine):
 def test_argmax_stops_at_the_first_nan(engine, mode, right):
     x = fed("fp32", [1, np.nan, 5, np.nan])
     assert case("ARGMAX", [x], "int32", axis=0, nan_mode=mode).run(engine) == right
+
+
+def test_a_window_of_any_size_takes_no_longer_than_its_input(engine):
+    far = 1 << 30
+    window = {"kernel": [far + 1] * 2, "stride": [far] * 2, "pad": [far] * 4}
+    pooled = case("MAX_POOL2D", [fed("int8", [[[[7]]]])], "int8", **window).run(engine)
+    assert pooled.tolist() == [[[[7], [7]], [[7], [7]]]]

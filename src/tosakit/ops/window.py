@@ -92,15 +92,16 @@ class Window:
 
     def _axis_taps(self, axis: int, source: int, target: int) -> Iterator[tuple[int, slice, slice]]:
         stride, dilation, before = self.stride[axis], self.dilation[axis], self.pad[2 * axis]
-        first_tap = max(0, -(((target - 1) * stride - before) // dilation))
-        last_tap = min(self.kernel[axis] - 1, (source - 1 + before) // dilation)
-        for tap in range(first_tap, last_tap + 1):
+        tap, last_tap = 0, min(self.kernel[axis] - 1, (source - 1 + before) // dilation)
+        while tap <= last_tap:
             offset = tap * dilation - before
             first = max(0, -(offset // stride))
             last = min(target - 1, (source - 1 - offset) // stride)
             if first <= last:
                 read = slice(first * stride + offset, last * stride + offset + 1, stride)
                 yield tap, read, slice(first, last + 1)
+            # Skip the taps at which even the last output that is left still lies in the padding.
+            tap = max(tap + 1, -((last * stride - before) // dilation))
 
     def bounded(self) -> Iterator[Bounded]:
         extents = (size * step for size, step in zip(self.kernel, self.dilation, strict=True))
