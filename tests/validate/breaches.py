@@ -178,6 +178,9 @@ STATIC = {
     "output-shape": Breach(conv(output="int32[1,4,4,3]"), "its shape must be [1,2,2,3]"),
     "pad": Breach(conv(pad=[0, -1, 0, 0]), "at least 0"),
     "pad-kernel": Breach(pool("int8[1,5,3,1]", pad=[2, 0, 0, 0]), "at most [1, 1, 1, 1]"),
+    "pad-value": Breach(
+        case("PAD", [BYTE], "int8[2]", padding=[1, 0], pad_const=300, **OLD), "from -128 to 127"
+    ),
     "permutation": Breach(case("TRANSPOSE", ["int8[2,2]"], "int8[2,2]", perms=[1, 1]), "once"),
     "power-of-two": Breach(case("RFFT2D", ["fp32[1,3,2]"], "fp32[1,3,2]", "fp32[1,3,2]"), "2 or 4"),
     "profile": Breach(case("TANH", ["fp32[1]"], "fp32"), "needs PRO-FP", {"profile": "PRO-INT"}),

@@ -1,10 +1,12 @@
 """Every rule can be broken, and then says what is wrong."""
 
+import numpy as np
 import pytest
 
 import tosakit
-from tests.support.graphs import case, const, fed, shape, type_of
-from tests.validate.breaches import DYNAMIC, STATIC, branching, conv
+from tests.support.documents import as_text, block, document, operator, tensor
+from tests.support.graphs import case, const, fed, running_total, shape, type_of
+from tests.validate.breaches import DYNAMIC, STATIC, branching, conv, wired
 from tosakit.builder import Builder
 from tosakit.errors import error_for
 from tosakit.numerics.dtypes import DType
@@ -90,3 +92,47 @@ def test_a_shape_value_is_worked_out_for_the_rules_that_need_it():
 
 def test_the_shape_of_a_scalar_can_be_computed_with():
     assert case("ADD_SHAPE", [shape(), shape()], "shape", version=Version.V1_1).run().size == 0
+
+
+def rules_broken(graph):
+    return [problem.rule for problem in tosakit.check(graph)]
+
+
+def test_a_dynamic_size_holds_back_only_the_rules_that_need_it():
+    assert rules_broken(conv("int8[?,?,4,?]", output="int32[?,?,2,3]").graph) == []
+    broken = conv("int8[?,4,4,2]", "int32[2]", "int32[?,2,2,3]", stride=[0, 1])
+    assert rules_broken(broken.graph) == ["stride", "bias-length"]
+
+
+def test_each_separate_cycle_is_reported():
+    assert rules_broken(wired(("c", "c"), ("b", "b")).graph) == ["cycle", "cycle"]
+
+
+def test_a_variable_is_on_the_side_that_its_operator_names():
+    backwards = running_total(read="VARIABLE_WRITE", write="VARIABLE_READ")
+    assert rules_broken(backwards) == ["variable", "variable"]
+
+
+def test_a_block_that_is_not_named_is_a_missing_attribute():
+    loop = case("WHILE_LOOP", ["int8[1]"], "int8[1]")
+    assert rules_broken(loop.graph) == ["attribute", "attribute"]
+
+
+@pytest.mark.parametrize(
+    ("declared", "rule"),
+    [
+        (tensor("y", [1], "UNKNOWN", np.int8([1])), "tensor-type"),
+        (tensor("y", [], "INT8", np.int8([1, 2]), is_unranked=True), "constant-data"),
+    ],
+)
+def test_a_wrong_declaration_is_reported_once(declared, rule):
+    main = block([operator("CONST", "", "y", "Const")], [declared], inputs="")
+    assert rules_broken(tosakit.load(as_text(document("1.1.0", main)))) == [rule]
+
+
+def test_given_shapes_replace_the_size_that_a_reshape_infers(tmp_path):
+    dynamic = case("RESHAPE", ["int8[?,4]", shape(-1, 2)], "int8[?,2]")
+    tosakit.save(dynamic.graph, tmp_path / "graph.tosa")
+    graph = tosakit.load(tmp_path / "graph.tosa", shapes={"input-0": (3, 4)})
+    assert tosakit.check(graph) == []
+    assert graph.main.constant(graph.main.nodes[-1].inputs[1]).tolist() == [6, 2]

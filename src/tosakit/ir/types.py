@@ -63,11 +63,8 @@ class TensorType:
             return self.dtype.label
         return f"bs{self.scale.size}-{self.scale.dtype}-{self.dtype}"
 
-    def admits(self, other: "TensorType") -> bool:
-        """Whether `other` is this type, perhaps with its dynamic dimensions filled in."""
-        return self.element == other.element and self.admits_shape(other.shape)
-
     def admits_shape(self, shape: Shape) -> bool:
+        """Whether `shape` is this one, perhaps with its dynamic dimensions filled in."""
         if not self.ranked or shape == self.shape:
             return True
         sizes = zip(self.shape, shape, strict=False)

@@ -8,7 +8,7 @@ import numpy as np
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.floats import round_to
 
-_MXINT8_UNIT = 1 / 64
+MXINT8_UNIT = 1 / 64
 _SCALE_EXPONENT_LIMIT = 127
 
 
@@ -29,7 +29,7 @@ def real(x: Array) -> Array:
     """The numbers that a plain or block-scaled array stands for, in fp64."""
     if x.dtype.names is None:
         return x.astype(np.float64, copy=False)
-    unit = _MXINT8_UNIT if x.dtype["value"] == DType.MXINT8.numpy else 1.0
+    unit = MXINT8_UNIT if x.dtype["value"] == DType.MXINT8.numpy else 1.0
     return np.asarray(real(x["value"]) * unit * real(x["scale"]))
 
 
@@ -37,7 +37,7 @@ def quantize(x: Array, dtype: DType, block_size: int) -> Array:
     """`x` as a block-scaled tensor, each block with the least scale that avoids overflow."""
     values, scales = split(unrounded_blocks(x, dtype, block_size), block_size)
     if dtype is DType.MXINT8:
-        narrow = np.rint(np.nan_to_num(values) / _MXINT8_UNIT).clip(*dtype.limits).astype(np.int8)
+        narrow = np.rint(np.nan_to_num(values) / MXINT8_UNIT).clip(*dtype.limits).astype(np.int8)
     else:
         narrow = round_to(values, dtype)
     return join(narrow, scales.astype(DType.FP8UE8M0.numpy))
@@ -63,7 +63,7 @@ def _block_scales(peak: Array, dtype: DType) -> Array:
 def _overflow_threshold(dtype: DType) -> float:
     """Half a unit in the last place above the type's greatest value."""
     if dtype is DType.MXINT8:
-        return (dtype.limits[1] + 0.5) * _MXINT8_UNIT
+        return (dtype.limits[1] + 0.5) * MXINT8_UNIT
     info = ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call, unused-ignore]
     greatest = float(info.max)
     return greatest + math.ldexp(0.5, math.floor(math.log2(greatest)) - int(info.nmant))

@@ -6,10 +6,8 @@ from functools import cache
 import ml_dtypes
 import numpy as np
 
-from tosakit.numerics.block_scale import real
+from tosakit.numerics.block_scale import MXINT8_UNIT, real
 from tosakit.numerics.dtypes import Array, DType
-
-_MXINT8_UNIT = 1 / 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,8 +38,8 @@ def is_real(dtype: DType) -> bool:
 @cache
 def precision(dtype: DType) -> Precision:
     if dtype is DType.MXINT8:
-        lowest, highest = (limit * _MXINT8_UNIT for limit in dtype.limits)
-        return Precision(0, _MXINT8_UNIT, highest, lowest, is_fixed_point=True)
+        lowest, highest = (limit * MXINT8_UNIT for limit in dtype.limits)
+        return Precision(0, MXINT8_UNIT, highest, lowest, is_fixed_point=True)
     info = ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call, unused-ignore]
     return Precision(
         int(info.nmant),
@@ -61,6 +59,6 @@ def in_fp64(x: Array, dtype: DType) -> Array:
         records["value"], records["scale"] = in_fp64(x["value"], dtype), real(x["scale"])
         return records
     if dtype is DType.MXINT8 and x.dtype == dtype.numpy:
-        return np.asarray(x * _MXINT8_UNIT)
+        return np.asarray(x * MXINT8_UNIT)
     with np.errstate(invalid="ignore"):  # a signalling NaN
         return real(x) if dtype.is_float else x

@@ -35,6 +35,8 @@ def _scale_shape(values: Shape) -> Shape:
 
 
 def _scale_faults(values: TensorType, scales: TensorType) -> Iterator[str]:
+    if not (values.is_static and scales.is_static):
+        return
     wanted = _scale_shape(values.shape)
     if scales.shape != wanted:
         yield f"the scales of {values} are {scales}; their shape must be {format_shape(wanted)}"

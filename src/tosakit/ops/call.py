@@ -20,7 +20,7 @@ Index = tuple[int, ...]
 
 
 class UnknownValue(Exception):
-    """An operand's value was asked for before the graph runs, and it is not a constant."""
+    """A value or a shape was asked for before the graph runs, and only a run can tell it."""
 
 
 class Host(Protocol):
@@ -81,7 +81,11 @@ class Call:
         return [self.inputs[position] for position in self._positions(name)]
 
     def shape(self, name: str) -> Shape:
-        return self.type(name).shape
+        """An input's shape. Raises `UnknownValue` if any of it is dynamic."""
+        given = self.type(name)
+        if not given.is_static:
+            raise UnknownValue(name)
+        return given.shape
 
     def attr(self, name: str) -> Any:
         """An attribute, or its default, or None."""

@@ -32,11 +32,21 @@ def _gives(op: Call, graph: str) -> list[TensorType]:
     return [block.tensors[name].type for name in block.outputs]
 
 
+def _may_be_equal(a: TensorType, b: TensorType) -> bool:
+    if a.element != b.element or not (a.ranked and b.ranked):
+        return a.element == b.element
+    sizes = zip(a.shape, b.shape, strict=False)
+    return a.rank == b.rank and all(m == n or DYNAMIC in (m, n) for m, n in sizes)
+
+
+def _may_be_single(given: TensorType) -> bool:
+    return {1, DYNAMIC}.issuperset(given.shape)
+
+
 def _mismatch(
     name: str, types: Sequence[TensorType], other_name: str, others: Sequence[TensorType]
 ) -> Iterator[str]:
-    pairs = zip(types, others, strict=False)
-    if len(types) != len(others) or not all(a.admits(b) or b.admits(a) for a, b in pairs):
+    if len(types) != len(others) or not all(map(_may_be_equal, types, others)):
         listed, other_listed = (", ".join(map(str, each)) for each in (types, others))
         yield f"{name} are ({listed}), but {other_name} are ({other_listed}); they must match"
 
@@ -53,7 +63,7 @@ def _branches(op: Call) -> Iterator[str]:
 
 @CONDITION.check()
 def _branch_condition(op: Call) -> Iterator[str]:
-    if op.type("condition").size != 1:
+    if not _may_be_single(op.type("condition")):
         yield f"the condition is {op.type('condition')}; it must have one element"
 
 
@@ -93,7 +103,7 @@ def _loop_state(op: Call) -> Iterator[str]:
 @CONDITION.check()
 def _loop_condition(op: Call) -> Iterator[str]:
     given = _gives(op, "cond_graph")
-    if len(given) != 1 or given[0].dtype is not DType.BOOL or {*given[0].shape} - {1, DYNAMIC}:
+    if len(given) != 1 or given[0].dtype is not DType.BOOL or not _may_be_single(given[0]):
         yield f"cond_graph gives ({', '.join(map(str, given))}); it must give one bool"
 
 

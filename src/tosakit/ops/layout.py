@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from tosakit.ops.common import (
     BLOCK_SIZE,
     DIMENSION,
     RANK,
-    ZERO_POINT,
     axis_in_range,
     rank_at_most,
     same_shape,
@@ -92,6 +92,15 @@ def _padded_shape(op: Call) -> list[Shape]:
     return [tuple(map(sum, sides))]
 
 
+@rule("pad-value", until=Version.V0_90)
+def _old_pad_value(op: Call) -> Iterator[str]:
+    """An old PAD's integer value, which is an int32 in the file, fits the tensor's type."""
+    dtype, value = op.type("input1").dtype, op.attr("pad_const")
+    if dtype.is_integer and not dtype.limits[0] <= value <= dtype.limits[1]:
+        low, high = dtype.limits
+        yield f"pad_const is {value}; for {dtype} it must be from {low} to {high}"
+
+
 def _region(start: Shape, size: Shape) -> tuple[slice, ...]:
     return tuple(slice(first, first + count) for first, count in zip(start, size, strict=True))
 
@@ -108,7 +117,7 @@ Operator(
     outputs=_OUTPUTS,
     attributes=(Attribute("input_zp", default=0, until=Version.V0_23),),
     types=TypeTable("in_out_t", Rows(PLAIN)),
-    checks=(ZERO_POINT.check(until=Version.V0_23)(zero_point_of("input_zp", "input1").judge),),
+    checks=(_old_pad_value, replace(zero_point_of("input_zp", "input1"), until=Version.V0_23)),
     shape_checks=(_per_axis("padding", 2), at_least(PAD, "padding", 0)),
     infer=_padded_shape,
     compute=_pad,

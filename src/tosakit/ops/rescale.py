@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from tosakit.errors import Kind
+from tosakit.ir.types import DYNAMIC
 from tosakit.numerics import fixed_point
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops.accuracy import EXACT, Accuracy, Criterion, RescaleInexact
@@ -88,7 +89,7 @@ def _scales(op: Call) -> Iterator[str]:
     are_operands = op.version >= Version.V1_0_RC
     for name in ("multiplier", "shift"):
         length = op.type(name).size if are_operands else len(op.attr(name))
-        if length != count:
+        if length != count and DYNAMIC not in (length, count):
             yield f"{name} has {length} entries; it must have {count}"
     wanted = DType.INT32 if op.attr("scale32") else DType.INT16
     if are_operands and op.type("multiplier").dtype is not wanted:

@@ -156,7 +156,7 @@ Operator(
 def _table_length(op: Call) -> Iterator[str]:
     """A table has 256 entries for int8 and 513 for int16."""
     dtype = op.type("input1").dtype
-    length = op.type("table").size if op.version >= Version.V1_0 else len(op.attr("table"))
+    length = op.shape("table")[0] if op.version >= Version.V1_0 else len(op.attr("table"))
     if length != TABLE_LENGTHS.get(dtype, length):
         yield f"the table has {length} entries; for {dtype} it must have {TABLE_LENGTHS[dtype]}"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from tosakit import limits
 from tosakit.errors import Diagnostic, Kind, error_for
-from tosakit.ir.graph import Block, Graph, Node
+from tosakit.ir.graph import CONSTANT_OPERATORS, Block, Graph, Node
 from tosakit.ir.types import Shape, TensorType
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops import operator_named
@@ -14,18 +14,17 @@ from tosakit.ops.definition import DEFINITIONS
 from tosakit.ops.profiles import Needs
 from tosakit.ops.rules import Rule, Violation
 from tosakit.validate.calls import TENSOR_SIZE, Verdict, judge
-from tosakit.validate.signature import Finding, count_findings
-from tosakit.validate.structure import schedule, structure_problems
+from tosakit.validate.signature import Finding, attribute_findings, count_findings
+from tosakit.validate.structure import UNDECLARED, schedule, structure_problems
 from tosakit.validate.target import COMPILE_TIME_CONSTANT, Target
 from tosakit.versions import Version
 
 OPERATOR = Rule("operator", "The operator exists in the graph's version.")
-CONSTANT_DATA = Rule("constant-data", "The tensor of a CONST holds data.")
+CONSTANT_DATA = Rule("constant-data", "The tensor of a CONST has a known shape, and data.")
 BLOCK_NAME = Rule("block-name", "A block that an operator names exists and does not call itself.")
 NESTING = Rule("nesting", "Blocks nest no deeper than the level allows.")
 VARIABLE = Rule("variable", "A variable has one type, and the VARIABLE operators name one.")
 
-_CONSTANTS = ("CONST", "CONST_SHAPE")
 _VERSIONS_WITH_OPEN_SHAPES = (Version.V0_70, Version.V0_80, Version.V1_1)
 
 
@@ -92,7 +91,7 @@ class _Scope:
     def is_compile_time_constant(self, name: str) -> bool:
         producer = self.block.producers.get(name)
         is_shape = self.tensors[name].type.dtype is DType.SHAPE
-        return producer is not None and (producer.op in _CONSTANTS or is_shape)
+        return producer is not None and (producer.op in CONSTANT_OPERATORS or is_shape)
 
 
 class _Walk:
@@ -114,7 +113,11 @@ class _Walk:
         )
 
     def visit(self, block: Block, shapes: Mapping[str, Shape], values: Mapping[str, Array]) -> None:
-        self.problems += structure_problems(block)
+        self.problems += [
+            problem
+            for problem in structure_problems(block)
+            if problem.rule != UNDECLARED.id or problem.tensor not in self._explained
+        ]
         scope = _Scope(block, values)
         for name, shape in shapes.items():
             scope.narrow(name, shape)
@@ -135,7 +138,9 @@ class _Walk:
         if not all(name in scope.tensors for name in node.inputs + node.outputs):
             return list(count_findings(op))
         op.inputs, op.outputs = scope.types(node.inputs), scope.types(node.outputs)
-        if findings := self._enter_callees(op):
+        if operator.subgraphs and (
+            findings := list(attribute_findings(op)) or self._enter_callees(op)
+        ):
             return findings
         verdict = self._verdict(op)
         findings = verdict.findings + self._storage_findings(scope, op)
@@ -150,7 +155,11 @@ class _Walk:
 
     def _verdict(self, op: Call) -> Verdict:
         """Half the nodes of a network are constants, and sound ones of a type are all alike."""
-        key = (op.node.op, *op.outputs) if op.node.op in _CONSTANTS and not op.inputs else None
+        key = (
+            (op.node.op, *op.outputs)
+            if op.node.op in CONSTANT_OPERATORS and not op.inputs
+            else None
+        )
         if key in self._sound_constants:
             return self._sound_constants[key]
         verdict = judge(op, self.target.level, self._open_shapes)
@@ -187,12 +196,17 @@ class _Walk:
     def _storage_findings(self, scope: _Scope, op: Call) -> list[Finding]:
         tensors = [scope.tensors[name] for name, _ in op.tensors()]
         findings: list[Finding] = []
-        lacks_data = (each.data is None and each.name not in self._explained for each in tensors)
-        if op.node.op in _CONSTANTS and any(lacks_data):
-            findings.append((CONSTANT_DATA, "its tensor holds no data"))
+        for tensor in tensors if op.node.op in CONSTANT_OPERATORS else ():
+            if not tensor.type.is_static:
+                message = f"its tensor is {tensor.type}; a constant's shape must be known"
+                findings.append((CONSTANT_DATA, message))
+            elif tensor.data is None and tensor.name not in self._explained:
+                findings.append((CONSTANT_DATA, "its tensor holds no data"))
+        accessed = {"VARIABLE_READ": op.node.inputs, "VARIABLE_WRITE": op.node.outputs}
+        for name in accessed.get(op.node.op, ()):
+            if not scope.tensors[name].variable:
+                findings.append((VARIABLE, f"{name!r} must be declared as a variable"))
         variables = {tensor.variable: tensor.type for tensor in tensors if tensor.variable}
-        if op.node.op.startswith("VARIABLE_") and not variables:
-            findings.append((VARIABLE, "none of its tensors is declared as a variable"))
         for name, given in variables.items():
             if given != (first := self._variables.setdefault(name, given)):
                 findings.append(
@@ -219,7 +233,7 @@ class _Walk:
 
 def _fold_shape(scope: _Scope, op: Call) -> list[Finding]:
     """Work out a shape value now, if its operands allow, since later rules need it."""
-    if op.node.op in _CONSTANTS or [each.dtype for each in op.outputs] != [DType.SHAPE]:
+    if op.node.op in CONSTANT_OPERATORS or [each.dtype for each in op.outputs] != [DType.SHAPE]:
         return []
     if op.operator.subgraphs or op.node.op == "CUSTOM":
         return []

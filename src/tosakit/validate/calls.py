@@ -53,7 +53,7 @@ def judge(op: Call, level: Level, open_shapes: bool = False) -> Verdict:
     if unusable:
         return verdict
     verdict.findings += _partial_blocks(op)
-    if all(each.is_static and not _is_empty(each) for each in op.inputs):
+    if all(each.ranked and not _is_empty(each) for each in op.inputs):
         _apply_rules(op, verdict, compare_outputs=not bad_outputs, open_shapes=open_shapes)
     if not bad_outputs:
         verdict.findings += level_findings(op, level)
@@ -65,7 +65,8 @@ def _apply_rules(op: Call, verdict: Verdict, compare_outputs: bool, open_shapes:
     findings, checks = verdict.findings, op.operator.checks
     tied = list(signature.tied_dimension_findings(op))
     findings += tied
-    if not tied and _passes(op, op.operator.shape_checks, findings):
+    has_shapes = not tied and _passes(op, op.operator.shape_checks, findings)
+    if has_shapes and all(each.is_static for each in op.inputs):
         try:
             verdict.shapes = op.operator.infer(op)
         except Violation as violation:

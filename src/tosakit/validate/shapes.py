@@ -1,10 +1,14 @@
 """Giving the dynamic inputs of a graph their shapes."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
 
 from tosakit.errors import malformed
-from tosakit.ir.graph import Graph
-from tosakit.ir.types import Shape, format_shape
+from tosakit.ir.graph import Block, Constant, Graph, Node, Tensor, unused_name
+from tosakit.ir.types import DYNAMIC, Shape, format_shape
+from tosakit.numerics.dtypes import DType
 from tosakit.validate.analysis import analyze
 
 
@@ -32,4 +36,31 @@ def with_shapes(graph: Graph, shapes: Mapping[str, Shape]) -> Graph:
     if graph.frontend is not None:
         return graph.frontend.with_shapes(shapes)
     require_admitted(graph, shapes)
-    return analyze(graph, shapes=shapes).graph
+    bound = analyze(graph, shapes=shapes).graph
+    blocks = {key: _sizes_stated(block, graph.blocks[key]) for key, block in bound.blocks.items()}
+    return replace(bound, blocks=blocks)
+
+
+def _sizes_stated(block: Block, before: Block) -> Block:
+    """Replace the -1 of each RESHAPE whose output has become static: 1.0 allows it no longer."""
+    tensors, nodes = dict(block.tensors), []
+    for node in block.nodes:
+        if _infers_size(before, node) and (output := tensors[node.outputs[0]]).type.is_static:
+            name = unused_name(f"{output.name}_shape", tensors)
+            sizes = Constant.of(np.array(output.type.shape, DType.SHAPE.numpy))
+            tensors[name] = Tensor(name, tensors[node.inputs[1]].type, sizes)
+            nodes.append(Node("CONST_SHAPE", (), (name,), {}, node.origin))
+            nodes.append(replace(node, inputs=(node.inputs[0], name)))
+        else:
+            nodes.append(node)
+    return replace(block, nodes=tuple(nodes), tensors=tensors)
+
+
+def _infers_size(block: Block, node: Node) -> bool:
+    if (node.op, len(node.inputs), len(node.outputs)) != ("RESHAPE", 2, 1):
+        return False
+    output, shape = block.tensors.get(node.outputs[0]), block.tensors.get(node.inputs[1])
+    if output is None or shape is None or output.type.is_static:
+        return False
+    sizes = block.constant(shape.name)
+    return sizes is not None and DYNAMIC in sizes

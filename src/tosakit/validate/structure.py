@@ -74,14 +74,17 @@ def _sources(block: Block) -> Iterator[Diagnostic]:
 
 
 def _order(block: Block) -> tuple[list[Node], list[tuple[Node, list[str]]]]:
-    """A depth-first order, and the first cycle met: a node and the tensors that lead back to it."""
+    """A depth-first order, and cycles: each a node and the tensors that lead back to it.
+
+    Only one cycle is sought behind each root, so that a tangle is not listed in all its ways.
+    """
     order: list[Node] = []
     cycles: list[tuple[Node, list[str]]] = []
     is_done: dict[Node, bool] = {}
     for root in block.nodes:
         if root in is_done:
             continue
-        is_done[root] = False
+        is_done[root], has_cycle = False, False
         stack = [(root, iter(root.inputs), "")]
         while stack:
             node, inputs, _ = stack[-1]
@@ -94,7 +97,8 @@ def _order(block: Block) -> tuple[list[Node], list[tuple[Node, list[str]]]]:
             if producer is not None and producer not in is_done:
                 is_done[producer] = False
                 stack.append((producer, iter(producer.inputs), name))
-            elif producer is not None and not is_done[producer] and not cycles:
+            elif producer is not None and not is_done[producer] and not has_cycle:
+                has_cycle = True
                 start = [each for each, _, _ in stack].index(producer) + 1
                 between = [via for _, _, via in reversed(stack[start:])]
                 cycles.append((producer, [name, *between, name]))
