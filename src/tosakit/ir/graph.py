@@ -37,7 +37,7 @@ class Constant:
 
     @classmethod
     def of(cls, array: Array) -> "Constant":
-        return cls(lambda: array)
+        return cls(array.view)  # unlike a lambda, it can be pickled
 
     @cached_property
     def array(self) -> Array:
