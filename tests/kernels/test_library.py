@@ -12,7 +12,7 @@ import pytest
 from tests.support.corpora import ROOT
 from tests.support.engines import assert_engines_agree
 from tests.support.random_graphs import dot_product_graph
-from tosakit.kernels import cache, library, llvm
+from tosakit.kernels import cache, helper, library, llvm
 from tosakit.kernels.library import Library
 from tosakit.kernels.runner import Runner
 from tosakit.kernels.targets import host_target
@@ -110,7 +110,12 @@ def test_processes_fill_the_cache_together(folder):
 def compile_with_helper(monkeypatch):
     """This process takes one function and waits, so that the helper is sure to get the others."""
     monkeypatch.setattr(library, "_KERNELS_PER_HELPER", 1)
-    compile_here, help_out, done, compiled_here = llvm.compile_source, library._help, Event(), []
+    compile_here, help_out, done, compiled_here = (
+        llvm.compile_source,
+        helper.lend_compiler,
+        Event(),
+        [],
+    )
 
     def patient(source, triple):
         done.wait(60)
@@ -118,7 +123,7 @@ def compile_with_helper(monkeypatch):
         return compile_here(source, triple)
 
     monkeypatch.setattr(llvm, "compile_source", patient)
-    monkeypatch.setattr(library, "_help", lambda work: (help_out(work), done.set()))
+    monkeypatch.setattr(helper, "lend_compiler", lambda work: (help_out(work), done.set()))
     code = Library(FUNCTIONS, host_target())
     code.compile(processes=2)
     for function, name in code.symbols.items():

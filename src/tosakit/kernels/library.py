@@ -1,13 +1,8 @@
 """From descriptions of kernels to their code: through the cache, and in parallel."""
 
-import pickle
-import subprocess
-import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from pathlib import Path
+from threading import Thread
 
 from tosakit.kernels.cache import CodeCache, symbol
 from tosakit.kernels.kernel import Function
@@ -36,15 +31,15 @@ class Library:
         return [function for function, name in self.symbols.items() if name not in self.objects]
 
     def compile(self, processes: int = 1, report: Report | None = None) -> None:
-        """Compile what the cache lacked. LLVM is behind a lock, so helpers are processes."""
-        from tosakit.kernels.llvm import compile_source
-
+        """Compile what the cache lacked. Up to `processes` share the work, this one included."""
         waiting = deque(self.missing)
         total = len(waiting)
         if not total:
             return
+        from tosakit.kernels.helper import Compiler, lend_compiler
+        from tosakit.kernels.llvm import compile_source
 
-        def work(compiler: Callable[[str, str], bytes]) -> None:
+        def work(compiler: Compiler) -> None:
             while function := _take(waiting):
                 name = self.symbols[function]
                 code = compiler(function.to_ir(name, self.target), self.target.triple)
@@ -54,7 +49,7 @@ class Library:
                     report(total - len(self.missing), total)
 
         count = min(processes - 1, total // _KERNELS_PER_HELPER, _MAX_HELPERS)
-        helpers = [threading.Thread(target=_help, args=(work,), daemon=True) for _ in range(count)]
+        helpers = [Thread(target=lend_compiler, args=(work,), daemon=True) for _ in range(count)]
         for helper in helpers:
             helper.start()
         try:
@@ -73,24 +68,3 @@ def _take(waiting: deque[Function]) -> Function | None:
         return waiting.popleft()
     except IndexError:
         return None
-
-
-def _help(work: Callable[[Callable[[str, str], bytes]], None]) -> None:
-    """Do `work` with a compiler in another process, for as long as that process works."""
-    if not sys.executable or getattr(sys, "frozen", False):
-        return
-    command = [sys.executable, "-P", str(Path(__file__).with_name("llvm.py"))]
-    pipe = subprocess.PIPE
-    with (
-        suppress(OSError, EOFError, pickle.UnpicklingError),
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as helper,
-    ):
-
-        def compile_there(source: str, triple: str) -> bytes:
-            assert helper.stdin is not None and helper.stdout is not None
-            pickle.dump((source, triple), helper.stdin)
-            helper.stdin.flush()
-            code: bytes = pickle.load(helper.stdout)
-            return code
-
-        work(compile_there)
