@@ -1,55 +1,155 @@
 """Whether Arm's model, and our fast engine, agree with generated tests."""
 
+import subprocess
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 import tosakit
 from tests.support import arm
+from tests.support.engines import run_on_kernels
+from tosakit.builder import Builder
 from tosakit.conformance.descriptor import load_descriptor
 from tosakit.conformance.oracle import Oracle
-from tosakit.formats.tensor_files import scale_path
+from tosakit.errors import Kind
+from tosakit.formats.tensor_files import read_tensor, scale_path
+from tosakit.numerics.dtypes import DType
+from tosakit.testgen.networks import Network
+
+_MOST_SECONDS = 20
+
+# The ERROR_IFs that Arm's model does not check, by rule: the operators, and what the rule rests on.
+_UNCHECKED_BY_ARM = {
+    "cycle": ("ADD", "a tensor is written before it is read"),
+    "dimension": ("", "a zero point, a shift or a start has the shape [1] of the signature"),
+    "nesting": ("COND_IF", "blocks nest less than MAX_NESTING deep, which is an ERROR_IF"),
+    "rank": ("MATMUL", "the matrices have rank 3, as they must before the 1.1 draft"),
+    "output-shape": (
+        "DIM REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PRODUCT REDUCE_SUM "
+        "ROW_GATHER TABLE",
+        "the output has the shape that the signature gives it",
+    ),
+}
+
+
+class Disagreement(NamedTuple):
+    what: str
+    arms_fault: str | None = None
+    """Why the specification is on our side, if that has been established."""
 
 
 def disagreement_with_arm(specimen, folder):
     """How Arm's model differs on a test that has been written to `folder`, if it does."""
     with tempfile.TemporaryDirectory() as scratch:
         command = ("--test_desc", folder / "desc.json", "--tosa_level", "EIGHTK")
-        run = arm.run("tosa_reference_model", *command, "--output_dir", scratch)
+        try:
+            run = arm.run(
+                "tosa_reference_model", *command, "--output_dir", scratch, seconds=_MOST_SECONDS
+            )
+        except subprocess.TimeoutExpired:
+            return Disagreement("no end", _allowed_if_unpredictable(specimen))
         if specimen.broken:
-            return None if run.returncode else "accepted"
+            return None if run.returncode else Disagreement("accepted", _unchecked(specimen))
         if run.returncode:
-            return f"status {run.returncode}: {(run.stdout + run.stderr).strip()[:300]}"
+            messages = " ".join((run.stdout + run.stderr).split())
+            return Disagreement(f"refused: {messages[-300:]}", _lacking_row(specimen, messages))
         files = {name: Path(scratch, file) for name, file in specimen.output_files.items()}
         version = specimen.example.graph.version
-        verdict = Oracle(specimen.run.expectations).judge_files(files, version)
-        if not verdict:
-            return f"we reject its result: {verdict}"
-        return next(filter(None, (_rejection(specimen, folder, *it) for it in files.items())), None)
+        if not (verdict := Oracle(specimen.run.expectations).judge_files(files, version)):
+            return Disagreement(f"another result: {verdict}", _double_rounding(specimen, files))
+        for name, file in files.items():
+            if not _verifier_accepts(specimen, folder, name, file):
+                return Disagreement(f"tosa_verify rejects Arm's own {name}")
+    return None
 
 
-def _rejection(specimen, folder, name, result):
+def _allowed_if_unpredictable(specimen):
+    is_unpredictable = specimen.broken and specimen.broken.kind is Kind.UNPREDICTABLE
+    return "none: a broken REQUIRE need not be detected" if is_unpredictable else None
+
+
+def _unchecked(specimen):
+    operators, basis = _UNCHECKED_BY_ARM.get(specimen.broken.id, ("no operator", ""))
+    if specimen.broken.id == "dimension":
+        problem = tosakit.check(specimen.example.graph)[0]
+        operators = specimen.operator if problem.message.endswith("its shape must be [1]") else ""
+    if specimen.operator in operators.split():
+        return f"it does not check that {basis}"
+    return _allowed_if_unpredictable(specimen)
+
+
+def _lacking_row(specimen, messages):
+    if "could not allocate op" not in messages:
+        return None
+    example = specimen.example
+    for op in map(example.call, example.operations):
+        types = {*(each.dtype for each in op.inputs), op.attr("acc_type")}
+        if "CONV" in op.node.op and op.output.dtype is DType.FP16 and DType.BF16 in types:
+            return "it lacks the draft's convolutions into fp16 with a bf16 operand or accumulator"
+    return None
+
+
+def _double_rounding(specimen, files):
+    example = specimen.example
+    if specimen.operator != "CAST":
+        return None
+    ((name, file),), (x,) = files.items(), example.sources.values()
+    declared = example.type(name)
+    if x.dtype == np.int32 and declared.dtype is DType.BF16:
+        x = x.view(np.uint32) if example.operations[0].attrs.get("input_unsigned") else x
+        if np.array_equal(
+            read_tensor(file, declared, name), x.astype(np.float32).astype(declared.numpy)
+        ):
+            return "it casts int32 to bf16 by way of fp32, and so misses the bound of 0.5 ULP"
+    return None
+
+
+def _verifier_accepts(specimen, folder, name, result):
     """Arm's verifier must take Arm's result, given our compliance block, reference and bounds."""
     expected, stored = specimen.run.expectations[name], load_descriptor(folder).expected_files[name]
     if result.read_bytes() == stored.read_bytes() and not expected.type.dtype.is_float:
-        return None
+        return True
     if expected.type.element == "fp8ue8m0" and len(specimen.run.outputs) > 1:
-        return None  # scales are judged with their values
+        return True  # scales are judged with their values
     precise, bounds = (folder / f"{kind}-{name}.npy" for kind in ("precise", "bounds"))
     files = [result, precise if precise.exists() else stored]
     if expected.type.scale:
         files = [f"{path},{scale_path(path)}" for path in files]
     elif expected.scales:
-        files = [
-            f"{path},{str(path).replace(name + '.npy', expected.scales + '.npy')}" for path in files
-        ]
-    if arm.accepts(folder, name, *files, bounds if bounds.exists() else None):
-        return None
-    return f"tosa_verify rejects Arm's own {name}"
+        scales = (path.with_name(path.name.replace(name, expected.scales)) for path in files)
+        files = [f"{path},{its}" for path, its in zip(files, scales, strict=True)]
+    return arm.accepts(folder, name, *files, bounds if bounds.exists() else None)
 
 
-def disagreement_of_engines(specimen):
-    """How the fast engine fails the expectations of the reference engine, if it does."""
-    example = specimen.example
-    outputs = tosakit.Session(example.graph, threads=1, engine="fast").run(example.inputs)
-    verdict = Oracle(specimen.run.expectations).judge_arrays(outputs)
-    return None if verdict else str(verdict)
+def verdicts_on_fast_engine(specimens):
+    """For each test, the verdict on the fast engine's kernels, or None if they handed it back.
+
+    Tests run side by side in one graph where they can, because compiling takes most of the time.
+    """
+    plain = [each for each in specimens if _can_share(each.example)]
+    verdicts = _side_by_side(plain) if plain else {}
+    return [verdicts[each] if each in verdicts else _alone(each) for each in specimens]
+
+
+def _can_share(example):
+    return example.operations and len(example.graph.blocks) == 1 and not example.graph.variables
+
+
+def _side_by_side(specimens):
+    network = Network(Builder(specimens[0].example.graph.version))
+    results = [network.add(each.example, {}) for each in specimens]
+    example = network.example()
+    example = example.with_main(outputs=tuple(it.name for tensors in results for it in tensors))
+    outputs = run_on_kernels(example.graph, example.inputs)
+    verdicts = {}
+    for specimen, tensors in zip(specimens, results, strict=True) if outputs else ():
+        own = dict(zip(specimen.run.outputs, (outputs[it.name] for it in tensors), strict=True))
+        verdicts[specimen] = Oracle(specimen.run.expectations).judge_arrays(own)
+    return verdicts
+
+
+def _alone(specimen):
+    outputs = run_on_kernels(specimen.example.graph, specimen.example.inputs)
+    return outputs and Oracle(specimen.run.expectations).judge_arrays(outputs)

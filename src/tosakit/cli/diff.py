@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @click.option(
     "--map", "mapping", metavar="FILE", type=options.FILE, help="JSON from tensor names to files."
 )
-@click.option("--ignore-unknown", is_flag=True, help="Pass over dumps that go with no tensor.")
+@click.option("--ignore-unknown", is_flag=True, help="Pass over files that go with no tensor.")
 @options.sut
 @options.timeout
 @options.inputs
@@ -58,8 +58,6 @@ def command(
 
     Exit status: 0 all agree, 1 some do not, 3 nothing could be compared.
     """
-    from dataclasses import replace
-
     from tosakit.cli.subject import Subject
     from tosakit.conformance.reports.data import write_text
     from tosakit.mismatch.against import compare_with_dumps
@@ -73,12 +71,10 @@ def command(
         if against is None:
             report = _bisect(subject, input_files, seed, sut or "", timeout, tolerance)
         else:
-            dumps = DumpFolder.open(against, mapping)
+            dumps = DumpFolder.open(against, mapping, ignore_unknown)
             inputs = subject.inputs(input_files, seed)
             aliases = dict(subject.test.output_files) if subject.test else {}
             report = compare_with_dumps(subject.graph, inputs, dumps, aliases, tolerance)
-    if ignore_unknown:
-        report = replace(report, strays=())
     if html:
         write_text(html, html_report(report))
     click.echo(json_report(report) if as_json else "\n".join(text_report(report)))

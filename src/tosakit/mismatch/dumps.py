@@ -98,10 +98,13 @@ class DumpFolder:
 
     path: Path
     files: list[DumpFile]
+    ignore_unknown: bool = False
     mapped: dict[str, DumpFile] = field(default_factory=dict)
 
     @classmethod
-    def open(cls, path: Path, mapping: Path | None = None) -> "DumpFolder":
+    def open(
+        cls, path: Path, mapping: Path | None = None, ignore_unknown: bool = False
+    ) -> "DumpFolder":
         with explained(path, "read"):
             if path.is_dir():
                 paths = (
@@ -112,7 +115,7 @@ class DumpFolder:
                 files = [DumpFile(path, member) for member in members]
             else:
                 raise malformed("dump", "dumps must be in a folder or an .npz archive", file=path)
-        folder = cls(path, files)
+        folder = cls(path, files, ignore_unknown)
         try:
             entries = _mapping_entries(mapping) if mapping else {}
             folder.mapped = {name: folder._entry(name, entry) for name, entry in entries.items()}
@@ -144,7 +147,7 @@ class DumpFolder:
             if it not in matched
         ]
         stems = {file.path.stem for file in matched.values() if file.member is None}
-        for file in self.files:
+        for file in () if self.ignore_unknown else self.files:
             is_tensor = file.path.suffix.lower() != ".json" and file.label not in known
             if is_tensor and (file.path, file.member) not in used:
                 stem = file.member or file.path.stem

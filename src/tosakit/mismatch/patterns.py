@@ -43,12 +43,12 @@ def _places(wrong: Array) -> Iterator[Pattern]:
     if wrong.ndim > 1 and wrong.shape[-1] > 1 and len(hit[-1]) == 1:
         yield Pattern("one-channel", f"only channel {hit[-1][0]} of the last axis is wrong")
     if count >= _LEAST_EVIDENCE:
-        yield from _tiles(wrong, hit, least=2)
+        yield from _tiles(wrong, hit)
+        yield from _tiles(wrong.ravel(), [np.flatnonzero(wrong)])
         yield from _borders(wrong)
         for axis, indices in enumerate(hit):
             if len(indices) == 1 and wrong.shape[axis] > 1:
                 yield Pattern("one-slice", f"only index {indices[0]} of axis {axis} is wrong")
-    yield from _tiles(wrong.ravel(), [np.flatnonzero(wrong)], least=1)
     if count == wrong.size:
         yield Pattern("everywhere", "every element is wrong")
     yield Pattern(
@@ -56,12 +56,12 @@ def _places(wrong: Array) -> Iterator[Pattern]:
     )
 
 
-def _tiles(wrong: Array, hit: list[Array], least: int) -> Iterator[Pattern]:
+def _tiles(wrong: Array, hit: list[Array]) -> Iterator[Pattern]:
     """The errors fill most of what is left over after whole tiles."""
     for axis, (size, indices) in enumerate(zip(wrong.shape, hit, strict=True)):
         for tile in _TILES:
             start = (size - 1) // tile * tile
-            if 0 < start <= indices[0] and 2 * len(indices) > size - start >= least:
+            if 0 < start <= indices[0] and 2 * len(indices) > size - start:
                 where = f"axis {axis}" if wrong.ndim > 1 else "the elements"
                 yield Pattern(
                     "last-tile", f"only the last tile of {where} is wrong, from index {start} on"

@@ -7,10 +7,10 @@ from difflib import get_close_matches
 from tosakit.engine.boundary import take_inputs
 from tosakit.engine.session import Session
 from tosakit.errors import TosaError, malformed
-from tosakit.ir.graph import Block, Graph, Node
+from tosakit.ir.graph import CONSTANT_OPERATORS, Block, Graph, Node
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops import operator_named
-from tosakit.testgen.example import CONSTANTS, Example
+from tosakit.testgen.example import Example
 from tosakit.upgrade.conversion import convert, default_target
 from tosakit.validate.analysis import analyze
 from tosakit.validate.shapes import require_admitted
@@ -121,7 +121,7 @@ class Cutter:
 
     def _constant(self, name: str) -> Node | None:
         node = self._main.producers.get(name)
-        return node if node and node.op in CONSTANTS else None
+        return node if node and node.op in CONSTANT_OPERATORS else None
 
     def _is_shape(self, name: str) -> bool:
         return self._main.tensors[name].type.dtype is DType.SHAPE

@@ -9,7 +9,7 @@ from tosakit.numerics.floats import round_to
 from tosakit.numerics.precision import is_real, precision
 from tosakit.testgen.dice import Dice
 
-_LARGEST_SHAPE_ENTRY = 9
+_LARGEST_SHAPE_ENTRY = 4
 
 
 def type_named(element: str, shape: Shape = ()) -> TensorType:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tosakit.ir.graph import Constant, Graph, Node, Tensor
+from tosakit.ir.graph import CONSTANT_OPERATORS, Constant, Graph, Node, Tensor
 from tosakit.ir.types import TensorType
 from tosakit.numerics.dtypes import Array
 from tosakit.ops import operator_named
@@ -14,8 +14,6 @@ from tosakit.ops.call import Call
 from tosakit.ops.profiles import NO_LEVEL
 from tosakit.validate.calls import judge
 from tosakit.validate.structure import schedule
-
-CONSTANTS = ("CONST", "CONST_SHAPE")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +26,7 @@ class Example:
     @cached_property
     def operations(self) -> list[Node]:
         """The entry block's nodes in the order in which they run, without the constants."""
-        return [node for node in schedule(self.graph.main) if node.op not in CONSTANTS]
+        return [node for node in schedule(self.graph.main) if node.op not in CONSTANT_OPERATORS]
 
     @cached_property
     def sources(self) -> dict[str, Array]:

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from tosakit.conformance.reference_run import BoundsSession, ReferenceRun
 from tosakit.errors import TosaError, malformed
-from tosakit.formats.tosa import require_writable
+from tosakit.formats.tosa import require_writable, to_bytes
 from tosakit.ops import operators_in
 from tosakit.ops.accuracy import DotProduct, FpSpecial, Tolerance
 from tosakit.ops.definition import Operator, inputs_in
@@ -23,6 +23,7 @@ from tosakit.testgen.dice import Dice, Unfit
 from tosakit.testgen.example import Example
 from tosakit.testgen.networks import is_link, random_network
 from tosakit.testgen.recipes import draw
+from tosakit.testgen.recipes.structure import without_shape_outputs
 from tosakit.testgen.sketch import SUMMING, Order, Style
 from tosakit.testgen.specimen import Specimen
 from tosakit.testgen.tampering import Tampering
@@ -142,7 +143,8 @@ class Generator:
     def _positive(self, order: Order, phase: float, turn: int, seed: str) -> Specimen:
         styles = self._styles(order)
         order = replace(order, style=styles[(int(phase * len(styles)) + turn) % len(styles)])
-        example = draw(order, seed)
+        bare = draw(order, seed)
+        example = without_shape_outputs(bare)
         is_large = order.style in (Style.LONG, Style.FULL, *_DATA_SETS)
         if example.size > (_LARGEST_TEST if is_large else _LARGEST_SMALL_TEST):
             raise Unfit
@@ -151,7 +153,7 @@ class Generator:
             specimen,
             run=specimen.run and _for_style(specimen.run, order.style),
             operator=order.operator.name,
-            place=naming.operator_folder(order.operator) / naming.name_of(order, example),
+            place=naming.operator_folder(order.operator) / naming.name_of(order, bare),
             tags=_tags(order),
         )
 
@@ -165,6 +167,7 @@ class Generator:
         violator.tamper(tampering)
         example = tampering.finish()
         _require_breach(example, violator.rule)
+        to_bytes(example.graph)  # a file must be able to hold it
         name = naming.name_of(order, valid, violator.rule)
         place = naming.operator_folder(order.operator) / name
         needs = self._solved(valid).needs

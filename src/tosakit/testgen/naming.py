@@ -122,13 +122,22 @@ def _types(order: Order) -> str:
     elements = dict(zip(order.operator.types.variables, order.row.elements, strict=True))
     if elements.get("out_t") == "bool" != elements.get("in_t") and order.operator.name != "CAST":
         del elements["out_t"]  # of a comparison
-    if "acc_t" in elements and elements.get("out_t") in (elements["acc_t"], elements.get("in_t")):
+    if "acc_t" in elements and elements.get("out_t") in _implied_outputs(elements):
         elements.pop("out_t", None)
     inputs = (it for name, it in elements.items() if name not in _TYPE_PREFIXES and it != ABSENT)
     others = (
         f"{it}{_short(elements[name])}" for name, it in _TYPE_PREFIXES.items() if name in elements
     )
     return "x".join(map(_short, inputs)) + "".join(others)
+
+
+def _implied_outputs(elements: dict[str, str]) -> tuple[str, ...]:
+    """The output types that go without saying after an accumulator's, as all those of 1.0 do."""
+    source, accumulator = elements.get("in_t", ""), elements["acc_t"]
+    if source.startswith("int"):
+        return (accumulator,)
+    is_uniform = source == elements.get("weight_t")
+    return (source, *(("fp16",) if accumulator == "fp16" else ())) if is_uniform else ()
 
 
 def _arguments(example: Example) -> Iterator[str]:

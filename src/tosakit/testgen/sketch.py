@@ -33,6 +33,7 @@ LONG = 65537
 BLOCK = 32
 
 _SCALES = "scale_t"
+_SHORT = ("N", "L")  # a batch, and the length of a shape value
 _MAY_BE_LONG = ("N", "ID", "IH", "IW", "H", "K")
 _AROUND_TILES = (7, 8, 9, 15, 16, 17, 31, 32, 33)
 _SPECIAL_SHAPE = (5, 7)  # room for the longest table of special values
@@ -122,8 +123,8 @@ class Sketch:
         if dimension.isdigit():
             return int(dimension)
         if dimension not in self.sizes:
-            is_batch = dimension == "N" and self.style is not Style.LONG
-            self.sizes[dimension] = self.dice.pick(1, 1, 2, 3) if is_batch else self.any_size()
+            is_short = dimension in _SHORT and self.style is not Style.LONG
+            self.sizes[dimension] = self.dice.pick(1, 1, 2, 3) if is_short else self.any_size()
         return self.sizes[dimension]
 
     def any_size(self, most: int = 6) -> int:

@@ -4,25 +4,29 @@ import filecmp
 import json
 import os
 import shutil
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from tosakit.conformance.compliance import compliance_entry
 from tosakit.conformance.descriptor import DESCRIPTOR_NAME
 from tosakit.conformance.reference_run import BoundsSession, ReferenceRun
 from tosakit.files import atomic_write, explained, file_stems
 from tosakit.formats import tosa
 from tosakit.formats.tensor_files import convention, write_tensor
+from tosakit.ir.types import TensorType
+from tosakit.numerics.block_scale import split
 from tosakit.numerics.dtypes import Array
 from tosakit.numerics.precision import is_real
-from tosakit.ops.accuracy import EXACT, DotProduct, Tolerance
+from tosakit.ops.accuracy import EXACT, FromBlock, Ulp
 from tosakit.ops.profiles import ANY_PROFILE, Needs
 from tosakit.ops.rules import Rule
 from tosakit.reference.expectation import Expectation
 from tosakit.testgen.example import Example
 from tosakit.testgen.naming import error_kind
+from tosakit.testgen.sketch import BLOCK
 from tosakit.validate.analysis import analyze
 from tosakit.versions import Version
 
@@ -160,12 +164,7 @@ def _description(specimen: Specimen) -> dict[str, Any]:
     if specimen.tags:
         fields["tag"] = list(specimen.tags)
     expectations = specimen.run.expectations if specimen.run else {}
-    # Several inexact operators in a row have no bound that a descriptor could state.
-    bounded = {
-        name: _compliance(expected)
-        for name, expected in expectations.items()
-        if not isinstance(expected.criterion, Tolerance)
-    }
+    bounded = dict(_compliance(expectations))
     if bounded:
         fields["meta"] = {"compliance": {"version": _FORMAT_VERSION, "tensors": bounded}}
     fields["test_requirements"] = _requirements(
@@ -176,24 +175,23 @@ def _description(specimen: Specimen) -> dict[str, Any]:
     return fields
 
 
-def _compliance(expected: Expectation) -> dict[str, Any]:
-    criterion, declared = expected.criterion, expected.type
-    entry: dict[str, Any] = {"mode": criterion.mode, "data_type": declared.dtype.name}
-    entry["shape"] = list(declared.shape)
-    # Arm's verifier reads a 0 as a bound, where a criterion means that there is none.
-    info = {key: it for key, it in asdict(criterion).items() if it or key in _ALWAYS_STATED}
-    if isinstance(criterion, DotProduct) and "abs_bound" in info:
-        info["abs_bound"] = round(info["abs_bound"])
-    if info:
-        entry[f"{criterion.mode.lower()}_info"] = info
-    if declared.scale or expected.scales:
-        entry["block_size"] = declared.scale.size if declared.scale else 32
-    if expected.scales:
-        entry["scale_tensor_name"] = expected.scales
-    return entry
-
-
-_ALWAYS_STATED = ("s", "ulp", "max", "unsigned_data")
+def _compliance(expectations: Mapping[str, Expectation]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """An entry for each output that the specification bounds, and for the scales of its blocks."""
+    paired = {expected.scales for expected in expectations.values()}
+    for name, expected in expectations.items():
+        entry, scale = compliance_entry(expected), expected.type.scale
+        if entry is None:
+            continue
+        if scale or expected.scales or name in paired or isinstance(expected.criterion, FromBlock):
+            entry["block_size"] = BLOCK
+        if scale or expected.scales:
+            entry["scale_tensor_name"] = expected.scales or f"{name}_scale"
+        yield name, entry
+        if scale:
+            _, scales = split(expected.reference, scale.size)
+            criterion = EXACT if expected.criterion == EXACT else Ulp(1.0)
+            of_scales = Expectation(TensorType(scale.dtype, scales.shape), criterion, scales)
+            yield f"{name}_scale", {**(compliance_entry(of_scales) or {}), "block_size": scale.size}
 
 
 def _requirements(

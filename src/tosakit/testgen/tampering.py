@@ -88,6 +88,8 @@ class Tampering:
         for name in dict.fromkeys(tensors):
             tensor = self.example.graph.main.tensors[name]
             values, declared = self.example.sources.get(name), replace(tensor.type, **changes)
+            if declared.scale and not declared.shape:
+                raise Unfit  # no file can hold it
             self.example = self.example.with_tensors(replace(tensor, type=declared))
             if values is not None:
                 self.fill(name, data.converted(values, tensor.type, declared, self.dice))

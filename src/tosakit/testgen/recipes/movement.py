@@ -103,7 +103,7 @@ def _block_size(s: Sketch) -> None:
 
 @recipe("CONCAT_SHAPE")
 def _concatenate_shapes(s: Sketch) -> None:
-    s.parts["input"] = [(s.dice.randint(1, 3),) for _ in range(s.dice.randint(1, 4))]
+    s.parts["input"] = [(s.dice.randint(1, 2),) for _ in range(s.dice.randint(1, 3))]
 
 
 @recipe("SLICE_SHAPE")

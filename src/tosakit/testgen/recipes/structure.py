@@ -5,21 +5,41 @@ from dataclasses import replace
 import numpy as np
 
 from tosakit.builder import Builder
-from tosakit.ir.graph import Constant
+from tosakit.ir.graph import Constant, Node, Origin, Tensor
 from tosakit.ir.types import TensorType
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops import operator_named
 from tosakit.testgen import data
+from tosakit.testgen.cutting import values_of
 from tosakit.testgen.example import Example
 from tosakit.testgen.sketch import Sketch, recipe
+from tosakit.versions import Version
 
 
 @recipe("CONST", "CONST_SHAPE")
 def _constant(s: Sketch) -> Example:
     declared = s.type("in_out_t")
-    shape = (s.dice.randint(1, 6),) if declared.dtype is DType.SHAPE else s.free_shape()
+    shape = (s.dice.randint(1, 3),) if declared.dtype is DType.SHAPE else s.free_shape()
     declared = replace(declared, shape=shape)
     return s.example(s.builder.const(s.data(declared), declared, "result-0"))
+
+
+def without_shape_outputs(example: Example) -> Example:
+    """Since 1.0 a graph gives only tensors, so a shape value becomes the multiples of a TILE."""
+    main = example.graph.main
+    declared = example.type(main.outputs[0])
+    if declared.dtype is not DType.SHAPE or example.graph.version < Version.V1_0:
+        return example
+    cell = np.ones((1,) * declared.size, bool)
+    multiples = values_of(example, main.outputs)[main.outputs[0]]
+    shapes = {"cell": cell.shape, "tiled": tuple(multiples.tolist())}
+    tile = Node("TILE", ("cell", *main.outputs), ("tiled",), {}, Origin("TILE", "at the end"))
+    fed = Example(example.graph, {**example.inputs, "cell": cell}).with_main(
+        inputs=(*main.inputs, "cell"), nodes=(*main.nodes, tile), outputs=("tiled",)
+    )
+    return fed.with_tensors(
+        *(Tensor(name, TensorType(DType.BOOL, it)) for name, it in shapes.items())
+    )
 
 
 @recipe("VARIABLE", "VARIABLE_READ", "VARIABLE_WRITE")

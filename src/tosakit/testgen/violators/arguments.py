@@ -17,6 +17,7 @@ _FORBIDDEN = {
     "kernel": ("kernel", (0, -1)),
     "mul-shift": ("shift", (-1, 1, 64)),
     "pad": ("pad padding", (-1,)),
+    "pad-value": ("pad_const", (1 << 16, -(1 << 16))),
     "permutation": ("perms", (-1, 0, 6)),
     "rescale-multiplier": ("multiplier", (-1,)),
     "rescale-shift": ("shift", (1, 63)),

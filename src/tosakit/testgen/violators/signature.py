@@ -67,6 +67,8 @@ def _types_of_no_row(t: Tampering) -> None:
 def _wrong_rank(t: Tampering) -> None:
     operand, tensor = t.operands()[0]
     shape = t.shape(tensor)
+    if operand.element == "shape":
+        raise Unfit  # a file holds a shape value as a vector, whatever its rank
     t.retype([tensor], shape=t.dice.pick((1, *shape), shape[1:]) if operand.dims else ())
 
 

@@ -1,0 +1,76 @@
+"""How many generated tests Arm's model, or the fast engine, agrees with.
+
+    python -m benchmarks.agreement arm --count 5000
+    python -m benchmarks.agreement engines --count 20000
+
+Run it from the repository's root. It exits with 1 if a disagreement has no known explanation.
+"""
+
+import argparse
+import os
+import resource
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+
+from tests.support.generated import disagreement_with_arm, verdicts_on_fast_engine
+from tosakit.testgen.generator import Generator, Selection
+from tosakit.testgen.specimen import Suite
+from tosakit.versions import Version
+
+TESTS_PER_GRAPH = 40
+UNEXPLAINED = "UNEXPLAINED"
+MOST_BYTES = 4 << 30
+
+
+def with_arm(version, seed, count, scratch):
+    # Arm's model may abort on a negative test, or try to allocate whatever it asks for.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
+    selection, suite = Selection(version, kinds=("positive", "negative", "graph")), Suite(scratch)
+    for specimen in Generator(selection, seed).tests(count):
+        folder = suite.add(specimen)
+        found = disagreement_with_arm(specimen, folder)
+        kind = "negative" if specimen.broken else "positive" if specimen.operator else "graph"
+        if found and not found.arms_fault:
+            print(f"{specimen.place.name}: {found.what}", flush=True)
+            yield f"{kind}, {UNEXPLAINED}"
+        else:
+            yield f"{kind}, Arm's fault: {found.arms_fault}" if found else f"{kind}, agreed"
+        shutil.rmtree(folder)
+
+
+def with_fast_engine(version, seed, count, scratch):
+    os.environ["XDG_CACHE_HOME"] = str(scratch)
+    tests = Generator(Selection(version, kinds=("positive", "graph")), seed).tests(count)
+    while batch := list(islice(tests, TESTS_PER_GRAPH)):
+        for specimen, verdict in zip(batch, verdicts_on_fast_engine(batch), strict=True):
+            if verdict is None:
+                yield "handed back to the reference engine"
+            elif verdict:
+                yield "agreed"
+            else:
+                print(f"{specimen.place.name}: {verdict}", flush=True)
+                yield UNEXPLAINED
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("peer", choices=["arm", "engines"])
+    parser.add_argument("--count", type=int, default=5000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--tosa-version", type=Version.parse, default=Version.V1_0)
+    options = parser.parse_args()
+    run = with_arm if options.peer == "arm" else with_fast_engine
+    with tempfile.TemporaryDirectory() as scratch:
+        outcomes = Counter(run(options.tosa_version, options.seed, options.count, Path(scratch)))
+    for outcome, count in sorted(outcomes.items()):
+        print(f"{count:7,}  {outcome}")
+    return any(UNEXPLAINED in outcome for outcome in outcomes)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,56 @@
+"""Planted faults: `fuzz` finds each, `shrink` cuts it down, `diff` names it."""
+
+import json
+
+import pytest
+
+from tests.support.faulty_npu import FAULTS, SOUND, Npu
+from tests.support.small_network import dump
+from tosakit.conformance.case import Case
+from tosakit.mismatch.fuzzing import Campaign, Find
+from tosakit.mismatch.shrinking import shrink_failure
+from tosakit.testgen.example import Example
+from tosakit.testgen.generator import Selection
+from tosakit.testgen.specimen import write_files
+
+MOST_TESTS = 400
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_the_fault_is_found_shrunk_and_named(name, cli, tmp_path):
+    fault, npu = FAULTS[name], Npu(name)
+    campaign = Campaign(Selection(operators=(fault.operator,), small=True), 1, npu)
+    finds = (each for each in map(campaign, range(MOST_TESTS)) if isinstance(each, Find))
+    find = next(finds)
+    assert (find.signature.operator, find.signature.detail) == (fault.operator, fault.cause)
+
+    *_, (small, _) = (find.specimen, None), *shrink_failure(find.specimen, find.failure, npu)
+    write_files(small, tmp_path / "test")
+    case = Case.open(tmp_path / "test")
+    example = Example(case.graph, case.inputs())
+    assert len(example.operations) == 1 and example.size <= 64
+
+    dumps = dump(npu, example, tmp_path / "dumps")
+    report = json.loads(cli("diff", tmp_path / "test", "--against", dumps, "--json").out)
+    cause = report["causes"][0]
+    assert (report["first"], cause["operator"], cause["id"]) == (
+        "result-0",
+        fault.operator,
+        fault.cause,
+    )
+
+
+def test_a_graphs_failure_is_put_down_to_its_operator():
+    campaign = Campaign(Selection(kinds=("graph",)), 0, Npu("forgets-bias"))
+    find = next(each for each in map(campaign, range(MOST_TESTS)) if isinstance(each, Find))
+    assert str(find.signature) == "CONV2D: wrong result [missing-bias]"
+
+
+def test_a_correct_implementation_gets_no_finding():
+    for operators, count in (((), 300), (("CONV2D", "RESCALE"), 120)):
+        selection = Selection(
+            operators=operators, kinds=("positive", "negative", "graph"), small=True
+        )
+        results = list(map(Campaign(selection, 1, Npu(*SOUND)), range(count)))
+        assert [each.signature for each in results if isinstance(each, Find)] == []
+        assert results.count(True) > 0.8 * count
