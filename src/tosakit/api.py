@@ -8,7 +8,7 @@ from tosakit.files import StrPath, read_or_map
 from tosakit.formats import tosa
 from tosakit.formats.detect import Format, detect
 from tosakit.formats.text import Buffer
-from tosakit.ir.graph import Graph
+from tosakit.ir.graph import Graph, require_graph
 from tosakit.upgrade import convert
 from tosakit.validate.analysis import analyze
 from tosakit.validate.shapes import with_shapes
@@ -36,6 +36,8 @@ def load(
     data: Buffer
     if isinstance(source, bytes | bytearray | memoryview):
         name, data = None, bytes(source)
+    elif isinstance(source, str) and "{" in source and "\n" in source:
+        raise malformed("option", "load reads a str as a path; give a graph's text as bytes")
     elif isinstance(source, str | os.PathLike):
         name, data = os.fspath(source), read_or_map(source)
     else:
@@ -61,6 +63,7 @@ def check(
         extensions: Such as ["EXT-INT16"]. Given a profile or extensions, no others may be used.
         level: "none" or "8k".
     """
+    require_graph(graph, "check")
     return analyze(graph, Target.parse(profile, extensions, level)).problems
 
 
@@ -70,6 +73,7 @@ def save(graph: Graph, path: StrPath, version: str = "1.0") -> None:
     Raises:
         TosaError: The graph is not valid, or the version cannot express it. Nothing is written.
     """
+    require_graph(graph, "save")
     tosa.write(convert(graph, Version.parse(version)), path)
 
 

@@ -61,12 +61,20 @@ def _read_all(file: BinaryIO, path: StrPath) -> bytes:
 
 @contextmanager
 def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
-    """A file that replaces `path` only once it is complete. Missing folders are made."""
+    """A file that replaces `path` only once it is complete. Missing folders are made.
+
+    A pipe or a device, such as /dev/null, is written to and stays what it is.
+    """
     target = Path(path)
     partial = target.parent / f".{os.urandom(8).hex()}.partial"
     try:
         with explained(target, "write"):
-            target.parent.mkdir(parents=True, exist_ok=True)
+            if target.is_fifo() or target.is_char_device():
+                with target.open("wb") as file:
+                    yield file
+                return
+            with suppress(FileExistsError):  # a file in the way gives a clearer error below
+                target.parent.mkdir(parents=True)
             with partial.open("xb") as file:
                 yield file
             partial.replace(target)

@@ -1,5 +1,7 @@
 """Session: state, custom operators, loops, dynamic shapes and the arrays that it hands out."""
 
+import os
+import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -150,3 +152,31 @@ def test_an_old_graph_keeps_its_own_tensors_and_dtypes():
 def test_unknown_options_are_refused(options):
     with pytest.raises(tosakit.UnusableError):
         tosakit.Session(case("NEGATE", ["int8[1]", *zeros("int8")], "int8").graph, **options)
+
+
+@pytest.mark.parametrize(
+    ("call", "says"),
+    [
+        (lambda: tosakit.check("graph.tosa"), "check takes a graph"),
+        (lambda: tosakit.save("graph.tosa", "other.tosa"), "save takes a graph"),
+        (lambda: tosakit.load('{\n"regions": []}'), "text as bytes"),
+    ],
+)
+def test_a_path_and_a_graph_are_not_taken_for_each_other(call, says):
+    with pytest.raises(tosakit.UnusableError, match=says):
+        call()
+
+
+def test_a_graph_can_be_sent_to_another_process(tmp_path):
+    tosakit.save(running_total(), tmp_path / "graph.tosa")
+    graph = pickle.loads(pickle.dumps(tosakit.load(tmp_path / "graph.tosa")))
+    assert tosakit.Session(graph).run({"x": [1.0]})["sum"] == 11
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_saving_to_a_pipe_does_not_replace_it(tmp_path):
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        tosakit.save(running_total(), pipe)
+        assert pipe.is_fifo() and tosakit.check(tosakit.load(reader.read())) == []

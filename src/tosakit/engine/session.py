@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from tosakit.engine.boundary import take_inputs, take_variables, with_own_memory
 from tosakit.engine.locks import ForkSafeLock
 from tosakit.errors import TosaError, malformed, unsupported
-from tosakit.ir.graph import Graph
+from tosakit.ir.graph import Graph, require_graph
 from tosakit.ir.types import Shape
 from tosakit.limits import LOOP_TURNS, TENSOR_BYTES
 from tosakit.numerics.dtypes import Array, DType
@@ -97,8 +97,7 @@ class Session:
         variables: Mapping[str, ArrayLike] | None = None,
         loop_limit: int | None = None,
     ) -> None:
-        if not isinstance(graph, Graph):
-            raise malformed("option", "a Session takes a graph; get one from tosakit.load")
+        require_graph(graph, "a Session")
         if engine not in ENGINES:
             raise malformed(
                 "option", f"unknown engine {engine!r}; choose from {', '.join(ENGINES)}"

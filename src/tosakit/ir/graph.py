@@ -39,6 +39,9 @@ class Constant:
     def of(cls, array: Array) -> "Constant":
         return cls(array.view)  # unlike a lambda, it can be pickled
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Constant.of, (self.array,)
+
     @cached_property
     def array(self) -> Array:
         """The data, read-only, in the tensor's shape and natural dtype."""
@@ -173,3 +176,9 @@ class Graph:
 
     def __repr__(self) -> str:
         return f"<Graph {self.source or ''} TOSA {self.version}, {len(self.main.nodes)} operators>"
+
+
+def require_graph(given: object, taker: str) -> None:
+    """Refuse what a caller gave in place of a graph, most likely its path."""
+    if not isinstance(given, Graph):
+        raise malformed("option", f"{taker} takes a graph; get one from tosakit.load")
