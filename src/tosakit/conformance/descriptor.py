@@ -1,8 +1,9 @@
 """The `desc.json` that names a test's graph and its tensor files."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -54,25 +55,25 @@ class Descriptor:
                 counts = f"{names_key} has {len(names)} entries, but {files_key} has {len(files)}"
                 raise self._error(counts)
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         return self.path.parent
 
-    @property
+    @cached_property
     def graph_path(self) -> Path:
         return self._existing(self.fields["tosa_file"])
 
-    @property
+    @cached_property
     def input_files(self) -> dict[str, Path]:
         """Where each input is, by tensor name. A lazily generated test has no such files."""
         return self._paths("ifm_file")
 
-    @property
+    @cached_property
     def expected_files(self) -> dict[str, Path]:
         """The stored result of each output, if the test ships any."""
         return self._paths("expected_result_file")
 
-    @property
+    @cached_property
     def variable_files(self) -> dict[str, Path]:
         return self._paths("variable_file")
 
@@ -99,7 +100,11 @@ class Descriptor:
         }
 
     def write_outputs(
-        self, graph: Graph, outputs: Mapping[str, Array], folder: StrPath
+        self,
+        graph: Graph,
+        outputs: Mapping[str, Array],
+        folder: StrPath,
+        locate: Callable[[StrPath, str], Path] = inside,
     ) -> list[Path]:
         """Write the `ofm_file`s into `folder`, as the reference model of the graph's version."""
         planned = []
@@ -108,7 +113,7 @@ class Descriptor:
                 known = ", ".join(map(repr, outputs))
                 raise self._error(f"ofm_name has {name!r}, but the graph's outputs are {known}")
             try:
-                planned.append((inside(folder, file), name))
+                planned.append((locate(folder, file), name))
             except TosaError as error:
                 raise error.in_file(self.path) from None
         for path, name in planned:
@@ -145,8 +150,8 @@ class Descriptor:
         return malformed("descriptor", message, file=self.path)
 
 
-def load_descriptor(path: StrPath) -> Descriptor:
-    """The descriptor in this file, or the `desc.json` of this folder."""
+def load_descriptor(path: StrPath, **overrides: Any) -> Descriptor:
+    """The descriptor in this file, or the `desc.json` of this folder, with some keys replaced."""
     file = Path(path)
     if file.is_dir():
         file /= DESCRIPTOR_NAME
@@ -160,7 +165,7 @@ def load_descriptor(path: StrPath) -> Descriptor:
     if not isinstance(fields, dict):
         message = f"a descriptor is an object in braces, not {describe(fields)}"
         raise malformed("descriptor", message, file=file)
-    return Descriptor(file, fields, notices)
+    return Descriptor(file, fields | overrides, notices)
 
 
 def find_tests(folder: StrPath) -> list[Path]:

@@ -11,7 +11,7 @@ from tosakit.conformance.verdict import Finding, Miss
 from tosakit.numerics.block_scale import join
 from tosakit.numerics.dtypes import Array
 from tosakit.numerics.precision import in_fp64
-from tosakit.ops.accuracy import Tolerance
+from tosakit.ops.accuracy import EXACT, Tolerance
 from tosakit.reference.expectation import Expectation
 
 _MOST_MISSES = 5
@@ -23,7 +23,13 @@ _NO_BOUND = (
 
 def judge(name: str, expected: Expectation, actual: Array) -> Finding:
     """The verdict on an array that has the expected shape and its type's natural dtype."""
-    comparison, criterion = compare(expected, actual), expected.criterion
+    criterion = expected.criterion
+    if (
+        criterion == EXACT
+        and in_fp64(actual, expected.type.dtype).tobytes() == expected.reference.tobytes()
+    ):
+        return Finding(name, str(criterion))
+    comparison = compare(expected, actual)
     notes = (_NO_BOUND,) if isinstance(criterion, Tolerance) else ()
     wrong = int(np.count_nonzero(~comparison.accepted))
     if not wrong and not comparison.statistic:

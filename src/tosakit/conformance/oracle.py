@@ -48,7 +48,9 @@ class Oracle:
             expected = expectations[name]
             if isinstance(expected.criterion, Tolerance):
                 expectations[name] = Expectation.of(expected.type, array, expected.criterion)
-            elif not _is_plausible(name, expectations, stored, case.graph.version):
+            elif array.tobytes() != run.outputs[name].tobytes() and not _is_plausible(
+                name, expectations, stored, case.graph.version
+            ):
                 fault = known_fault(case.graph)
                 notes[name] = _CONTRADICTION + (f", and is set aside: {fault}" if fault else "")
                 if not fault:

@@ -16,6 +16,8 @@ from tosakit.conformance.trial import DEFAULT_SECONDS, Trial
 from tosakit.conformance.workers import Lost, map_work
 from tosakit.errors import malformed
 
+_BATCH_TESTS = 24
+
 
 def tests_under(roots: Sequence[Path], trial: Trial) -> list[str]:
     """The folders of the tests whose names are selected, each once. A root may be a descriptor."""
@@ -79,9 +81,9 @@ class SuiteRun:
         # A command has its own limit. This one is then for tosakit's side of the work.
         seconds = 2 * trial.seconds + 10 * DEFAULT_SECONDS if trial.sut else trial.seconds
         work = _Work(trial, str(Path.cwd()) if scheduler else "")
-        with closing(
-            map_work(work, tests, jobs=jobs, scheduler=scheduler, seconds=seconds)
-        ) as done:
+        batch = 1 if trial.sut else _BATCH_TESTS
+        done = map_work(work, tests, jobs=jobs, scheduler=scheduler, seconds=seconds, batch=batch)
+        with closing(done):
             for test, record in done:
                 if isinstance(record, Lost):
                     outcome = Outcome.TIMEOUT if record.timed_out else Outcome.CRASH

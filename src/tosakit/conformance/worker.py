@@ -1,6 +1,7 @@
 """The process in which one piece of work after another is done. `workers` starts it."""
 
 import ctypes
+import gc
 import os
 import pickle
 import signal
@@ -10,6 +11,7 @@ import time
 import traceback
 from contextlib import suppress
 from importlib import import_module
+from itertools import count
 from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any, NoReturn
@@ -32,20 +34,22 @@ def serve() -> NoReturn:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     try:
-        while True:
-            _answer(requests.get(), answers)
+        for number in count():
+            _answer(requests.get(), answers, is_first=not number)
     finally:
         _end_orphans()
         os._exit(0)
 
 
-def _answer(request: bytes, answers: IO[bytes]) -> None:
+def _answer(request: bytes, answers: IO[bytes], is_first: bool) -> None:
     def send(kind: str, content: Any = None) -> None:
         answers.write(pickle.dumps((kind, content)))
         answers.flush()
 
     try:
         function, item = pickle.loads(request)
+        if is_first:
+            gc.freeze()  # the modules just imported need never be scanned again
         send(BEGUN)
         try:
             result = function(item)

@@ -8,12 +8,13 @@ import pickle
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice, takewhile
 from typing import Any, TypeVar
 
 from tosakit.conformance.commands import describe_status
@@ -25,6 +26,7 @@ Result = TypeVar("Result")
 
 _QUEUED_PER_JOB = 4
 _QUEUED_ON_CLUSTER = 1024
+_BATCH_SECONDS = 1
 _CONNECT_SECONDS = 10
 
 _Submit = Callable[[bytes, float | None], Future[Any]]
@@ -45,22 +47,40 @@ def map_work(
     jobs: int = 1,
     scheduler: str | None = None,
     seconds: float | None = None,
+    batch: int = 1,
 ) -> Generator[tuple[Item, Result | Lost], None, None]:
     """Each item with its result, as they finish. Closing the iterator stops the work.
 
     The function, the items and the results must be picklable. Items are taken only as needed.
-    `seconds` limits the time for each.
+    `seconds` limits the time for each. Items that take milliseconds and start no process go faster
+    in a `batch`; those of a batch that proves slow or is lost are then done singly.
     """
-    remaining, pending = iter(items), dict[Future[Any], Item]()
     window = _QUEUED_ON_CLUSTER if scheduler else _QUEUED_PER_JOB * jobs
     with _cluster(scheduler) if scheduler else _local(jobs) as submit:
-        while True:
-            for item in islice(remaining, window - len(pending)):
-                pending[submit(pickle.dumps((function, item)), seconds)] = item
-            if not pending:
-                return
-            for future in wait(pending, return_when=FIRST_COMPLETED).done:
-                yield pending.pop(future), _result(future, scheduler)
+
+        def each(work: Callable[[Any], Any], pieces: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
+            pending: dict[Future[Any], Any] = {}
+            while True:
+                for piece in islice(pieces, window - len(pending)):
+                    pending[submit(pickle.dumps((work, piece)), seconds)] = piece
+                if not pending:
+                    return
+                for future in wait(pending, return_when=FIRST_COMPLETED).done:
+                    yield pending.pop(future), _result(future, scheduler)
+
+        remaining, singles = iter(items), list[Item]()
+        batches = iter(lambda: list(islice(remaining, batch)), [])
+        for group, results in each(partial(_while_quick, function), batches) if batch > 1 else ():
+            finished = [] if isinstance(results, Lost) else results
+            yield from zip(group, finished, strict=False)
+            singles += group[len(finished) :]
+        yield from each(function, chain(singles, remaining))
+
+
+def _while_quick(function: Callable[[Item], Result], items: list[Item]) -> list[Result]:
+    """The results of the first few items."""
+    deadline = time.monotonic() + _BATCH_SECONDS
+    return list(map(function, takewhile(lambda _: time.monotonic() < deadline, items)))
 
 
 def _result(future: Future[Any], scheduler: str | None) -> Any:

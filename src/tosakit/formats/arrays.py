@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -72,37 +73,45 @@ def write_array(path: StrPath, array: Array, descr: str | None = None) -> None:
 
 
 def _npy(data: bytes) -> Array:
-    # NumPy saves fp8e5m2 under a name that it cannot load.
-    head = io.BytesIO(data[:_LONGEST_HEADER].replace(b"'<f1'", b"'|V1'", 1))
     try:
-        with warnings.catch_warnings(action="ignore"):
-            shape, fortran_order, dtype = _npy_header(head)
+        shape, fortran_order, dtype, start = _npy_header(data[: _header_end(data)])
     except (ValueError, TypeError, LookupError, SyntaxError, tokenize.TokenError) as error:
         raise _unreadable("the .npy header is truncated or damaged") from error
     if dtype.hasobject:
         raise _unreadable("it holds pickled Python objects; save an array of numbers instead")
     count = math.prod(shape)
-    if len(data) - head.tell() < count * dtype.itemsize:
+    if len(data) - start < count * dtype.itemsize:
         raise _unreadable(
             f"the file is truncated: shape {list(shape)} of {dtype} takes "
-            f"{count * dtype.itemsize} bytes, but there are {len(data) - head.tell()}"
+            f"{count * dtype.itemsize} bytes, but there are {len(data) - start}"
         )
     try:
         if min(shape, default=0) < 0:
             raise ValueError("a dimension is negative")
-        flat: Array = np.frombuffer(data, dtype, count, head.tell())
+        flat: Array = np.frombuffer(data, dtype, count, start)
         return flat.reshape(shape, order="F" if fortran_order else "C")
     except (ValueError, TypeError, OverflowError) as error:
         raise _unreadable(f"the .npy header is damaged: {error}") from error
 
 
-def _npy_header(head: io.BytesIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def _header_end(data: bytes) -> int:
+    """Exactly, for the usual version 1.0."""
+    is_usual = data.startswith(_NPY_MAGIC + b"\x01")
+    return 10 + int.from_bytes(data[8:10], "little") if is_usual else _LONGEST_HEADER
+
+
+@lru_cache(256)  # a suite has the same few headers again and again, and they are slow to parse
+def _npy_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any], int]:
+    """The shape, whether it is in Fortran order, the dtype, and where the data starts."""
+    # NumPy saves fp8e5m2 under a name that it cannot load.
+    head = io.BytesIO(header.replace(b"'<f1'", b"'|V1'", 1))
     reader: Any = npy_format
     major, _ = reader.read_magic(head)
     # Version 3.0 differs from 2.0 only in allowing UTF-8 in the names of record fields.
     read = reader.read_array_header_1_0 if major == 1 else reader.read_array_header_2_0
-    shape, fortran_order, dtype = read(head)
-    return shape, fortran_order, dtype
+    with warnings.catch_warnings(action="ignore"):
+        shape, fortran_order, dtype = read(head)
+    return shape, fortran_order, dtype, head.tell()
 
 
 def _json(data: bytes) -> Array:
