@@ -149,3 +149,12 @@ def test_a_descriptor_cannot_send_a_variable_elsewhere(stand_in, stateful, tmp_p
     (tmp_path / "desc.json").write_text(json.dumps(fields))
     outcome = stand_in("--test_desc", tmp_path / "desc.json", "--ifm_name=x", "--ifm_file=x.npy")
     assert outcome.status == 3 and "does not stay inside" in outcome.err
+
+
+def test_flags_complete_a_descriptor_and_may_name_any_file(stand_in, stateful, tmp_path):
+    folder, result = tmp_path / "test", tmp_path / "elsewhere.npy"
+    folder.mkdir()
+    (folder / "desc.json").write_text(json.dumps({"ifm_name": ["x"], "ofm_name": ["sum"]}))
+    flags = ["--tosa_file=../graph.tosa", "--ifm_file=../x.npy,", f"--ofm_file={result}"]
+    assert stand_in("--test_desc", folder / "desc.json", *flags).status == 0
+    assert np.load(result) == 11

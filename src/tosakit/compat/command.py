@@ -111,7 +111,7 @@ def _command(**flags: Any) -> int:
         *map(flags.pop, ("logfile", "loglevel", "debugmask", "dump_intermediates", "fp_format"))
     )
     lists = {key: flags.pop(key) for key in _DESCRIPTOR_LISTS}
-    overrides = {key: text.split(",") for key, text in lists.items() if text}
+    overrides = {key: text.removesuffix(",").split(",") for key, text in lists.items() if text}
     return Job(overrides=overrides, log=log, **flags).run()
 
 

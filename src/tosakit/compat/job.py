@@ -1,7 +1,7 @@
 """One run of the stand-in command: which files it reads and writes."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -13,7 +13,7 @@ from tosakit.conformance.reference_run import BoundsSession
 from tosakit.conformance.settings import Settings
 from tosakit.engine.session import Session
 from tosakit.errors import EXIT_VALID, TosaError, error_for, malformed
-from tosakit.files import inside
+from tosakit.files import StrPath, inside
 from tosakit.formats.arrays import write_array
 from tosakit.formats.tensor_files import convention, read_tensor, write_tensor
 from tosakit.ir.graph import Graph, Tensor
@@ -74,8 +74,8 @@ class Job:
             session = Session(graph, level=self.tosa_level, variables=stored)
             outputs, bounds = session.run(case.inputs(), observe=observe), {}
         if self.output_tensors:
-            test.write_outputs(graph, outputs, folder)
-            _write_bounds(case, bounds, folder)
+            paths = test.write_outputs(graph, outputs, folder, self._locator("ofm_file"))
+            _write_bounds(case, bounds, paths)
             state = session.variables
             for tensor, path in variables:
                 if tensor.variable in state:
@@ -85,27 +85,32 @@ class Job:
         """The descriptor as the flags amend it, and the folder that it came from."""
         if not self.test_desc and not self.tosa_file:
             raise malformed("option", "give --test_desc or --tosa_file; --help tells more")
-        stored = load_descriptor(self.test_desc) if self.test_desc else None
-        path = stored.path if stored else Path(DESCRIPTOR_NAME)
-        fields: dict[str, Any] = {**(stored.fields if stored else {}), **self.overrides}
-        fields.pop("expected_result_file", None)
+        fields: dict[str, Any] = {**self.overrides, "expected_result_file": []}
         if self.tosa_file:
             fields["tosa_file"] = self.tosa_file
-        return Descriptor(Path(self.flatbuffer_dir or path.parent) / path.name, fields), path.parent
+        if self.test_desc:
+            test = load_descriptor(self.test_desc, **fields)
+        else:
+            test = Descriptor(Path(DESCRIPTOR_NAME), fields)
+        moved = Path(self.flatbuffer_dir or test.folder) / test.path.name
+        return replace(test, path=moved), test.folder
+
+    def _locator(self, key: str) -> Callable[[StrPath, str], Path]:
+        """A flag may have a file written anywhere, but a descriptor only within the folder."""
+        return Path if key in self.overrides else inside
 
     def _variables(self, test: Descriptor, graph: Graph) -> list[tuple[Tensor, Path]]:
         """Each variable that the test names, with its file."""
-        # The files are written, so those that a descriptor names must stay in its folder.
-        locate = Path.joinpath if "variable_file" in self.overrides else inside
+        locate = self._locator("variable_file")
         pairs = zip(test.variable_files, test.fields.get("variable_file", ()), strict=False)
         return [(graph.variable_named(name), locate(test.folder, file)) for name, file in pairs]
 
 
-def _write_bounds(case: Case, bounds: Mapping[str, Array], folder: Path) -> None:
+def _write_bounds(case: Case, bounds: Mapping[str, Array], paths: Sequence[Path]) -> None:
     """Write `bounds_<ofm_file>` for each output that has bounds, if the test asks for them."""
     requirements = Settings(case.descriptor.fields).child("test_requirements")
     is_old_compliance_test = not requirements.values and "compliance" in case.descriptor.meta
     if requirements.get("bounds_file_required", bool, is_old_compliance_test):
-        for name, file in case.descriptor.output_files:
+        for (name, _), path in zip(case.descriptor.output_files, paths, strict=True):
             if name in bounds:
-                write_array(inside(folder, f"bounds_{file}"), bounds[name])
+                write_array(path.with_name(f"bounds_{path.name}"), bounds[name])
