@@ -57,7 +57,7 @@ def test_each_form_that_onnx_writes(tmp_path):
         (b'#loc = loc("x")\nmodule attributes {tf.x = 1} {\n}', "tosa-translate"),
         (b'"builtin.module"() ({\n}) : () -> ()', "tosa-translate"),
         (b"// RUN: tosa-opt\nfunc.func @main() {\n}", "tosa-translate"),
-        (b"ML\xefR\x0dMLIR", "tosa-translate"),
+        (b"ML\xefR\x0dMLIR", "tosa-translate --serialize"),
         (b"\x1c\0\0\0TFL3\x14\0 \0", "tosa-converter-for-tflite"),
         (b"\n\n<!DOCTYPE html>\n<html><pre>{ version: { _major: 0 } }", "raw file"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 12\n", "git lfs pull"),

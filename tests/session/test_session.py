@@ -180,3 +180,9 @@ def test_saving_to_a_pipe_does_not_replace_it(tmp_path):
     with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         tosakit.save(running_total(), pipe)
         assert pipe.is_fifo() and tosakit.check(tosakit.load(reader.read())) == []
+
+
+def test_a_long_list_of_missing_inputs_is_cut_short():
+    graph = case("CONCAT", ["int8[1]"] * 20, "int8", axis=0).graph
+    with pytest.raises(tosakit.UnusableError, match=r"'input-7' \(int8\[1\]\) and 12 more"):
+        tosakit.Session(graph).run()

@@ -1,5 +1,7 @@
 """Every rule can be broken, and then says what is wrong."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -136,3 +138,9 @@ def test_given_shapes_replace_the_size_that_a_reshape_infers(tmp_path):
     graph = tosakit.load(tmp_path / "graph.tosa", shapes={"input-0": (3, 4)})
     assert tosakit.check(graph) == []
     assert graph.main.constant(graph.main.nodes[-1].inputs[1]).tolist() == [6, 2]
+
+
+def test_a_fault_in_a_block_is_not_also_its_callers():
+    graph = branching().graph
+    blocks = {**graph.blocks, "depth-1": replace(graph.blocks["depth-1"], outputs=("stray",))}
+    assert rules_broken(replace(graph, blocks=blocks)) == ["undeclared-tensor"]

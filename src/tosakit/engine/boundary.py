@@ -11,13 +11,19 @@ from tosakit.numerics.containers import to_natural
 from tosakit.numerics.dtypes import Array
 from tosakit.validate.shapes import require_known_inputs
 
+_MOST_NAMED = 8
+
 
 def take_inputs(graph: Graph, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
     """Exactly the graph's inputs, each checked and in its natural dtype."""
     main = graph.main
     require_known_inputs(graph, inputs)
     if missing := [name for name in main.inputs if name not in inputs]:
-        listed = ", ".join(f"{name!r} ({main.tensors[name].type})" for name in missing)
+        listed = ", ".join(
+            f"{name!r} ({main.tensors[name].type})" for name in missing[:_MOST_NAMED]
+        )
+        if len(missing) > _MOST_NAMED:
+            listed += f" and {len(missing) - _MOST_NAMED} more"
         raise malformed("input-missing", f"no data is given for {listed}", tensor=missing[0])
     return {name: to_natural(inputs[name], main.tensors[name].type, name) for name in main.inputs}
 

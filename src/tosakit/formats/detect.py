@@ -22,7 +22,7 @@ _HEAD_BYTES = 1 << 16
 
 _MLIR = (
     "this is MLIR; write it as a TOSA FlatBuffer first, with "
-    "`tosa-translate --tosa-serialize` of Arm's tosa-tools"
+    "`tosa-translate --serialize` of Arm's tosa-tools"
 )
 _TENSOR = "this is a tensor, not a graph; give the graph, and the tensor as an input with -i"
 _MISTAKEN_BINARIES = {

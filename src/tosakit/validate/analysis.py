@@ -142,6 +142,8 @@ class _Walk:
             findings := list(attribute_findings(op)) or self._enter_callees(op)
         ):
             return findings
+        if not all(_declares_interface(op.blocks[op.attr(name)]) for name in operator.subgraphs):
+            return []  # which that block's own problems say
         verdict = self._verdict(op)
         findings = verdict.findings + self._storage_findings(scope, op)
         if verdict.needs:
@@ -189,8 +191,6 @@ class _Walk:
             height = self._heights[block.name] + 1
             self._heights[caller.name] = max(self._heights[caller.name], height)
             self._callees[name] = self.resolved[block.name]
-            if not set(block.inputs + block.outputs) <= block.tensors.keys():
-                findings.append((BLOCK_NAME, f"the block {name!r} does not declare its interface"))
         return findings
 
     def _storage_findings(self, scope: _Scope, op: Call) -> list[Finding]:
@@ -229,6 +229,10 @@ class _Walk:
         if "EXT-DYNAMIC" not in self.target.extensions:
             findings += [(COMPILE_TIME_CONSTANT, message) for message in dynamic]
         return findings
+
+
+def _declares_interface(block: Block) -> bool:
+    return all(name in block.tensors for name in block.inputs + block.outputs)
 
 
 def _fold_shape(scope: _Scope, op: Call) -> list[Finding]:
