@@ -13,6 +13,7 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -26,11 +27,11 @@ UNEXPLAINED = "UNEXPLAINED"
 MOST_BYTES = 4 << 30
 
 
-def with_arm(version, seed, count, scratch):
+def with_arm(selection, seed, count, scratch):
     # Arm's model may abort on a negative test, or try to allocate whatever it asks for.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
-    selection, suite = Selection(version, kinds=("positive", "negative", "graph")), Suite(scratch)
+    selection, suite = replace(selection, kinds=("positive", "negative", "graph")), Suite(scratch)
     for specimen in Generator(selection, seed).tests(count):
         folder = suite.add(specimen)
         found = disagreement_with_arm(specimen, folder)
@@ -43,9 +44,9 @@ def with_arm(version, seed, count, scratch):
         shutil.rmtree(folder)
 
 
-def with_fast_engine(version, seed, count, scratch):
-    os.environ["XDG_CACHE_HOME"] = str(scratch)
-    tests = Generator(Selection(version, kinds=("positive", "graph")), seed).tests(count)
+def with_fast_engine(selection, seed, count, scratch):
+    os.environ.setdefault("XDG_CACHE_HOME", str(scratch))
+    tests = Generator(replace(selection, kinds=("positive", "graph")), seed).tests(count)
     while batch := list(islice(tests, TESTS_PER_GRAPH)):
         for specimen, verdict in zip(batch, verdicts_on_fast_engine(batch), strict=True):
             if verdict is None:
@@ -63,10 +64,12 @@ def main():
     parser.add_argument("--count", type=int, default=5000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--tosa-version", type=Version.parse, default=Version.V1_0)
+    parser.add_argument("--small", action="store_true")
     options = parser.parse_args()
+    selection = Selection(options.tosa_version, small=options.small)
     run = with_arm if options.peer == "arm" else with_fast_engine
     with tempfile.TemporaryDirectory() as scratch:
-        outcomes = Counter(run(options.tosa_version, options.seed, options.count, Path(scratch)))
+        outcomes = Counter(run(selection, options.seed, options.count, Path(scratch)))
     for outcome, count in sorted(outcomes.items()):
         print(f"{count:7,}  {outcome}")
     return any(UNEXPLAINED in outcome for outcome in outcomes)

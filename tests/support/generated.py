@@ -13,6 +13,7 @@ from tests.support.engines import run_on_kernels
 from tosakit.builder import Builder
 from tosakit.conformance.descriptor import load_descriptor
 from tosakit.conformance.oracle import Oracle
+from tosakit.conformance.verdict import Finding, Verdict
 from tosakit.errors import Kind
 from tosakit.formats.tensor_files import read_tensor, scale_path
 from tosakit.numerics.dtypes import DType
@@ -142,7 +143,10 @@ def _side_by_side(specimens):
     results = [network.add(each.example, {}) for each in specimens]
     example = network.example()
     example = example.with_main(outputs=tuple(it.name for tensors in results for it in tensors))
-    outputs = run_on_kernels(example.graph, example.inputs)
+    try:
+        outputs = run_on_kernels(example.graph, example.inputs)
+    except Exception:
+        return {}  # each is then run alone, which shows whose it is
     verdicts = {}
     for specimen, tensors in zip(specimens, results, strict=True) if outputs else ():
         own = dict(zip(specimen.run.outputs, (outputs[it.name] for it in tensors), strict=True))
@@ -151,5 +155,8 @@ def _side_by_side(specimens):
 
 
 def _alone(specimen):
-    outputs = run_on_kernels(specimen.example.graph, specimen.example.inputs)
+    try:
+        outputs = run_on_kernels(specimen.example.graph, specimen.example.inputs)
+    except Exception as error:
+        return Verdict((Finding("the fast engine", "runs", repr(error)),))
     return outputs and Oracle(specimen.run.expectations).judge_arrays(outputs)

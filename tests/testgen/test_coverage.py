@@ -46,7 +46,7 @@ def negatives(version):
     operators = {
         Version.V0_80: "PAD",
         Version.V1_1: "ADD_SHAPE ASSERT_EQUAL_SHAPE CAST CONCAT_SHAPE MOD_SHAPE "
-        "RESHAPE_BLOCK_SCALED ROW_GATHER SLICE",
+        "CAST_TO_BLOCK_SCALED RESHAPE_BLOCK_SCALED ROW_GATHER",
     }
     return sample(None, *operators.get(version, "").split(), version=version, kinds=("negative",))
 

@@ -23,6 +23,9 @@ from tosakit.testgen.example import Example
 # Work is counted in elements computed, not in seconds, so that a report is the same everywhere.
 _AFFORDABLE_ELEMENTS = 4_000_000
 
+Faults = Container[tuple[str, str]] | None
+"""The ids and summaries of the faults to try, or None for all."""
+
 
 @dataclass(frozen=True, slots=True)
 class Cause:
@@ -40,13 +43,19 @@ class Cause:
         return f"[{self.id}] {self.operator or 'the dump'} {self.summary}"
 
 
-def storage_causes(name: str, expected: Expectation, theirs: Array) -> list[Cause]:
+def storage_causes(
+    name: str, expected: Expectation, theirs: Array, among: Faults = None
+) -> list[Cause]:
     """The ways of storing a right tensor that would give these elements, in this order."""
     return [
         Cause(cause, summary, name)
         for cause, summary, restored in _restorations(theirs, expected.type)
-        if _accepts(expected, restored)
+        if _is_among(among, cause, summary) and _accepts(expected, restored)
     ][:1]
+
+
+def _is_among(faults: Faults, cause: str, summary: str) -> bool:
+    return faults is None or (cause, summary) in faults
 
 
 def _restorations(theirs: Array, declared: TensorType) -> Iterator[tuple[str, str, Array]]:
@@ -71,21 +80,21 @@ def find_causes(
     name: str,
     expected: Expectation,
     theirs: Array,
-    among: Container[str] | None = None,
+    among: Faults = None,
 ) -> list[Cause]:
-    """The faults, of those with these ids, under which `segment` gives `theirs` for `name`.
+    """The faults, of those in `among`, under which `segment` gives `theirs` for `name`.
 
     Each is tried in all the operators that it could affect, then in those of one kind, then in
     single ones. In a large segment the search ends at the first that fits.
     """
-    causes = {each.id: each for each in storage_causes(name, expected, theirs)}
+    causes = {each.id: each for each in storage_causes(name, expected, theirs, among)}
     session = _SuspectSession(segment.graph, engine="reference")
     session.run(segment.inputs)
     work = sum(segment.type(each).size for node in segment.operations for each in node.outputs)
     for suspect in SUSPECTS:
         if causes and work > _AFFORDABLE_ELEMENTS:
             break
-        if suspect.cause in causes or (among is not None and suspect.cause not in among):
+        if suspect.cause in causes or not _is_among(among, suspect.cause, suspect.summary):
             continue
         for scope in _scopes(session.interpreter.exposed[suspect], work):
             node, result = session.run_with(suspect, scope, segment, name)

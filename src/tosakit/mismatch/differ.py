@@ -55,7 +55,7 @@ class _Differ:
         self._faulty: set[str] = set()
         self._ours: dict[str, Array] = dict(example.inputs)
         """Those that no segment can compute."""
-        self._known_causes: set[str] = set()
+        self._known_causes: set[tuple[str, str]] = set()
         self._searches = 0
 
     def run(self) -> list[Diagnosis]:
@@ -162,11 +162,7 @@ class _Differ:
         finding = judge_output(name, expectations, results)
         if finding.passed:
             return replace(blank, finding=finding)
-        causes = (
-            self._causes(segment, name, expected, theirs)
-            if segment
-            else storage_causes(name, expected, theirs)
-        )
+        causes = self._causes(segment, name, expected, theirs)
         patterns = [] if causes else find_patterns(compare(expected, theirs))
         return replace(
             blank,
@@ -178,16 +174,16 @@ class _Differ:
         )
 
     def _causes(
-        self, segment: Example, name: str, expected: Expectation, theirs: Array
+        self, segment: Example | None, name: str, expected: Expectation, theirs: Array
     ) -> list[Cause]:
         """A fault is seldom in one layer only, so those that were found are tried first."""
-        causes = (
-            find_causes(segment, name, expected, theirs, self._known_causes)
-            if self._searches
-            else []
-        )
+        if segment is None:
+            return storage_causes(name, expected, theirs)
+        causes = []
+        if self._known_causes:
+            causes = find_causes(segment, name, expected, theirs, self._known_causes)
         if not causes and self._searches < _MOST_SEARCHES:
             self._searches += 1
             causes = find_causes(segment, name, expected, theirs)
-        self._known_causes.update(each.id for each in causes)
+        self._known_causes.update((each.id, each.summary) for each in causes)
         return causes

@@ -17,6 +17,7 @@ from tosakit.ops.accuracy import DotProduct, FpSpecial, Tolerance
 from tosakit.ops.definition import Operator, inputs_in
 from tosakit.ops.profiles import LEVEL_8K, Needs
 from tosakit.ops.rules import Rule
+from tosakit.reference.expectation import BoundsInterpreter
 from tosakit.testgen import naming
 from tosakit.testgen.data import type_named
 from tosakit.testgen.dice import Dice, Unfit
@@ -183,7 +184,12 @@ class Generator:
 
     def _solved(self, example: Example) -> Specimen:
         analysis = analyze(example.graph, self._target)
-        run = BoundsSession(analysis.valid_graph(), level=LEVEL_8K.name).expect(example.inputs)
+        graph = analysis.valid_graph()
+        if graph.version < Version.V1_0:
+            run = BoundsSession(graph).expect(example.inputs)
+        else:  # there is nothing to upgrade, and a session would check it again
+            interpreter = BoundsInterpreter(graph, LEVEL_8K)
+            run = ReferenceRun(interpreter.run(example.inputs), interpreter.expectations)
         return Specimen(example, run, needs=frozenset(analysis.needs))
 
     def _styles(self, order: Order) -> list[Style]:

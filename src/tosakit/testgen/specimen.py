@@ -93,7 +93,9 @@ def write_files(specimen: Specimen, folder: Path, with_results: bool = True) -> 
         for name, expected in specimen.run.expectations.items() if specimen.run else ():
             _write_references(expected, folder, stems[name])
     with atomic_write(folder / DESCRIPTOR_NAME) as file:
-        file.write(json.dumps(fields, indent=1).encode() + b"\n")
+        # A line for each key: `indent` would turn to the slow encoder, and to a line for each size.
+        lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in fields.items())
+        file.write(b"{\n%s\n}\n" % ",\n".join(lines).encode())
 
 
 def replace_test(specimen: Specimen, folder: Path) -> None:
