@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tosakit.errors import malformed
-from tosakit.ir.graph import Graph
-from tosakit.numerics.containers import to_natural
+from tosakit.ir.graph import Block, Graph
+from tosakit.numerics.containers import NARROWER_THAN_THEIR_DTYPES, to_natural
 from tosakit.numerics.dtypes import Array
 from tosakit.validate.shapes import require_known_inputs
 
@@ -17,6 +17,8 @@ _MOST_NAMED = 8
 def take_inputs(graph: Graph, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
     """Exactly the graph's inputs, each checked and in its natural dtype."""
     main = graph.main
+    if len(inputs) == len(main.inputs) and (ready := _ready(main, inputs)):
+        return ready
     require_known_inputs(graph, inputs)
     if missing := [name for name in main.inputs if name not in inputs]:
         listed = ", ".join(
@@ -26,6 +28,21 @@ def take_inputs(graph: Graph, inputs: Mapping[str, ArrayLike]) -> dict[str, Arra
             listed += f" and {len(missing) - _MOST_NAMED} more"
         raise malformed("input-missing", f"no data is given for {listed}", tensor=missing[0])
     return {name: to_natural(inputs[name], main.tensors[name].type, name) for name in main.inputs}
+
+
+def _ready(block: Block, inputs: Mapping[str, ArrayLike]) -> dict[str, Array] | None:
+    """The inputs if none needs any work: the usual case, and a small network takes microseconds."""
+    ready = {}
+    for name in block.inputs:
+        array, declared = inputs.get(name), block.tensors[name].type
+        if type(array) is not np.ndarray or declared.dtype in NARROWER_THAN_THEIR_DTYPES:
+            return None
+        if array.shape != declared.shape or array.dtype != declared.numpy:
+            return None
+        if not (array.flags.c_contiguous and array.flags.aligned):
+            return None
+        ready[name] = array
+    return ready
 
 
 def take_variables(graph: Graph, values: Mapping[str, ArrayLike]) -> dict[str, Array]:
@@ -43,8 +60,12 @@ def with_own_memory(outputs: Mapping[str, Array], inputs: Mapping[str, Array]) -
     taken = list(inputs.values())
     owned = {}
     for name, array in outputs.items():
-        is_own = array.flags.writeable and array.flags.c_contiguous
-        if is_own and not any(np.may_share_memory(array, other) for other in taken):
+        flags = array.flags
+        if (
+            flags.writeable
+            and flags.c_contiguous
+            and not any(np.may_share_memory(array, other) for other in taken)
+        ):
             taken.append(array)
             owned[name] = array
         else:

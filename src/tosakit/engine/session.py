@@ -243,6 +243,8 @@ def _binding_names(graph: Graph) -> tuple[list[str], list[str]]:
 
 
 def _binding_key(graph: Graph, inputs: Mapping[str, Array]) -> tuple[_ByInput, _ByInput]:
+    if graph.main.is_static:
+        return (), ()
     by_shape, by_value = _binding_names(graph)
     return (
         tuple((name, inputs[name].shape) for name in by_shape),

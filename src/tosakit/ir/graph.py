@@ -146,7 +146,7 @@ class Graph:
     frontend: "Frontend | None" = None
     """The model of another format that this graph stands for."""
 
-    @property
+    @cached_property
     def main(self) -> Block:
         return next(iter(self.blocks.values()))
 

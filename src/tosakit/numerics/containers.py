@@ -8,6 +8,9 @@ from tosakit.errors import UnusableError, malformed
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.floats import round_to
 
+NARROWER_THAN_THEIR_DTYPES = (DType.INT4, DType.INT48, DType.BOOL)
+"""The types whose values need a look even in their natural dtype."""
+
 _RAW_FLOATS = {dtype for dtype in DType if dtype.is_float} - {DType.FP32}
 
 
