@@ -15,7 +15,7 @@ from side_by_side import best_times, print_header, print_row
 
 import tosakit
 
-sys.path.append(str(Path(__file__).resolve().parents[1]))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from tests.onnx import real_models
 from tests.onnx.models import oracle
 

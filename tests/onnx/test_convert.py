@@ -8,7 +8,17 @@ import pytest
 
 import tosakit
 from tests.onnx import node_tests
-from tests.onnx.models import Fixed, assert_same, floats, load, on_arms_model, single, written
+from tests.onnx.models import (
+    Fixed,
+    assert_same,
+    floats,
+    load,
+    on_arms_model,
+    single,
+    theirs,
+    written,
+)
+from tests.onnx.test_control_flow import NESTED
 from tests.onnx.test_node_tests import NAMES, reason_for
 from tosakit.cli import onnx_conversion
 from tosakit.errors import UnusableError
@@ -123,12 +133,9 @@ def runs_on_arms_model(name, folder):
         )
         graph = load(model, shapes=shapes)
     expected = tosakit.Session(graph, engine="reference").run(inputs)
-    is_plain = all(
-        x.size and x.dtype.kind in "biuf" and x.dtype.isbuiltin == 1
-        for x in [*inputs.values(), *expected.values()]
-    )
-    if not is_plain or any(x.dtype == np.uint64 for x in inputs.values()):
-        pytest.skip("Arm's model has no file of such a tensor")
+    for x in (*inputs.values(), *expected.values()):
+        if not x.size or x.ndim > 6 or x.dtype.type.__module__ != "numpy" or x.dtype == np.uint64:
+            pytest.skip("Arm's model takes no such tensor")
     version = Version.V1_1 if graph.frontend.needs_int64() else Version.V1_0
     lowered = graph.frontend.lowered_for(version)
     tosakit.save(graph, folder / "m.tosa", str(version))
@@ -142,6 +149,7 @@ def runs_on_arms_model(name, folder):
         *("convtranspose_pads", "maxpool_2d_uint8", "averagepool_2d_ceil", "qlinearconv", "if"),
         *("resize_upsample_scales_linear", "gather_negative_indices", "argmax_keepdims_random"),
         *("attention_4d_gqa_causal", "lstm_defaults", "mod_mixed_sign_int64", "quantizelinear"),
+        *("shape", "eyelike_without_dtype", "top_k_same_values"),
     ],
 )
 def test_a_written_model_runs_on_arms_model(arm_tools, tmp_path, name):
@@ -152,3 +160,18 @@ def test_a_written_model_runs_on_arms_model(arm_tools, tmp_path, name):
 @pytest.mark.parametrize("name", [x for x in NAMES if not reason_for(x) and "expanded" not in x])
 def test_every_written_node_test_runs_on_arms_model(arm_tools, tmp_path, name):
     runs_on_arms_model(name, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "inputs"),
+    [
+        (NESTED, {"go": np.array(True), "x": np.array(27, np.int32)}),
+        (
+            "g (float[2] x, float[2] idle) => (x, y) { y = Neg(x) }",
+            {"x": floats(2), "idle": floats(2)},
+        ),
+    ],
+)
+def test_loops_and_odd_interfaces_run_on_arms_model(arm_tools, convert, tmp_path, text, inputs):
+    assert convert(text).status == 0
+    assert_same(on_arms_model(tmp_path / "m.tosa", inputs).values(), theirs(written(text), inputs))

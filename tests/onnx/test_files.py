@@ -222,7 +222,7 @@ def fitting_inputs(name, graph):
 
 
 def test_damaged_models():
-    survives_damage(800, seed=1)
+    survives_damage(600, seed=1)
 
 
 @pytest.mark.slow

@@ -63,7 +63,7 @@ def test_passes(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in NAMES if not reason_for(name)])
 def test_passes_on_the_fast_engine(name):
-    check(name, "fast", atol=1e-3 if "ft" in name else 1e-6)
+    check(name, "fast", atol=1e-4 if name.startswith(("dft", "stft")) else 1e-6)
 
 
 @pytest.mark.parametrize("name", list(filter(reason_for, NAMES)))

@@ -6,11 +6,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import tosakit
 from tests.onnx import real_models
-from tests.onnx.models import assert_same, on_arms_model, oracle
+from tests.onnx.models import assert_same, on_arms_model, oracle, ours, theirs
 from tests.support.corpora import KEPT_VARIABLE
 
 pytestmark = pytest.mark.slow
@@ -43,12 +44,14 @@ def test_float_models_agree_with_onnxruntime(paths, name, inputs, engine):
 
 
 def test_the_int8_resnet_agrees_with_onnxruntime(paths):
-    """One value that rounds the other way moves many after it, so this is to within a few steps."""
-    path = paths["resnet18-int8"]
-    (result,), (expected,) = run(path, IMAGE), oracle(path).run(None, IMAGE)
-    assert result.argmax() == expected.argmax()
-    assert np.abs(result - expected).max() <= 0.03 * np.abs(expected).max()
-    np.testing.assert_array_equal(result, run(path, IMAGE, "reference")[0])
+    """One value rounded the other way moves many, so only early layers all but match."""
+    model = onnx.load(paths["resnet18-int8"])
+    early = [node.output[0] for node in model.graph.node if node.op_type == "QuantizeLinear"][:5]
+    model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, early))
+    results, expected = ours(model, IMAGE, "fast"), theirs(model, IMAGE)
+    assert np.abs(results[0] - expected[0]).max() <= 0.02 * np.abs(expected[0]).max()
+    assert max(np.mean(a != b) for a, b in zip(results[1:], expected[1:], strict=True)) < 1e-4
+    assert_same(results, ours(model, IMAGE, "reference"), rtol=0)
 
 
 def test_the_dynamically_quantised_minilm_agrees_with_onnxruntime(paths):
@@ -78,7 +81,7 @@ def test_converted_resnets_are_valid_and_run_on_arms_model(
     assert_same(on_arms_model(target, IMAGE).values(), run(target, IMAGE), rtol=tolerance)
 
 
-@pytest.mark.parametrize("npu", ["ethos-u55-128", "ethos-u85-256"])
+@pytest.mark.parametrize("npu", ["ethos-u55-256", "ethos-u65-256", "ethos-u85-512"])
 def test_the_int8_resnet_compiles_with_vela(paths, cli, tmp_path, npu):
     pytest.importorskip("ethosu.vela")
     assert cli("convert", paths["resnet18-int8"], tmp_path / "m.tosa", "--integer-io").status == 0

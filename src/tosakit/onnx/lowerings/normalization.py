@@ -154,4 +154,4 @@ def local_response_normalization(
     total = sym.constant(0, x.dtype)
     for start in range(before + after + 1):
         total += sym.section(squares, 1, start, start + channels)
-    return x * power(total * (alpha / size) + bias, sym.constant(-beta, x.dtype))
+    return x * sym.function("EXP", sym.function("LOG", total * (alpha / size) + bias) * -beta)

@@ -34,7 +34,6 @@ from tosakit.onnx.symbolic.floats import (
     reciprocal,
     round_to_even,
     sqrt,
-    truncate,
     with_sign_of,
 )
 from tosakit.onnx.symbolic.indexing import (
@@ -157,7 +156,6 @@ __all__ = [
     "tile",
     "total",
     "transpose",
-    "truncate",
     "unsqueeze",
     "where",
     "with_rank",

@@ -13,6 +13,7 @@ from tosakit.onnx.symbolic.layout import is_reshape
 from tosakit.onnx.symbolic.value import Value, ancestry, shape_operand
 from tosakit.versions import Version
 
+_MAIN = "main"
 _MOST_BYTES_COMPARED = 256
 
 
@@ -23,7 +24,7 @@ def emit(inputs: Mapping[str, Value], outputs: Mapping[str, Value], to_run: bool
     graph that is only written a copy of the weights.
     """
     blocks: dict[str, Block | None] = {}
-    _BlockWriter(blocks, to_run).write("main", list(inputs.items()), list(outputs.items()))
+    _BlockWriter(blocks, to_run).write(_MAIN, list(inputs.items()), list(outputs.items()))
     written = {name: block for name, block in blocks.items() if block}
     is_wide = any(
         tensor.type.dtype is DType.INT64
@@ -62,7 +63,15 @@ class _BlockWriter:
             if label not in given and self._tensor(value) is not result:
                 builder.origin = value.origin
                 builder.node("IDENTITY", [self._tensor(value)], [result])
+        if name == _MAIN and not self._to_run:
+            self._read_unused(given, builder.block(results))
         self._blocks[name] = builder.block(results)
+
+    def _read_unused(self, inputs: Mapping[str, Tensor], block: Block) -> None:
+        """Arm's reference model refuses a graph with an input that no operator reads."""
+        read = {name for node in block.nodes for name in node.inputs}
+        for name in [each for each in inputs if each not in read]:
+            self._builder.add("IDENTITY", [inputs[name]], inputs[name].type, name=f"{name}:unused")
 
     def _behind_aliases(self, value: Value) -> Value:
         while value.op == "ALIAS" and value not in self._tensors:
