@@ -32,6 +32,18 @@ def test_the_last_operator_can_be_the_one():
     assert (first.name, first.span, first.causes) == ("y", ("y",), ())
 
 
+def test_an_output_that_is_wrong_only_in_the_whole_graph_is_not_lost():
+    example = small_network().with_main(outputs=("scaled1", "y"))
+
+    def system(specimen):
+        response = Npu()(specimen)
+        if "y" in response.results:  # as when a later operator reuses the output's memory
+            response.results["scaled1"][0, 0] = 0
+        return response
+
+    assert bisect(example, system).first.name == "scaled1"
+
+
 def test_a_right_implementation_runs_once():
     npu = Npu()
     assert bisect(small_network(), npu).passed and npu.runs == 1

@@ -1,5 +1,7 @@
 """`tosakit diff --against`: which tensor is wrong, which only inherits, and why."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -126,6 +128,15 @@ def test_variables(cli, diff, tmp_path):
     assert diff(model, "--against", dumps)["passed"]
     change(dumps / "sum.npy", lambda x: x + 1)
     assert diff(model, "--against", dumps)["first"] == "sum"
+
+
+def test_a_tests_own_starting_value_of_a_variable_is_used(diff, tmp_path):
+    tosakit.save(running_total(), tmp_path / "model.tosa")
+    fields = {"tosa_file": "model.tosa", "variable_name": ["total"], "variable_file": ["total.npy"]}
+    (tmp_path / "desc.json").write_text(json.dumps(fields))
+    np.save(tmp_path / "total.npy", np.float32([100]))
+    np.savez(tmp_path / "dumps.npz", x=np.float32([1]), sum=np.float32([101]))
+    assert diff(tmp_path, "--against", tmp_path / "dumps.npz")["passed"]
 
 
 @pytest.mark.parametrize("version", ["0.80", "1.1"])

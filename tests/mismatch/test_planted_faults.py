@@ -10,7 +10,7 @@ from tosakit.conformance.case import Case
 from tosakit.mismatch.fuzzing import Campaign, Find
 from tosakit.mismatch.shrinking import shrink_failure
 from tosakit.testgen.example import Example
-from tosakit.testgen.generator import Selection
+from tosakit.testgen.generator import Generator, Selection
 from tosakit.testgen.specimen import write_files
 
 MOST_TESTS = 400
@@ -38,6 +38,22 @@ def test_the_fault_is_found_shrunk_and_named(name, cli, tmp_path):
         fault.operator,
         fault.cause,
     )
+
+
+@pytest.mark.slow
+def test_each_fault_is_found_without_being_told_its_operator():
+    selection, hidden = Selection(kinds=("positive", "graph"), small=True), dict(FAULTS)
+    generator = Generator(selection, 0)
+    for number in range(20_000):
+        operators = {node.op for node in generator.make(number).example.operations}
+        for name, fault in list(hidden.items()):
+            find = fault.operator in operators and Campaign(selection, 0, Npu(name))(number)
+            if isinstance(find, Find) and find.signature.detail == fault.cause:
+                print(f"{name}: test {number}")
+                del hidden[name]
+        if not hidden:
+            break
+    assert list(hidden) == []
 
 
 def test_a_graphs_failure_is_put_down_to_its_operator():

@@ -1,16 +1,12 @@
 """`tosakit diff`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from tosakit.cli import options
 from tosakit.cli.guards import as_unusable
-
-if TYPE_CHECKING:
-    from tosakit.cli.subject import Subject
-    from tosakit.mismatch.diagnosis import Report
+from tosakit.cli.source import Source, with_source
 
 
 @click.command("diff")
@@ -24,24 +20,17 @@ if TYPE_CHECKING:
 @click.option("--ignore-unknown", is_flag=True, help="Pass over files that go with no tensor.")
 @options.sut
 @options.timeout
-@options.inputs
-@options.random_inputs
-@options.shapes
-@options.tosa_version
+@with_source
 @options.tolerance
 @options.as_json
 @click.option("--html", metavar="FILE", type=options.FILE, help="Write a page with heat maps.")
 def command(
-    path: Path,
+    source: Source,
     against: Path | None,
     mapping: Path | None,
     ignore_unknown: bool,
     sut: str | None,
     timeout: float,
-    input_files: tuple[str, ...],
-    seed: int | None,
-    shapes: dict[str, tuple[int, ...]],
-    tosa_version: str | None,
     tolerance: float | None,
     as_json: bool,
     html: Path | None,
@@ -58,41 +47,25 @@ def command(
 
     Exit status: 0 all agree, 1 some do not, 3 nothing could be compared.
     """
-    from tosakit.cli.subject import Subject
+    from tosakit.conformance.commands import Command
     from tosakit.conformance.reports.data import write_text
     from tosakit.mismatch.against import compare_with_dumps
+    from tosakit.mismatch.bisection import bisect
     from tosakit.mismatch.dumps import DumpFolder
     from tosakit.mismatch.reports import html_report, json_report, text_report
+    from tosakit.mismatch.system import CommandSystem
 
     if (against is None) == (sut is None) or (mapping and against is None):
         raise click.UsageError("give either --against DIR, perhaps with --map, or --sut CMD")
     with as_unusable():
-        subject = Subject.open(path, tosa_version, shapes)
         if against is None:
-            report = _bisect(subject, input_files, seed, sut or "", timeout, tolerance)
+            system = CommandSystem(Command.parse(sut or ""), timeout)
+            report = bisect(source.example(), system, tolerance)
         else:
-            dumps = DumpFolder.open(against, mapping, ignore_unknown)
-            inputs = subject.inputs(input_files, seed)
-            aliases = dict(subject.test.output_files) if subject.test else {}
-            report = compare_with_dumps(subject.graph, inputs, dumps, aliases, tolerance)
+            dumps, test = DumpFolder.open(against, mapping, ignore_unknown), source.subject.test
+            aliases = dict(test.output_files) if test else {}
+            report = compare_with_dumps(source.graph(), source.inputs(), dumps, aliases, tolerance)
     if html:
         write_text(html, html_report(report))
     click.echo(json_report(report) if as_json else "\n".join(text_report(report)))
     return 0 if report.passed else 1
-
-
-def _bisect(
-    subject: "Subject",
-    input_files: tuple[str, ...],
-    seed: int | None,
-    sut: str,
-    timeout: float,
-    tolerance: float | None,
-) -> "Report":
-    from tosakit.conformance.commands import Command
-    from tosakit.mismatch.bisection import bisect
-    from tosakit.mismatch.system import CommandSystem
-    from tosakit.testgen.cutting import example_of
-
-    system = CommandSystem(Command.parse(sut), timeout)
-    return bisect(example_of(subject.graph, subject.inputs(input_files, seed)), system, tolerance)

@@ -7,6 +7,7 @@ import click
 
 from tosakit.cli import options
 from tosakit.cli.guards import as_unusable, require_free, termination_as_interrupt
+from tosakit.cli.source import Source, with_source
 from tosakit.errors import malformed, printable
 
 
@@ -14,10 +15,7 @@ from tosakit.errors import malformed, printable
 @click.argument("path", metavar="TEST", type=options.FILE)
 @options.sut
 @options.timeout
-@options.inputs
-@options.random_inputs
-@options.shapes
-@options.tosa_version
+@with_source
 @click.option(
     "--budget",
     metavar="SECONDS",
@@ -28,13 +26,9 @@ from tosakit.errors import malformed, printable
     "-o", "--output", metavar="DIR", type=options.FILE, help="The new test.  [default: TEST_shrunk]"
 )
 def command(
-    path: Path,
+    source: Source,
     sut: str | None,
     timeout: float,
-    input_files: tuple[str, ...],
-    seed: int | None,
-    shapes: dict[str, tuple[int, ...]],
-    tosa_version: str | None,
     budget: float | None,
     output: Path | None,
 ) -> None:
@@ -47,28 +41,23 @@ def command(
     Example:
       tosakit shrink failures/conv2d_3x3 --sut 'my-npu {desc} {out}' -o small
     """
-    from tosakit.cli.subject import Subject
     from tosakit.conformance.commands import Command
     from tosakit.conformance.listing import graph_listing
     from tosakit.mismatch.shrinking import shrink_failure
     from tosakit.mismatch.system import CommandSystem, failure_of
-    from tosakit.testgen.cutting import example_of, writable
+    from tosakit.testgen.cutting import writable
     from tosakit.testgen.specimen import Specimen, replace_test
 
     if sut is None:
         raise click.UsageError("--sut CMD is needed")
-    system, deadline = (
-        CommandSystem(Command.parse(sut), timeout),
-        budget and time.monotonic() + budget,
-    )
+    system = CommandSystem(Command.parse(sut), timeout)
+    deadline = budget and time.monotonic() + budget
     with as_unusable():
-        subject = Subject.open(path, tosa_version, shapes)
-        if subject.test and subject.test.expected_failure:
+        path, test = source.path, source.subject.test
+        if test and test.expected_failure:
             raise malformed("option", "only a valid test can be shrunk", file=path)
-        best = Specimen.solved(
-            writable(example_of(subject.graph, subject.inputs(input_files, seed)))
-        )
-    name = subject.test.folder.resolve().name if subject.test else path.stem
+        best = Specimen.solved(writable(source.example()))
+    name = test.folder.resolve().name if test else path.stem
     output = output or Path(f"{name}_shrunk")
     require_free(output)
     failure = failure_of(best, system(best))

@@ -32,19 +32,24 @@ def bisect(example: Example, system: System, tolerance: float | None = None) -> 
         assert specimen.run is not None
         expectations = with_tolerance(specimen.run.expectations, tolerance)
         response = system(specimen)
-        results.update(response.results)
         runs += 1
         specimen = replace(specimen, run=replace(specimen.run, expectations=expectations))
-        return failure_of(specimen, response, explain=False)
+        failure = failure_of(specimen, response, explain=False)
+        # A tensor that is wrong only in a longer head must not give way to a right one.
+        results.update(
+            {name: x for name, x in response.results.items() if failure or name not in results}
+        )
+        return failure
 
     passing, failing, failure = 0, len(nodes), probe(example)
     while failure and failing - passing > 1:
         middle = (passing + failing) // 2
         outputs = cutter.loose_ends(nodes[:middle])
         found = probe(cutter.cut(nodes[:middle], outputs, example.inputs)) if outputs else None
-        passing, failing, failure = (
-            (passing, middle, found) if found else (middle, failing, failure)
-        )
+        if found:
+            failing, failure = middle, found
+        else:
+            passing = middle
 
     def read(name: str, declared: TensorType) -> Array:
         return results[name]

@@ -146,7 +146,7 @@ class DumpFolder:
             for it in self.mapped
             if it not in matched
         ]
-        stems = {file.path.stem for file in matched.values() if file.member is None}
+        stems = {file.path.stem for file in matched.values() if file.member is None}.union(matched)
         for file in () if self.ignore_unknown else self.files:
             is_tensor = file.path.suffix.lower() != ".json" and file.label not in known
             if is_tensor and (file.path, file.member) not in used:
