@@ -1,6 +1,6 @@
 """`tosakit test` beside Arm's runner on one folder, and its memory as the folder grows tenfold.
 
-    python benchmarks/conformance.py SUITE [-j N] [--most N]
+    python benchmarks/conformance.py SUITE [-j N] [--most N] [--only speed|memory]
 
 SUITE is a folder of TOSA 1.0 tests, such as `v1.0` of the corpus. It is not written to.
 """
@@ -54,9 +54,6 @@ def timed(*command):
 
 
 def compare_speed(sample, scratch, jobs):
-    from tosa_tools import __path__ as package
-
-    model = Path(next(iter(package)), "bin", "tosa_reference_model")
     ours = [SCRIPTS / "tosakit", "test", sample, "-j", jobs, "--junit", scratch / "report.xml"]
     arms = [SCRIPTS / "tosa_verif_run_tests", "-r", "-t", shutil.copytree(sample, scratch / "arm")]
     print_header("runner", "seconds", "CPU seconds", "times as fast", "in CPU time")
@@ -65,10 +62,6 @@ def compare_speed(sample, scratch, jobs):
     for name, times in (
         ("`tosa_verif_run_tests`", arm_times),
         ("`tosakit test`", timed(*ours)[:2]),
-        (
-            "`tosakit test --sut`, on Arm's model",
-            timed(*ours, "--sut", f"{model} --test_desc {{desc}} --output_dir {{out}}")[:2],
-        ),
     ):
         print_row(name, *times, *(arm / own for arm, own in zip(arm_times, times, strict=True)))
 
@@ -89,13 +82,21 @@ def main():
     parser.add_argument("suite", type=Path)
     parser.add_argument("-j", "--jobs", type=int, default=2)
     parser.add_argument("--most", type=int, default=1000, help="the most tests to take")
+    parser.add_argument("--only", choices=("speed", "memory"))
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         count = copy_sample(options.suite, scratch / "sample", options.most)
+        # Both sides start from bytecode, as installed packages do.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = str(scratch / "bytecode")
+        timed(SCRIPTS / "tosa_verif_run_tests", "--help")
+        timed(SCRIPTS / "tosakit", "test", min((scratch / "sample").iterdir()))
         print(f"{count} tests, -j {options.jobs}")
-        compare_speed(scratch / "sample", scratch, options.jobs)
-        compare_memory(scratch / "sample", count, scratch, options.jobs)
+        if options.only != "memory":
+            compare_speed(scratch / "sample", scratch, options.jobs)
+        if options.only != "speed":
+            compare_memory(scratch / "sample", count, scratch, options.jobs)
 
 
 if __name__ == "__main__":

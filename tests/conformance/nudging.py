@@ -51,8 +51,8 @@ def families(expected, array, rng):
     dtype = expected.type.dtype
     plain = array["value"] if array.dtype.names else array
     candidates = np.flatnonzero(np.isfinite(in_fp64(plain, dtype)))
-    for direction in (1, -1) if candidates.size else ():
-        offset = int(rng.choice(candidates))
+    for direction in (1, -1) if plain.size else ():
+        offset = int(rng.choice(candidates if candidates.size else plain.size))
         if array.dtype.names:
             yield one_element(array, dtype, offset, direction, "value")
             yield one_element(array, DType.FP8UE8M0, offset, direction, "scale")

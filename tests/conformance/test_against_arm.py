@@ -39,7 +39,7 @@ def kinds(corpus_1x):
 
 
 def cases(kinds, each):
-    return (Case.open(folder) for folders in kinds.values() for folder in folders[:each])
+    return (Case.open(folder) for folders in kinds.values() for folder in folders[::-1][:each])
 
 
 def arm_accepts(arm, case, oracle, results, name, scratch):

@@ -242,9 +242,10 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     assert find_tests(suite) == [suite / "linked" / "desc.json"]
 
 
-def test_work_that_hangs_raises_or_dies_costs_no_other():
+@pytest.mark.parametrize("batch", [1, 2])
+def test_work_that_hangs_raises_or_dies_costs_no_other(batch):
     pieces = ["1 + 1", "__import__('time').sleep(120)", "1 / 0", "__import__('os')._exit(9)", "3"]
-    results = dict(map_work(eval, pieces, seconds=1.5))
+    results = dict(map_work(eval, pieces, seconds=1.5, batch=batch))
     assert [results[piece] for piece in pieces] == [
         2,
         Lost("stopped at the time limit", timed_out=True),
