@@ -155,7 +155,7 @@ class Npu:
                 return _Interpreter(graph, faults=npu.faults, only_in=npu.only_in)
 
         self.runs += 1
-        return Session(graph, level="8k").run(inputs, observe=observe)
+        return Session(graph).run(inputs, observe=observe)
 
     def __call__(self, specimen):
         try:

@@ -1,5 +1,6 @@
 """Whether Arm's model, and our fast engine, agree with generated tests."""
 
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -21,17 +22,22 @@ from tosakit.testgen.networks import Network
 
 _MOST_SECONDS = 20
 
-# The ERROR_IFs that Arm's model does not check, by rule: the operators, and what the rule rests on.
+# The errors that Arm's model lets pass: the operators, the end of our message, and the basis.
 _UNCHECKED_BY_ARM = {
-    "cycle": ("ADD", "a tensor is written before it is read"),
-    "dimension": ("", "a zero point, a shift or a start has the shape [1] of the signature"),
-    "nesting": ("COND_IF", "blocks nest less than MAX_NESTING deep, which is an ERROR_IF"),
-    "rank": ("MATMUL", "the matrices have rank 3, as they must before the 1.1 draft"),
+    "cycle": ("ADD", "", "a tensor is written before it is read"),
+    "dimension": (
+        ".*",
+        "must be [1]",
+        "a zero point, shift or start has the signature's shape [1]",
+    ),
+    "nesting": ("COND_IF", "", "blocks nest less than MAX_NESTING deep, which is an ERROR_IF"),
+    "operand-type": ("MUL", "must be int8", "MUL's shift has the signature's type, int8"),
     "output-shape": (
-        "DIM REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PRODUCT REDUCE_SUM "
-        "ROW_GATHER TABLE",
+        "DIM|REDUCE_.*|ROW_GATHER|SCATTER|TABLE",
+        "",
         "the output has the shape that the signature gives it",
     ),
+    "rank": ("MATMUL", "", "the matrices have rank 3, as they must before the 1.1 draft"),
 }
 
 
@@ -72,12 +78,11 @@ def _allowed_if_unpredictable(specimen):
 
 
 def _unchecked(specimen):
-    operators, basis = _UNCHECKED_BY_ARM.get(specimen.broken.id, ("no operator", ""))
-    if specimen.broken.id == "dimension":
-        problem = tosakit.check(specimen.example.graph)[0]
-        operators = specimen.operator if problem.message.endswith("its shape must be [1]") else ""
-    if specimen.operator in operators.split():
-        return f"it does not check that {basis}"
+    if specimen.broken.id in _UNCHECKED_BY_ARM:
+        operators, ending, basis = _UNCHECKED_BY_ARM[specimen.broken.id]
+        message = tosakit.check(specimen.example.graph, level="8k")[0].message
+        if re.fullmatch(operators, specimen.operator) and message.endswith(ending):
+            return f"it does not check that {basis}"
     return _allowed_if_unpredictable(specimen)
 
 

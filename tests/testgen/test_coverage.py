@@ -154,6 +154,11 @@ def test_tests_keep_to_the_target(profiles, extensions):
     }
 
 
+def test_a_loop_is_never_left_to_a_tolerance():
+    for specimen in sample(40, "WHILE_LOOP"):
+        assert not isinstance(specimen.run.expectations["result-0"].criterion, Tolerance)
+
+
 def test_graphs_are_connected_and_every_output_has_a_bound():
     graphs = sample(60, kinds=("graph",))
     for specimen in graphs:

@@ -16,8 +16,9 @@ from tosakit.conformance.workers import Lost, map_work
 from tosakit.errors import Kind
 from tosakit.mismatch.shrinking import shrink_failure
 from tosakit.mismatch.system import Failure, System, failure_of
+from tosakit.ops.rules import Rule
 from tosakit.testgen.generator import Generator, Selection
-from tosakit.testgen.naming import graph_name
+from tosakit.testgen.naming import graph_name, is_about_level
 from tosakit.testgen.shrinker import OPERATORS_ONLY
 from tosakit.testgen.specimen import Specimen, Suite
 
@@ -72,8 +73,8 @@ class Campaign:
     def __call__(self, number: int) -> Find | bool:
         """The failure, or else whether there was a test to run."""
         specimen = _generator(self.selection, self.seed).make(number)
-        if specimen is None or (specimen.broken and specimen.broken.kind is Kind.UNPREDICTABLE):
-            return False  # where the result is unpredictable, the specification allows any
+        if specimen is None or (specimen.broken and _allows_anything(specimen.broken)):
+            return False
         failure = failure_of(specimen, self.system(specimen))
         if failure is None:
             return True
@@ -85,6 +86,11 @@ class Campaign:
             specimen, failure = steps[-1]
             specimen = replace(specimen, place=PurePosixPath(graph_name(specimen.example)))
         return Find(failure, specimen, number)
+
+
+def _allows_anything(broken: Rule) -> bool:
+    """An implementation need not notice a broken REQUIRE, and may go beyond level 8k."""
+    return broken.kind is Kind.UNPREDICTABLE or is_about_level(broken)
 
 
 @dataclass(slots=True)

@@ -176,11 +176,8 @@ class Generator:
 
     def _graph(self, links: dict[str, list[Order]], turn: int, seed: str) -> Specimen:
         example = random_network(links, seed)
-        specimen = self._solved(example)
-        expectations = specimen.run.expectations.values() if specimen.run else ()
-        if any(isinstance(each.criterion, Tolerance) for each in expectations):
-            raise Unfit
-        return replace(specimen, place=PurePosixPath("graphs", naming.graph_name(example)))
+        place = PurePosixPath("graphs", naming.graph_name(example))
+        return replace(self._solved(example), place=place)
 
     def _solved(self, example: Example) -> Specimen:
         analysis = analyze(example.graph, self._target)
@@ -190,6 +187,8 @@ class Generator:
         else:  # there is nothing to upgrade, and a session would check it again
             interpreter = BoundsInterpreter(graph, LEVEL_8K)
             run = ReferenceRun(interpreter.run(example.inputs), interpreter.expectations)
+        if any(isinstance(each.criterion, Tolerance) for each in run.expectations.values()):
+            raise Unfit  # the specification does not bound it
         return Specimen(example, run, needs=frozenset(analysis.needs))
 
     def _styles(self, order: Order) -> list[Style]:

@@ -102,8 +102,12 @@ def error_kind(rule: Rule) -> str:
     return rule.id.removeprefix("level-").title().replace("-", "")
 
 
+def is_about_level(rule: Rule) -> bool:
+    return rule.id.startswith("level-") or rule.id == "nesting"
+
+
 def _marker(rule: Rule) -> str:
-    if rule.id.startswith("level-") or rule.id == "nesting":
+    if is_about_level(rule):
         return "LEVEL"
     return "REQUIRE" if rule.kind is Kind.UNPREDICTABLE else "ERRORIF"
 
