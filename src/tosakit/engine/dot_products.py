@@ -152,7 +152,7 @@ class Contraction(DotProduct):
         if self.bound > I32.limits[1]:
             return DOUBLE_DOT
         is_one_constant = weights.view.buffer.data is not None and weights.view.shape[0] == 1
-        takes_bytes = view.buffer.type == I8 and is_one_constant and I8.holds(*weights.limits)
+        takes_bytes = view.buffer.type == I8 and is_one_constant
         return (byte_dot(target) if takes_bytes else None) or word_dot(target)
 
     def _packed_element(self, dot: Dot) -> Type:
@@ -165,16 +165,19 @@ class Contraction(DotProduct):
 
     def _tile(self, dot: Dot, result: Type, target: Target) -> tuple[Window, tiling.Tile]:
         matrices, columns, *_ = self.weights.view.shape
-        window, widens = self._window(dot.operand), self._packed_element(dot) != dot.operand
+        window = self._window(dot.operand)
         if matrices == 1:
             window = window.flattened()
         is_padded = any(axis.is_padded for axis in window.axes)
         if window.element.is_float and window.channel_pitch == 1 and not is_padded:
             window = replace(window, staged=None)
-        tile = tiling.choose_tile(self._outputs // matrices, columns, dot, widens, target)
+        widens = self._packed_element(dot) != dot.operand
+        extra = int(dot.operand == I8 and not I8.holds(*self.weights.limits))
+        choose = partial(tiling.choose_tile, columns, dot, widens, extra, target)
+        tile = choose(self._outputs // matrices)
         row_bytes = window.channels * dot.operand.bytes + columns * result.bytes
         window = tiling.block_for_contraction(window, tile.rows, row_bytes, int(matrices > 1))
-        return window, tiling.choose_tile(window.block_outputs, columns, dot, widens, target)
+        return window, choose(window.block_outputs)
 
 
 @dataclass(frozen=True)

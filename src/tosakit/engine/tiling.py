@@ -32,21 +32,26 @@ class Tile(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def choose_tile(outputs: int, columns: int, dot: Dot, widens: bool, target: Target) -> Tile:
-    """The tile that covers `outputs` by `columns` soonest. `widens`: weights need converting."""
+def choose_tile(
+    columns: int, dot: Dot, widens: bool, extra: int, target: Target, outputs: int
+) -> Tile:
+    """The tile that covers `outputs` by `columns` soonest.
+
+    With `widens` the weights are converted as they are loaded. Each row needs `extra` more sums.
+    """
     lanes = dot.lanes(target)
 
     def tiles() -> Iterator[Tile]:
         for vectors in range(1, min(blocks(columns, lanes), 8 if outputs == 1 else 4) + 1):
-            spare = target.registers - vectors - (1 if dot.accumulates else 2)
-            most = 1 if outputs == 1 else min(spare // vectors, outputs, _MAX_ROWS)
+            spare = target.registers - vectors - extra - (1 if dot.accumulates else 2)
+            most = 1 if outputs == 1 else min(spare // (vectors + extra), outputs, _MAX_ROWS)
             for rows in range(most, 0, -1):
                 yield Tile(rows, min(vectors * lanes, columns))
 
     def cycles(tile: Tile) -> float:
         vectors = blocks(tile.width, lanes)
         # Two multiplications or two loads a cycle, unless too few sums are under way.
-        products, loads = tile.rows * vectors, tile.rows + vectors
+        products, loads = tile.rows * (vectors + extra), tile.rows + vectors
         latency = 4.5 if dot.accumulates else 1
         step = max((products + widens * vectors / 2) / 2, loads / 2, latency) + 0.1 * loads + 0.3
         return step * blocks(outputs, tile.rows) * blocks(columns, tile.width)

@@ -21,7 +21,7 @@ from tosakit.kernels.pointers import (
 from tosakit.kernels.types import I8, Type
 from tosakit.kernels.window import Block, Window
 
-_UNROLLED_EPILOGUE_COST = 200
+_UNROLLED_EPILOGUE_COST = 20
 
 
 def depth_walk(window: Window) -> tuple[Dims, int]:
@@ -138,7 +138,12 @@ class ContractionKernel(Kernel):
         dot, panels = self.dot, self.panels
         lanes = dot.lanes(code.target)
         zero = code.constant(dot.total.times(lanes), 0)
-        totals = [[Variable(zero) for _ in range(panels.lanes // lanes)] for _ in inputs]
+        # Bytes have no room for a difference, so there the zero point is a column of its own.
+        extra = []
+        if panels.has_zero_point and dot.operand == I8:
+            extra = [zero_point.load().splat(lanes * dot.group)]
+        vectors = panels.lanes // lanes
+        totals = [[Variable(zero) for _ in range(vectors + len(extra))] for _ in inputs]
         runs, _ = depth_walk(self.window)
         for run in code.range(panels.runs):
             starts = [pointer + locate(run, runs) for pointer in inputs]
@@ -146,16 +151,14 @@ class ContractionKernel(Kernel):
                 depth = run * panels.groups + group
                 if self.prefetches:
                     self._prefetch_next(panel, tile, depth)
-                weights = [
-                    self._weights(
-                        panel + (depth * panels.lanes + at) * dot.group, lanes, zero_point
-                    )
-                    for at in range(0, panels.lanes, lanes)
-                ]
+                packed = panel + depth * panels.lanes * dot.group
+                weights = self._weights(packed, lanes, zero_point) + extra
                 for start, row in zip(starts, totals, strict=True):
                     repeated = self._repeat_group(start + group * dot.group, lanes)
                     for total, weight in zip(row, weights, strict=True):
                         total.value = dot.step(total.value, repeated, weight)
+        if extra:
+            return [join([total.value - row[-1].value for total in row[:-1]]) for row in totals]
         return [join([total.value for total in row]) for row in totals]
 
     def _prefetch_next(self, panel: Pointer, tile: Index, depth: Index) -> None:
@@ -165,9 +168,14 @@ class ContractionKernel(Kernel):
         following = (panel + math.prod(panels.shape[1:])).cast(I8)
         (following + (tile * panels.runs * panels.groups + depth) * share).prefetch()
 
-    def _weights(self, packed: Pointer, lanes: int, zero_point: Pointer) -> Value:
-        weights = packed.load(lanes * self.dot.group).to(self.dot.operand)
-        return weights - zero_point.load() if self.panels.has_zero_point else weights
+    def _weights(self, packed: Pointer, lanes: int, zero_point: Pointer) -> list[Value]:
+        """One group of weights for each of a panel's columns, as vectors of `lanes` columns."""
+        operand, size = self.dot.operand, lanes * self.dot.group
+        starts = range(0, self.panels.lanes * self.dot.group, size)
+        vectors = [(packed + start).load(size).to(operand) for start in starts]
+        if self.panels.has_zero_point and operand != I8:
+            return [vector - zero_point.load() for vector in vectors]
+        return vectors
 
     def _repeat_group(self, inputs: Pointer, lanes: int) -> Value:
         operand, group = self.dot.operand, self.dot.group
@@ -177,8 +185,7 @@ class ContractionKernel(Kernel):
     def _finished_rows(self, first: Index, totals: list[Value]) -> Iterator[tuple[Index, Value]]:
         """Each row of a tile: straight from the registers, or in a loop for a long epilogue."""
         code, lanes, walk = totals[0].code, self.panels.lanes, self.window.row_walk
-        registers = self.rows * lanes // code.target.lanes
-        if self.epilogue.formula.cost * registers <= _UNROLLED_EPILOGUE_COST:
+        if self.epilogue.formula.cost <= _UNROLLED_EPILOGUE_COST:
             yield from zip(self._offsets(first, walk), totals, strict=True)
             return
         spilled = Pointer.on_stack(code, self.dot.total, self.rows * lanes)
