@@ -3,12 +3,13 @@
     python scripts/official_suite.py WORK [OPERATOR...] [-j N] [--engine E] [--counts]
 
 The tests are generated under WORK (4 GB), and each is deleted once it has passed. Arm's model
-spends most of its time on a few hundred large convolutions, so those come last. An interrupted
+spends most of its time on the large convolutions and FFTs, so those come last. An interrupted
 run goes on where it stopped, and tries its failures again. It needs the `dev` extra.
 """
 
 import argparse
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -65,13 +66,18 @@ def tests_of(operator, options):
         if not suite.exists():
             generate(operator, suite, options)
         folders = [path.parent for path in find_tests(suite)]
-        sizes = {str(each): macs(each) if operator in FIRST else 0 for each in folders}
+        sizes = {str(each): macs(operator, each) for each in folders}
         listing.write_text(json.dumps(sizes))
     return json.loads(listing.read_text())
 
 
-def macs(folder):
-    return describe(Case.open(folder).graph)["macs"] or 0
+def macs(operator, folder):
+    if operator.endswith("fft2d"):
+        # Arm's model takes the defining sums, with a sine and a cosine for each term.
+        main = Case.open(folder).graph.main
+        shape = max((each.type.shape for each in main.tensors.values()), key=math.prod)
+        return 10 * math.prod(shape) * math.prod(shape[1:])
+    return (operator in FIRST and describe(Case.open(folder).graph)["macs"]) or 0
 
 
 def batches(sizes):
