@@ -52,9 +52,14 @@ def went_unchecked(graph: Graph, error: TosaError) -> bool:
 
 
 def was_wrongly_refused(graph: Graph) -> bool:
-    """Whether this is a reduction that the model of 0.90 held to rank 4, a limit lifted in 0.80."""
+    """Whether the graph's model held it to a rank that its specification does not.
+
+    That of 0.90 held reductions to rank 4, a limit lifted in 0.80. Those of 0.80 and 0.90 held
+    every tensor to rank 6, even without a level.
+    """
     main = graph.main
-    return graph.version is Version.V0_90 and any(
-        node.op.startswith("REDUCE_") and main.tensors[node.inputs[0]].type.rank > 4
-        for node in main.nodes
-    )
+    if graph.version not in (Version.V0_80, Version.V0_90):
+        return False
+    is_reduction = any(node.op.startswith("REDUCE_") for node in main.nodes)
+    limit = 4 if is_reduction and graph.version is Version.V0_90 else 6
+    return any(tensor.type.rank > limit for tensor in main.tensors.values())
