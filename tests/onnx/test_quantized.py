@@ -10,7 +10,17 @@ from onnxruntime.quantization import QuantFormat, QuantType
 
 import tosakit
 from tests.onnx import models
-from tests.onnx.models import Fixed, assemble, assert_agrees, floats, load, ours, single, theirs
+from tests.onnx.models import (
+    Fixed,
+    assemble,
+    assert_agrees,
+    floats,
+    load,
+    ours,
+    single,
+    theirs,
+    written,
+)
 
 PROFILE = {"profile": "PRO-INT", "level": "8k"}
 
@@ -226,3 +236,37 @@ def test_convert_names_what_stayed_in_float(cli, tmp_path):
     assert (
         "in float: 1 LogSoftmax\n" in cli("convert", tmp_path / "m.onnx", tmp_path / "m.tosa").out
     )
+
+
+def test_a_long_softmax_counts_its_many_small_terms():
+    n = Network()
+    model = n.model(n.node("Softmax", n.input(1, 30000, scale=0.1)), 2**-8, -128)
+    n.inputs["x0"][:] = -40
+    n.inputs["x0"][0, 0] = 60
+    assert tosakit.check(load(model), **PROFILE) == []
+    assert_agrees(model, n.inputs)
+
+
+@pytest.mark.parametrize("mask", [-1e9, -np.inf])
+def test_a_large_mask_costs_the_other_elements_nothing(mask):
+    n = Network()
+    model = n.model(n.node("Add", n.input(8), np.float32([mask, *[0] * 7])), 0.031, -9)
+    assert tosakit.check(load(model), **PROFILE) == []
+    assert_agrees(model, n.inputs)
+
+
+def test_a_float_bias_may_be_finer_than_the_sums():
+    model = written("""g (int8[2,1] x) => (int8[2,1] y)
+        <float one = {1}, float s = {0.1}, int8 z = {0}, int8[1,1] w = {2}, float[1] c = {0.4}> {
+        a = DequantizeLinear(x, one)
+        b = DequantizeLinear(w, one)
+        sums = Gemm(a, b, c)
+        y = QuantizeLinear(sums, s, z) }""")
+    assert tosakit.check(load(model), **PROFILE) == []
+    assert_agrees(model, {"x": np.int8([[1], [2]])})
+
+
+def test_qlinear_where():
+    a, b, out = ([Fixed(x, np.float32), Fixed(9, np.uint8)] for x in (0.031, 0.02, 0.043))
+    operands = floats(8) > 0, codes(np.uint8, 8), *a, codes(np.uint8, 8, seed=1), *b, *out
+    assert_agrees(*single("QLinearWhere", *operands, domain="com.microsoft"))

@@ -142,11 +142,15 @@ def dropout(
     return x, sym.full(x.shape, 1, types.BOOL if opset >= 10 else x.dtype)
 
 
+def softmax_axis(x: Value, axis: int | None, opset: int) -> int:
+    return x.axis((-1 if opset >= 13 else 1) if axis is None else axis)
+
+
 def along_softmax_axis(
     compute: Callable[[Value, int], Value], x: Value, axis: int | None, opset: int
 ) -> Value:
     """Before opset 13, the axes from `axis` on count as one."""
-    axis = x.axis((-1 if opset >= 13 else 1) if axis is None else axis)
+    axis = softmax_axis(x, axis, opset)
     if opset >= 13 or sym.count(x, range(axis, x.rank)) == x.shape[axis]:
         return compute(x, axis)
     rows = sym.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))

@@ -190,6 +190,13 @@ def qlinear_concat(scale: Value, zero: Value, *inputs: Any, axis: int) -> Value:
     return _requantized(lower("Concat", *parts, axis=axis), scale, zero, inputs[0])
 
 
+@lowers("com.microsoft::QLinearWhere")
+def qlinear_where(condition: Value, *inputs: Any) -> Value:
+    scale, zero = inputs[6:]
+    a, b = (_requantized(_real(*inputs[at : at + 3]), scale, zero, inputs[at]) for at in (0, 3))
+    return sym.where(condition, a, b)
+
+
 def _qlinear(operator: str, count: int) -> Callable[..., Value]:
     """An operator whose `count` inputs and whose output each come with a scale and a zero point."""
 

@@ -19,6 +19,7 @@ from tosakit.onnx.symbolic.types import FLOAT32, INT8, INT32, Type
 
 CODES = np.arange(-128, 128)
 _ROOM = 1 << 30
+_MOST_BIAS_ERROR = 1 / 16  # in steps of the output
 _TIE_BITS = 24  # a scale with a longer fraction than this gives no ties to speak of
 
 
@@ -89,15 +90,21 @@ class Affine:
     def quantized(self, grid: Grid) -> Value | None:
         if self.grid:
             return self.tabulated().quantized(grid)
-        room = DType.INT32.limits[1] - np.asarray(self.reach)
-        if self.values.dtype != INT32 or room.min() < _ROOM or not np.isfinite(self.bias).all():
+        sums, scale, reach = self.values, self.scale, np.asarray(self.reach)
+        room = DType.INT32.limits[1] - reach
+        if sums.dtype != INT32 or room.min() < _ROOM or np.isnan(self.bias).any():
             return None
-        sums, scale, steps = self.values, self.scale, np.rint(self.bias / self.scale)
-        if (np.abs(steps) > room).any():  # the bias has to be added in coarser steps
-            scale = np.maximum(scale, np.abs(self.bias).max() / _ROOM)
-            sums, steps = rescale(sums, self.scale / scale, INT32), np.rint(self.bias / scale)
+        saturating = (reach * scale).max() + len(CODES) * grid.scale
+        bias = self.bias.clip(-saturating, saturating)  # an attention mask may be any size
+        if (np.abs(bias / scale) > room).any():  # the bias has to be added in coarser steps
+            scale = np.maximum(scale, np.abs(bias).max() / _ROOM)
+            sums = rescale(sums, self.scale / scale, INT32)
+        elif np.abs(bias - np.rint(bias / scale) * scale).max() > grid.scale * _MOST_BIAS_ERROR:
+            finer = max(int(_ROOM / 2 / (reach + np.abs(bias / scale)).max()), 1)
+            sums, scale, reach = sums * finer, scale / finer, reach * finer
+        steps = np.rint(bias / scale)
         sums = affine(sums, None, sym.constant(steps, INT32))
-        return _requantized(sums, scale / grid.scale, grid.zero_point, self.reach + np.abs(steps))
+        return _requantized(sums, scale / grid.scale, grid.zero_point, reach + np.abs(steps))
 
     def in_steps_of(self, step: float) -> Value:
         """Int8 data as int32 multiples of `step`."""

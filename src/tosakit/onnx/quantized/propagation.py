@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tosakit.numerics.dtypes import Array
 from tosakit.onnx import symbolic as sym
 from tosakit.onnx.lowerings import activations, convolution, pooling, reductions, resize
 from tosakit.onnx.lowerings.window import axes_of
@@ -20,6 +21,8 @@ from tosakit.onnx.symbolic.types import FLOAT32, INT8, INT32
 
 _SUM_BITS = 19  # of precision that an int8 gains before it is added to another
 _MOST_SUMMED = 1 << 22
+_LONGEST_ROUNDED_SUM = 1024  # of Softmax: its terms' roundings then stay below half a step
+_FRACTION_BITS = 12
 
 _PRODUCTS: dict[str, Callable[..., tuple[Value, Form | None] | None]] = {
     "Conv": partial(products.convolved, False),
@@ -235,21 +238,26 @@ def _softmax(x: Value, *, axis: int | None = None, opset: int) -> Form | None:
     if not (form := _on_grid(x)):
         return None
     decay = np.exp(-np.arange(256) * form.scale.item())
+    first = activations.softmax_axis(x, axis, opset)
+    length = x.shape[first] if opset >= 13 else math.prod(x.shape[first:])
 
     def quantized(grid: Grid) -> Value | None:
         def shares(codes: Value, axis: int) -> Value:
             distance = sym.cast(sym.greatest(codes, [axis]), INT32) - sym.cast(codes, INT32)
             distance = sym.reinterpret(distance, INT32, (0, 255))
-            terms, scaled = (
-                sym.take(sym.constant(np.rint(decay * unit / step), INT32), distance, 0)
-                for step in (1, grid.scale)
-            )
-            total = sym.total(terms, [axis])
-            return (scaled + sym.shift_right(total, 1)) / total
 
-        length = x.shape[x.axis(-1 if axis is None else axis)] if opset >= 13 else x.size
+            def looked_up(table: Array) -> Value:
+                return sym.take(sym.constant(np.rint(table), INT32), distance, 0)
+
+            terms = decay * unit
+            total = sym.total(looked_up(terms), [axis])
+            if length > _LONGEST_ROUNDED_SUM:  # so many roundings add up, and are summed too
+                errors = looked_up((terms - np.rint(terms)) * 2**_FRACTION_BITS)
+                total += sym.shift_right(sym.total(errors, [axis]), _FRACTION_BITS)
+            return (looked_up(terms / grid.scale) + sym.shift_right(total, 1)) / total
+
         unit = 2.0**28 / max(length, 1 / grid.scale)
-        if unit < 1 << 12:
+        if unit < 1 << _FRACTION_BITS:
             return None
         steps = activations.along_softmax_axis(shares, form.values, axis, opset)
         return rescale(steps, np.ones(()), INT8, output_zp=grid.zero_point)
