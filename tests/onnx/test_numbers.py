@@ -179,3 +179,21 @@ def test_half_precision_formulas_do_not_overflow_on_the_way():
     x = np.float16([[300, 400], [1e-5, 2e-5]])
     expect("ReduceL2", [x, Fixed([1])], np.float16([[500], [2.24e-5]]), rtol=2e-3)
     expect("Div", [x, x], np.ones_like(x))
+
+
+def test_a_quotient_stays_exact_through_later_steps():
+    model = written("""g (float[3,33] x, float k) => (float[1,33,3] y) <int64[1] axes = {0}> {
+        turned = Transpose(x)
+        ratio = Div(turned, k)
+        wide = Unsqueeze(ratio, axes)
+        less = Sub(wide, k)
+        y = Floor(less) }""")
+    x = np.arange(99, dtype=np.float32).reshape(3, 33) * 41
+    assert_agrees(model, {"x": x, "k": np.array(41, np.float32)}, rtol=0)
+
+
+def test_a_choice_among_doubles_keeps_their_digits():
+    model = written("""g (int64[2] at) => (int64[2] y) <double[2] table = {16777217, 2.5}> {
+        chosen = Gather(table, at)
+        y = Cast<to = 7>(chosen) }""")
+    assert_agrees(model, {"at": np.int64([1, 0])})

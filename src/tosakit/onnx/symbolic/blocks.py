@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tosakit.numerics.dtypes import DType
 from tosakit.onnx.symbolic.layout import held, held_alike
-from tosakit.onnx.symbolic.types import BOOL, Bounds
+from tosakit.onnx.symbolic.types import BOOL, FLOAT64, Bounds
 from tosakit.onnx.symbolic.value import Value, ancestry, next_serial
 
 
@@ -67,7 +67,7 @@ def _require_alike(some: Sequence[object], others: Sequence[object]) -> None:
     for one, other in zip(some, others, strict=True):
         if not isinstance(one, Value) or not isinstance(other, Value) or one.size == 0:
             raise Mismatch
-        if (one.dtype, one.shape) != (other.dtype, other.shape):
+        if (one.dtype, one.shape) != (other.dtype, other.shape) or one.dtype == FLOAT64:
             raise Mismatch
 
 

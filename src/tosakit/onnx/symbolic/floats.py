@@ -4,17 +4,24 @@ TOSA divides by multiplying with a reciprocal, which may be off in the last plac
 where a step follows, such as a rounding or a comparison, and those ask for the `exactly` form.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
 from tosakit.numerics.dtypes import DType
 from tosakit.onnx.symbolic.arithmetic import equal, quotient, where
+from tosakit.onnx.symbolic.layout import inverse as inverse_order
 from tosakit.onnx.symbolic.layout import peeled, transpose
 from tosakit.onnx.symbolic.pointwise import alike, pointwise
 from tosakit.onnx.symbolic.types import FLOAT32
-from tosakit.onnx.symbolic.value import Operand, Value, constant
+from tosakit.onnx.symbolic.value import Operand, Value, constant, next_serial
 
 _SIGNIFICAND_BITS = 24
 _WHOLE_FROM = 2.0**23  # every float32 this large is an integer
+_CARRYING = {"ABS", "ADD", "CLAMP", "MUL", "NEGATE", "RESHAPE", "SLICE", "SUB"}
+"""The operators that may stand between a quotient and the step that makes its last place count."""
+_CARRYING_DEPTH = 3
 
 
 def function(op: str, x: Value) -> Value:
@@ -34,8 +41,29 @@ def demoted(x: Value, like: Value) -> Value:
     return x if x.dtype == like.dtype else pointwise("CAST", [x], like.dtype)
 
 
-def exactly(x: Value) -> Value:
-    return x.exact() if x.exact else x
+def exactly(x: Value, depth: int = _CARRYING_DEPTH) -> Value:
+    """With the quotients and roots that lead to it within `depth` operators rounded as ONNX's."""
+    if x.exact:
+        return x.exact()
+    if x.op == "TRANSPOSE":
+        source, order = peeled(x)
+        inner = exactly(source, depth)
+        return x if inner is source else transpose(inner, order)
+    if x.op not in _CARRYING or not x.is_float or not depth:
+        return x
+    inputs = tuple(exactly(each, depth - 1) for each in x.inputs)
+    return x if inputs == x.inputs else replace(x, inputs=inputs, name=None, serial=next_serial())
+
+
+def _offer(rough: Value, correction: Callable[[], Value]) -> None:
+    """Give a result its exact form, inside any transposition, which its readers take off."""
+    inner, order = peeled(rough)
+
+    def corrected() -> Value:
+        step = correction()
+        return transpose(where(is_finite(step), rough + step, rough), inverse_order(order))
+
+    inner.exact = corrected
 
 
 def is_nan(x: Value) -> Value:
@@ -66,7 +94,7 @@ def divide(left: Operand, right: Operand) -> Value:
     rough = top * inverse
     result = demoted(rough, a)
     if result is rough and not _is_power_of_two(bottom) and rough is not inverse:
-        result.exact = lambda: _corrected(rough, _residue(top, rough, bottom) * inverse)
+        _offer(rough, lambda: _residue(top, rough, bottom) * inverse)
     return result
 
 
@@ -77,16 +105,12 @@ def sqrt(x: Value) -> Value:
     square = promoted(x)
     inverse = function("RSQRT", square)
     rough = function("RECIPROCAL", inverse)
-    rough.exact = lambda: _corrected(rough, _residue(square, rough, rough) * inverse * 0.5)
+    _offer(rough, lambda: _residue(square, rough, rough) * inverse * 0.5)
     return demoted(rough, x)
 
 
 def _is_power_of_two(x: Value) -> bool:
     return x.array is not None and bool((np.abs(np.frexp(x.array)[0]) == 0.5).all())
-
-
-def _corrected(rough: Value, correction: Value) -> Value:
-    return where(is_finite(correction), rough + correction, rough)
 
 
 def leading_bits(x: Value, bits: int = _SIGNIFICAND_BITS // 2) -> Value:

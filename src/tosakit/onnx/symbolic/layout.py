@@ -177,8 +177,8 @@ def reverse(x: Value, axis: int) -> Value:
 
 def strided(x: Value, axis: int, picked: range) -> Value:
     """The elements at these places along one axis."""
-    if not picked:
-        return section(x, axis, 0, 0)
+    if not picked or not x.size:
+        return section(x, axis, 0, len(picked))
     if picked.step < 0:
         return reverse(strided(x, axis, picked[::-1]), axis)
     if picked.step == 1 or len(picked) == 1:
@@ -198,9 +198,8 @@ def spread(x: Value, axis: int, step: int, fill: float = 0) -> Value:
         return x
     inner, order = peeled(x)
     axis, length = order[axis], x.shape[axis] * step
-    rows = pad(
-        reshape(inner, (math.prod(inner.shape[: axis + 1]), 1, -1)), {1: (0, step - 1)}, fill
-    )
+    sizes = math.prod(inner.shape[: axis + 1]), 1, math.prod(inner.shape[axis + 1 :])
+    rows = pad(reshape(inner, sizes), {1: (0, step - 1)}, fill)
     whole = reshape(rows, resized(inner.shape, axis, length))
     return transpose(section(whole, axis, 0, length - step + 1), order)
 

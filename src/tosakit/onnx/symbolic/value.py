@@ -245,6 +245,8 @@ def apply(
     if all(each.is_constant for each in inputs):
         output = TensorType(held_as or types.holder(dtype), affordable(sizes))
         return constant(types.from_held(_fold(op, inputs, output, attrs, dtype == FLOAT64), dtype))
+    if dtype == FLOAT64 and held_as:  # a choice among constants, which fp32 would round
+        raise NeedsValue(next(each for each in inputs if not each.is_constant))
     held_as = held_as or types.run_time_holder(dtype)
     return Value(op, dtype, sizes, held_as, tuple(inputs), attrs, known_bounds=bounds)
 
