@@ -175,3 +175,12 @@ def test_every_written_node_test_runs_on_arms_model(arm_tools, tmp_path, name):
 def test_loops_and_odd_interfaces_run_on_arms_model(arm_tools, convert, tmp_path, text, inputs):
     assert convert(text).status == 0
     assert_same(on_arms_model(tmp_path / "m.tosa", inputs).values(), theirs(written(text), inputs))
+
+
+def test_check_keeps_onnxruntime_from_saturating(convert):
+    model = """g (float[1,4] x) => (int32[1,1] y)
+        <float s = {1e-9}, int8[4,1] w = {127,127,127,127}> {
+        size = Abs(x)
+        codes = QuantizeLinear(size, s)
+        y = MatMulInteger(codes, w) }"""
+    assert "y: agrees with onnxruntime" in convert(model, "--check").out

@@ -93,7 +93,7 @@ class Conversion:
     def check(self, source: Path, target: Path, input_files: Sequence[str]) -> int:
         """Run the file that was written, and the model on another runtime."""
         inputs, lowered = self._inputs(input_files), self._lowered
-        expected = comparison.peer_results(source, inputs, list(lowered.outputs))
+        expected = comparison.peer_results(source, self.source, inputs, list(lowered.outputs))
         coded = {
             k: self.codings[k].encode(x) if k in self.codings else x for k, x in inputs.items()
         }

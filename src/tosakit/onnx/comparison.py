@@ -12,12 +12,15 @@ from tosakit.errors import unsupported
 from tosakit.files import read_or_map
 from tosakit.formats.detect import Format, detect
 from tosakit.numerics.dtypes import Array
+from tosakit.onnx.model import Model
 from tosakit.onnx.parsing import parse
 
 # As shares of an output's largest magnitude.
 _FLOAT32_TOLERANCE = 1e-4
 _NARROW_FLOAT_TOLERANCE = 2e-2
 _QUANTIZED_TOLERANCE = 5e-2  # one value that rounds the other way moves all those after it
+
+_BYTE_PRODUCTS = ("MatMulInteger", "QGemm", "QLinearConv", "QLinearMatMul")
 
 
 class Difference(NamedTuple):
@@ -33,20 +36,23 @@ def peer_name() -> str:
     return "onnxruntime" if find_spec("onnxruntime") else "onnx.reference"
 
 
-def peer_results(path: Path, inputs: Mapping[str, Array], outputs: list[str]) -> dict[str, Array]:
-    """The source model's outputs, with the peer's own rewriting of graphs turned off."""
+def peer_results(
+    path: Path, source: Model, inputs: Mapping[str, Array], outputs: list[str]
+) -> dict[str, Array]:
+    """The source model's outputs, with as little of the peer's own rewriting as can be."""
+    has_byte_products = any(node.op_type in _BYTE_PRODUCTS for node in source.main.nodes)
     data = read_or_map(path)
     form = detect(data, str(path))
     model = str(path) if form is Format.ONNX_BINARY else parse(data, form).proto
     try:
-        results = _peer(model).run(outputs, dict(inputs))
+        results = _peer(model, has_byte_products).run(outputs, dict(inputs))
     except Exception as error:  # the peers' errors share no narrower type
         message = f"{peer_name()} cannot run the model, so nothing was compared: {error}"
         raise unsupported("onnx-check", message, file=path) from None
     return {name: np.asarray(result) for name, result in zip(outputs, results, strict=True)}
 
 
-def _peer(model: str | onnx.ModelProto) -> Any:
+def _peer(model: str | onnx.ModelProto, has_byte_products: bool) -> Any:
     if peer_name() == "onnx.reference":
         from onnx.reference import ReferenceEvaluator
 
@@ -54,7 +60,11 @@ def _peer(model: str | onnx.ModelProto) -> Any:
     import onnxruntime  # type: ignore[import-untyped]
 
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    levels = onnxruntime.GraphOptimizationLevel
+    options.graph_optimization_level = levels.ORT_DISABLE_ALL
+    if has_byte_products:  # with AVX2, uint8 by int8 saturates in 16 bits unless it is rewritten
+        options.graph_optimization_level = levels.ORT_ENABLE_EXTENDED
+        options.add_session_config_entry("session.x64quantprecision", "1")
     options.log_severity_level = 4
     source = model if isinstance(model, str) else model.SerializeToString()
     return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
