@@ -219,3 +219,16 @@ def test_a_shuffle_of_high_rank_stays_within_level_8k():
     model = assemble(nodes, inputs, ["y"], {"split": np.int64([1, 2, 2, 3, 2, 3, 2])})
     assert tosakit.check(load(model), level="8k") == []
     assert_agrees(model, inputs)
+
+
+def test_steps_along_an_empty_tensor():
+    x = np.zeros((0, 4, 6), np.float32)
+    assert_agrees(*single("Gather", x, Fixed([0, 2]), axis=1))
+    assert_agrees(*single("ConvTranspose", x, Fixed(floats(4, 1, 3)), group=2, strides=[2]))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_bytes_are_interpolated_to_the_nearest(dtype):
+    x, scales = dtype([[[[1, 120], [77, 9]]]]), Fixed([1, 1, 2, 2], np.float32)
+    (blend,) = ours(*single("Resize", np.float32(x), None, scales, mode="linear"))
+    assert_same(ours(*single("Resize", x, None, scales, mode="linear")), [dtype(np.rint(blend))])

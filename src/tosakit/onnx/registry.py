@@ -18,7 +18,7 @@ from tosakit.onnx import symbolic as sym
 from tosakit.onnx.model import Node
 from tosakit.onnx.symbolic import Value
 
-OLDEST_OPSET, NEWEST_OPSET = 7, 26
+OLDEST_OPSET, NEWEST_OPSET = 7, 29
 """A version of an operator that none of these opsets has may mean something else: it is refused."""
 
 Ints = Value | Iterable[int]

@@ -10,6 +10,7 @@ from tosakit.onnx.lowerings.folding import affine
 from tosakit.onnx.registry import choice, in_float32, lowers
 from tosakit.onnx.symbolic import Value, types
 from tosakit.onnx.symbolic.integers import in_working_type, widened
+from tosakit.onnx.symbolic.layout import held_alike
 from tosakit.onnx.symbolic.pointwise import pointwise
 from tosakit.onnx.symbolic.types import INT32
 
@@ -118,11 +119,17 @@ def is_inf(x: Value, *, detect_negative: int = 1, detect_positive: int = 1) -> V
 def bit_shift(x: Value, places: Value, *, direction: str) -> Value:
     def shift(x: Value, places: Value) -> Value:
         last = x.held_as.bits - 1
-        return sym.where(places > last, 0, pointwise(op, [x, sym.clamp(places, 0, last)]))
+        is_past = places > last if places.bounds[0] >= 0 else (places > last) | (places < 0)
+        if is_left:
+            moved = pointwise("LOGICAL_LEFT_SHIFT", [x, sym.clamp(places, 0, last)])
+            return sym.where(is_past, 0, moved)
+        operands, _ = held_alike([x, sym.where(is_past, last, places)])
+        return pointwise("ARITHMETIC_RIGHT_SHIFT", operands, round=False)
 
-    op = f"LOGICAL_{choice('direction', direction, 'LEFT', 'RIGHT')}_SHIFT"
-    highest = x.bounds[1] << min(places.bounds[1], 64) if direction == "LEFT" else x.bounds[1]
-    return in_working_type(shift, [x, places], (0, highest))
+    is_left = choice("direction", direction, "LEFT", "RIGHT") == "LEFT"
+    most = min(max(places.bounds[1], 0), 64) if is_left else 0
+    bounds = min(x.bounds[0], 0) << most, max(x.bounds[1], 0) << most
+    return in_working_type(shift, [x, places], bounds)
 
 
 @lowers("Mod")
@@ -130,11 +137,16 @@ def mod(a: Value, b: Value, *, fmod: int = 0) -> Value:
     """Exact. For floats the quotient must be finite."""
     if not a.is_float:
         return sym.remainder(a, b, sign_of_divisor=not fmod)
-    if not fmod:
-        raise ValueError("fmod is 0; for floats it must be 1")
     if a.is_constant and b.is_constant:
-        return sym.constant(np.fmod(a.value(), b.value()))
-    return _float_remainder(a, b)
+        return sym.constant((np.fmod if fmod else np.mod)(a.value(), b.value()))
+    return _float_remainder(a, b) if fmod else _floored_remainder(a, b)
+
+
+@in_float32
+def _floored_remainder(a: Value, b: Value) -> Value:
+    rest = _float_remainder(a, b)
+    is_opposed = ((rest < 0) ^ (b < 0)) & ~sym.equal(rest, 0)
+    return sym.with_sign_of(b, abs(sym.where(is_opposed, rest + b, rest)))
 
 
 @in_float32

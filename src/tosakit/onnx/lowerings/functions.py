@@ -14,6 +14,8 @@ _SQUARE_DWARFS_ONE = 1e9
 
 for _name in ("Exp", "Log", "Sin", "Cos", "Tanh", "Sigmoid"):
     lowers(_name)(partial(sym.function, _name.upper()))
+lowers("Log1p")(in_float32(sym.log1p))
+lowers("Expm1")(in_float32(sym.expm1))
 
 
 @lowers("Erf")

@@ -40,7 +40,7 @@ def size(x: Value) -> Value:
 
 
 @lowers("Range")
-def range_(start: Value, limit: Value, delta: Value) -> Value:
+def range_(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
     first, last, step = start.item(), limit.item(), delta.item()
     if step == 0:
         raise ValueError("delta is 0")

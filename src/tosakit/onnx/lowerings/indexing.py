@@ -7,7 +7,7 @@ import numpy as np
 from tosakit.onnx import symbolic as sym
 from tosakit.onnx.registry import choice, lowers
 from tosakit.onnx.symbolic import Refusal, Value, types
-from tosakit.onnx.symbolic.types import BOOL, INT64
+from tosakit.onnx.symbolic.types import BOOL, FLOAT32, INT64
 
 _MOST_PAIRS = 1 << 16
 _COMBINATIONS = {
@@ -63,7 +63,9 @@ def scatter_rows(rows: Value, places: Value, updates: Value, reduction: str = "n
     """
     updates = sym.reshape(updates, (*places.shape, rows.shape[2]))
     (_, count, width), length = updates.shape, rows.shape[1]
-    is_plain = choice("reduction", reduction, "none", *_COMBINATIONS) == "none"
+    if choice("reduction", reduction, "none", "mean", *_COMBINATIONS) == "mean":
+        return _scattered_means(rows, places, updates)
+    is_plain = reduction == "none"
     if updates.size == 0 or (is_plain and places.size * count > _MOST_PAIRS):
         return sym.scatter_rows(rows, places, updates)
     sym.affordable([places.size, count, 1 if is_plain else width])
@@ -83,6 +85,16 @@ def scatter_rows(rows: Value, places: Value, updates: Value, reduction: str = "n
     targets = sym.where(is_replaced, spare, sym.where(places < length, places, -1))
     written = sym.scatter_rows(sym.pad(rows, {1: (0, count)}), targets, updates)
     return sym.section(written, 1, 0, length)
+
+
+def _scattered_means(rows: Value, places: Value, updates: Value) -> Value:
+    """Of each row and its updates. Integers are rounded down."""
+    dtype = FLOAT32 if rows.is_float else INT64
+    sums = scatter_rows(sym.cast(rows, dtype), places, sym.cast(updates, dtype), "add")
+    own, ones = (sym.full((*each.shape[:2], 1), 1, dtype) for each in (rows, updates))
+    counts = scatter_rows(own, places, ones, "add")
+    whole = sums if rows.is_float else sums - sym.remainder(sums, counts)
+    return sym.cast(whole / counts, rows.dtype)
 
 
 @lowers("ScatterND")

@@ -65,12 +65,6 @@ def _batched(a: Value, b: Value, zero_points: ZeroPoints) -> Value:
     return sym.demoted(product, a) if a.is_float else product
 
 
-def gemm_operands(a: Value, b: Value, transA: int, transB: int) -> tuple[Value, Value]:
-    if a.rank != 2 or b.rank != 2:
-        raise ValueError(f"the operands are {a} and {b}; both must be matrices")
-    return (sym.transpose(a, (1, 0)) if transA else a), (sym.transpose(b, (1, 0)) if transB else b)
-
-
 @lowers("Gemm")
 def gemm(
     a: Value,
@@ -84,7 +78,10 @@ def gemm(
 ) -> Value:
     if not a.is_float and (alpha % 1 or beta % 1):
         raise sym.Refusal("ONNX does not say how integers are scaled by a fraction")
-    product = matmul(*gemm_operands(a, b, transA, transB))
+    if b.rank != 2:
+        raise ValueError(f"B is {b}; it must be a matrix")
+    left = sym.move_axis(a, -1, -2) if transA and a.rank > 1 else a
+    product = matmul(left, sym.transpose(b, (1, 0)) if transB else b)
     return affine(product, sym.constant(alpha, a.dtype), c * beta if c and beta else None)
 
 

@@ -15,6 +15,7 @@ from tosakit.numerics.dtypes import Array, DType
 from tosakit.onnx import symbolic as sym
 from tosakit.onnx.registry import choice, ints, lowers
 from tosakit.onnx.symbolic import Value
+from tosakit.onnx.symbolic.types import INT8
 from tosakit.onnx.symbolic.value import shape_operand
 
 _TRANSFORMS = (
@@ -85,7 +86,7 @@ def resize(
     nearest_mode: str = "round_prefer_floor",
     opset: int,
 ) -> Value:
-    """Every mode. Integers only by the nearest neighbour."""
+    """Every mode. Integers of over 8 bits only by the nearest neighbour."""
     if opset < 11:
         return upsample(x, roi, mode=mode)
     transform = choice(
@@ -175,6 +176,10 @@ def _interpolated(
     antialias: bool = False,
     exclude_outside: bool = False,
 ) -> Value:
+    if x.held_as is DType.INT8:  # quantised data, as onnxruntime's quantiser leaves it
+        levels = sym.as_float32(sym.reinterpret(x, INT8))
+        blend = _interpolated(levels, places, cubic, antialias, exclude_outside)
+        return sym.reinterpret(sym.rounded(blend, INT8), x.dtype)
     if not x.is_float:
         raise sym.Refusal("ONNX does not say how interpolated integers are rounded")
     widths = {line: 1 / min(line.scale, 1) if antialias else 1 for line in places}

@@ -158,11 +158,12 @@ def depth_to_space(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
 
 
 @lowers("SpaceToDepth")
-def space_to_depth(x: Value, *, blocksize: int) -> Value:
+def space_to_depth(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
     (batch, channels, height, width), block = _image_shape(x), blocksize
     rows, columns = height // block, width // block
     cells = sym.reshape(sym.move_axis(x, 1, -1), (batch, rows, block, columns, block, channels))
-    cells = sym.transpose(cells, (0, 1, 3, 2, 4, 5))
+    is_depth_first = choice("mode", mode, "DCR", "CRD") == "DCR"
+    cells = sym.transpose(cells, (0, 1, 3, 2, 4, 5) if is_depth_first else (0, 1, 3, 5, 2, 4))
     return sym.move_axis(sym.reshape(cells, (batch, rows, columns, channels * block**2)), -1, 1)
 
 
