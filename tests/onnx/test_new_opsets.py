@@ -1,4 +1,4 @@
-"""What opsets 27 to 29 add. The installed onnx may lack them, so the lowerings fold constants."""
+"""What onnx has added since 1.21. The installed one may lack it, so lowerings fold constants."""
 
 import numpy as np
 import pytest
@@ -46,3 +46,10 @@ def test_space_to_depth_undoes_depth_to_space():
 def test_functions_that_are_accurate_near_zero(operator, function):
     x = np.float32([1e-8, -0.5, 3])
     assert_same([folded(operator, x)], [function(x)], atol=0)
+
+
+def test_attention_within_a_window():
+    zeros, values = np.zeros((1, 1, 4, 1), np.float32), np.float32([[[[1], [3], [8], [10]]]])
+    window = {"left_window_size": 1, "right_window_size": 0}
+    result, *_ = lower("Attention", *map(sym.constant, (zeros, zeros, values)), outputs=1, **window)
+    assert result.value().ravel().tolist() == [1, 2, 5.5, 9]

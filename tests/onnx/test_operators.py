@@ -232,3 +232,15 @@ def test_bytes_are_interpolated_to_the_nearest(dtype):
     x, scales = dtype([[[[1, 120], [77, 9]]]]), Fixed([1, 1, 2, 2], np.float32)
     (blend,) = ours(*single("Resize", np.float32(x), None, scales, mode="linear"))
     assert_same(ours(*single("Resize", x, None, scales, mode="linear")), [dtype(np.rint(blend))])
+
+
+def test_attention_caps_its_scores_before_it_masks_them():
+    mask = np.array([[True, False, True], [False, False, False]])
+    operands = floats(1, 2, 2, 4), floats(1, 2, 3, 4), floats(1, 2, 3, 4, seed=1), mask
+    assert_agrees(*single("Attention", *operands, opset=23, softcap=0.5))
+
+
+def test_causal_attention_counts_back_from_the_last_real_key():
+    operands = floats(2, 1, 2, 4), floats(2, 1, 5, 4), floats(2, 1, 5, 4, seed=1)
+    lengths = np.int64([4, 3])
+    assert_agrees(*single("Attention", *operands, None, None, None, lengths, opset=24, is_causal=1))

@@ -3,13 +3,14 @@
 import math
 
 import numpy as np
+import onnx
 
 from tosakit.onnx import symbolic as sym
 from tosakit.onnx.lowerings.activations import probabilities
 from tosakit.onnx.lowerings.matrices import matmul
 from tosakit.onnx.registry import lowers
 from tosakit.onnx.symbolic import Value
-from tosakit.onnx.symbolic.types import BOOL, FLOAT32
+from tosakit.onnx.symbolic.types import BOOL, FLOAT32, INT64
 
 
 @lowers("Attention")
@@ -24,11 +25,14 @@ def attention(
     *,
     is_causal: int = 0,
     kv_num_heads: int = 0,
+    left_window_size: int = -1,
     q_num_heads: int = 0,
     qk_matmul_output_mode: int = 0,
+    right_window_size: int = -1,
     scale: float | None = None,
     softcap: float = 0.0,
     softmax_precision: int = 0,
+    outputs: int,
 ) -> tuple[Value, ...]:
     """The scores and their softmax are always in float32."""
     queries = _by_head(query, q_num_heads)
@@ -36,22 +40,42 @@ def attention(
     if past_key and past_value:
         keys, values = sym.concat([past_key, keys], 2), sym.concat([past_value, values], 2)
     factor = 1 / math.sqrt(queries.shape[3]) if scale is None else scale
-    stages = [_grouped_product(queries, sym.move_axis(keys, 2, 3)) * factor]
-    count, length = stages[0].shape[2:]
+    scores = _grouped_product(queries, sym.move_axis(keys, 2, 3)) * factor
+    count, length = scores.shape[2:]
     bias, places = _as_bias(mask, length), sym.iota(length)
-    if is_causal:
-        bias += _as_bias(
-            places <= sym.iota(count, 0, 2) + (past_key.shape[2] if past_key else 0), length
-        )
+    start = sym.constant(past_key.shape[2] if past_key else 0, INT64)
     if key_lengths:
-        bias += _as_bias(places < sym.along(key_lengths, 0, 4), length)
-    stages.append(stages[0] + bias)
-    stages.append(sym.function("TANH", stages[1] / softcap) * softcap if softcap > 0 else stages[1])
-    stages.append(probabilities(stages[2], 3))
+        ends = sym.along(sym.clamp(key_lengths, 0, length), 0, 4)
+        bias += _as_bias(places < ends, length)
+        start = start if past_key else ends - count
+    ahead = places - (sym.iota(count, 0, 2) + start)
+    for distance, most in (
+        (ahead, 0 if is_causal else right_window_size),
+        (-ahead, left_window_size),
+    ):
+        if most >= 0:
+            bias += _as_bias(distance <= most, length)
+    if outputs == 4 and _onnx_caps_after_the_mask():
+        stages = [scores, scores + bias, _capped(scores + bias, softcap)]
+    else:
+        capped = _capped(scores, softcap)
+        stages = [scores, capped, capped + bias]
+    sees_nothing = sym.equal(sym.greatest(sym.with_rank(bias, 4), [3]), -np.inf)
+    stages.append(sym.where(sees_nothing, 0, probabilities(stages[2], 3)))
     result = sym.demoted(_grouped_product(stages[3], values), query)
     if query.rank == 3:
         result = sym.reshape(sym.move_axis(result, 1, 2), (query.shape[0], count, -1))
     return result, keys, values, sym.demoted(stages[qk_matmul_output_mode], query)
+
+
+def _capped(scores: Value, softcap: float) -> Value:
+    return sym.function("TANH", scores / softcap) * softcap if softcap > 0 else scores
+
+
+def _onnx_caps_after_the_mask() -> bool:
+    """ONNX swapped these stages, which the fourth output shows, without a new operator version."""
+    diagram = onnx.defs.get_schema("Attention").doc
+    return 0 <= diagram.find("at_mask---Add") < diagram.find("softcap (if provided)")
 
 
 def _by_head(x: Value, heads: int) -> Value:
