@@ -149,8 +149,10 @@ SCALES = st.sampled_from([0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4, 1.7])
 def test_resize(mode, transform, rounding, sides, target, antialias, exclude_outside):
     is_sizes = isinstance(target, list)
     scaled = zip(sides, target, strict=True)
-    # Where the scaled length is not whole, onnxruntime rounds it first and the node tests do not.
-    assume(is_sizes or transform != "align_corners" or all(n * f % 1 == 0 for n, f in scaled))
+    # Where a shrunk length is not whole, onnxruntime rounds it first and the node tests do not.
+    assume(
+        is_sizes or transform != "align_corners" or all(f > 1 or n * f % 1 == 0 for n, f in scaled)
+    )
     operands = [None, Fixed([1, 2, *target])] if is_sizes else [Fixed([1, 1, *target], np.float32)]
     model, inputs = single(
         "Resize",
@@ -169,6 +171,12 @@ def test_resize(mode, transform, rounding, sides, target, antialias, exclude_out
     except AssertionError:
         # onnxruntime finds positions in float32, which can tip a tie; the other oracle decides.
         assert_same(results, ReferenceEvaluator(model).run(None, inputs), rtol=1e-4)
+
+
+def test_corners_are_aligned_on_the_whole_length():
+    attributes = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+    scales = Fixed([1, 1, 1.5, 1.7], np.float32)
+    assert_agrees(*single("Resize", floats(1, 1, 3, 5), None, scales, **attributes))
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def _capped(scores: Value, softcap: float) -> Value:
 
 def _onnx_caps_after_the_mask() -> bool:
     """ONNX swapped these stages, which the fourth output shows, without a new operator version."""
-    diagram = onnx.defs.get_schema("Attention").doc
+    diagram = onnx.defs.get_schema("Attention").doc or ""
     return 0 <= diagram.find("at_mask---Add") < diagram.find("softcap (if provided)")
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
+import onnx
 
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.onnx import symbolic as sym
@@ -31,6 +32,8 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 _LARGEST_NUMERATOR, _LARGEST_SIDE, _LARGEST_SCALE = 2048, 16383, 256  # of RESIZE at level 8K
 _NATIVE_TYPES = (DType.FP32, DType.FP16, DType.BF16, DType.INT8)
 _SAME_PLACE = 1e-6
+_LAST_FRACTIONAL_OPSET = 26
+"""Of onnx 1.21, whose tests align corners on the scaled length before it is rounded down."""
 
 _Ratio = tuple[int, int, int]
 """RESIZE puts output `i` at `(i * denominator + offset) / numerator`."""
@@ -55,7 +58,15 @@ class _Line:
         if transform == "tf_half_pixel_for_nn":
             return (at + 0.5) / self.scale
         if transform == "align_corners":
-            return at * last / (length - 1) if self.count > 1 else at * 0
+            is_disputed = 1 < self.count < self.size and not math.isclose(
+                length, self.count, rel_tol=1e-6
+            )
+            if is_disputed and onnx.defs.onnx_opset_version() <= _LAST_FRACTIONAL_OPSET:
+                raise sym.Refusal(
+                    f"it shrinks an axis to {length:.4g} with align_corners, on which this onnx "
+                    "and its runtimes differ; give sizes in place of scales, or upgrade onnx"
+                )
+            return at * last / max(self.count - 1, 1)
         if transform == "tf_crop_and_resize":
             start, end = self.crop
             along = at / (self.count - 1) if self.count > 1 else at + 0.5
