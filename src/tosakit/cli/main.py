@@ -9,7 +9,20 @@ import click
 from tosakit.exits import run_command
 
 # Each is a module of this package with a `command`.
-_COMMANDS = ("run", "check", "info", "convert", "verify", "test", "bench", "diff", "extract", "generate", "fuzz", "shrink")
+_COMMANDS = (
+    "run",
+    "check",
+    "info",
+    "convert",
+    "verify",
+    "test",
+    "bench",
+    "diff",
+    "extract",
+    "generate",
+    "fuzz",
+    "shrink",
+)
 
 
 class _Commands(click.Group):
