@@ -33,7 +33,7 @@ _UNCHECKED_BY_ARM = {
     "nesting": ("COND_IF", "", "blocks nest less than MAX_NESTING deep, which is an ERROR_IF"),
     "operand-type": ("MUL", "must be int8", "MUL's shift has the signature's type, int8"),
     "output-shape": (
-        "DIM|REDUCE_.*|ROW_GATHER|SCATTER|TABLE",
+        "DIM|MATMUL_T_BLOCK_SCALED|REDUCE_.*|ROW_GATHER|SCATTER|TABLE",
         "",
         "the output has the shape that the signature gives it",
     ),
