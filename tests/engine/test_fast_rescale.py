@@ -67,6 +67,12 @@ def test_one_value_out_of_range_is_flagged_and_explained(value, place):
     assert f"[rescale-range]: at element [{place}]" in outcome(*case, "fast")
 
 
+def test_very_many_channels():
+    maker, count = GraphMaker(0), 65537
+    scales = [(2**30 + channel, 30 + channel % 9) for channel in range(count)]
+    assert_engines_agree(*rescale(maker, maker.input(I32, (count,)), scales, I32, "DOUBLE_ROUND"))
+
+
 def test_inexact_rounding_is_left_to_the_reference_engine():
     maker = GraphMaker(0)
     graph, _ = rescale(maker, maker.input(I32, (4,)), [(2**30, 40)], I8, "INEXACT_ROUND")

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tosakit.engine.views import View
+from tosakit.engine.views import Buffer, View
 from tosakit.ir.types import Shape
 from tosakit.kernels.types import BOOL, I32, I64, Type
 from tosakit.numerics.dtypes import Array
@@ -206,16 +206,23 @@ def load(view: View, range: Range | None = None) -> Expr:
         and not view.buffer.type.is_float
         and data.size <= _LARGEST_SCANNED_CONSTANT
     ):
-        range = (data.item(),) * 2 if data.size == 1 else (int(data.min()), int(data.max()))
+        range = _range_of(data)
     return Expr("load", view.buffer.type, range=range, view=view)
 
 
 def constant(values: Array | float, type: Type, shape: Shape = ()) -> Expr:
     """Numbers that the kernel reads from memory, so that like layers can share its code."""
     array = np.asarray(values, type.numpy)
-    if array.size == 1 or (not type.is_float and array.min() == array.max()):
-        return load(View.constant(array.reshape(-1)[:1].reshape(()), type))
-    return load(View.constant(array, type).broadcast(shape))
+    known = None if type.is_float else _range_of(array)
+    if array.size == 1 or (known and known[0] == known[1]):
+        view = View(Buffer(type, 1, array.reshape(-1)[:1]), (), ())
+    else:
+        view = View.constant(array, type).broadcast(shape)
+    return Expr("load", type, range=known, view=view)
+
+
+def _range_of(array: Array) -> Range:
+    return (array.item(),) * 2 if array.size == 1 else (int(array.min()), int(array.max()))
 
 
 def gather(view: View, offset: Expr, limit: int, range: Range | None = None) -> Expr:
