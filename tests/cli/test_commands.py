@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests.support.corpora import ROOT
-from tests.support.graphs import case, fed
+from tests.support.graphs import case, fed, running_total
 from tests.validate.breaches import DYNAMIC, conv
 from tosakit.builder import Builder
 from tosakit.cli.main import tosakit as tosakit_command
@@ -165,6 +165,15 @@ def test_a_test_is_written_as_its_own_reference_model_does(cli, corpus_0x, versi
     result = np.load(f"out/{fields['ofm_file'][0]}")
     assert result.dtype == dtype
     assert np.array_equal(result, np.load(folder / fields["expected_result_file"][0]))
+
+
+def test_a_tests_variables_start_from_their_files(cli, in_scratch):
+    np.save("x.npy", np.ones(1, np.float32))
+    np.save("total.npy", np.full(1, 40, np.float32))
+    fields = {"tosa_file": saved(running_total()), "ifm_name": ["x"], "ifm_file": ["x.npy"]}
+    fields |= {"variable_name": ["total"], "variable_file": ["total.npy"]}
+    (in_scratch / "desc.json").write_text(json.dumps(fields))
+    assert cli("run", "desc.json").out.startswith("sum: float32[1]  41\n")
 
 
 def test_check_lists_every_problem_with_its_source_location(cli, in_scratch):

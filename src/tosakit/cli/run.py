@@ -53,7 +53,14 @@ def command(
     from tosakit.engine.session import Session
 
     subject = Subject.open(path, tosa_version, shapes)
-    session = Session(subject.graph, threads, engine, level=level, loop_limit=loop_limit)
+    session = Session(
+        subject.graph,
+        threads,
+        engine,
+        level=level,
+        variables=subject.variables(),
+        loop_limit=loop_limit,
+    )
     inputs = subject.inputs(input_files, seed)
     outputs = session.run(inputs, observe=dumper(subject.graph, dump) if dump else None)
     if output and subject.test:

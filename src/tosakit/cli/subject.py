@@ -52,6 +52,10 @@ class Subject:
             inputs |= random_inputs(self.graph, seed, given=inputs)
         return inputs
 
+    def variables(self) -> dict[str, Array]:
+        """The starting values that a test stores for its variables."""
+        return Case(self.test, self.graph).variables() if self.test else {}
+
     def _input_names(self) -> list[str]:
         if self.graph.frontend is None:
             return list(self.graph.main.inputs)
