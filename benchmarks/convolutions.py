@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
-from side_by_side import arm_model, best_times, print_header, print_row
+from side_by_side import arm_model, best_times, print_header, print_row, take_turns, time_ratio
 
 import tosakit
 from tosakit.builder import Builder
@@ -155,18 +155,18 @@ def measure(layer, dtype, with_arm):
     tolerance = 1 if dtype is DType.INT8 else 1e-5 * np.abs(output).max()
     np.testing.assert_allclose(ours * 1.0, peers[True](), atol=tolerance)
 
-    best = best_times({"one": lambda: one.run(inputs), "two": lambda: two.run(inputs), **peers})
-    peer = min(best[False], best[True])
+    turns = take_turns({"one": lambda: one.run(inputs), "two": lambda: two.run(inputs), **peers}, 2)
+    best, peer = min(turns["one"]), list(map(min, turns[False], turns[True]))
     arm = best_times({"arm": arm_model(to_bytes(graph), inputs)}, 0)["arm"] if with_arm else None
     macs = output.size * weights[0].size
     print_row(
         layer,
         dtype,
-        best["one"] * 1e3,
-        macs / best["one"] / 1e9,
-        peer * 1e3,
-        f"{best['one'] / peer:.2f}",
-        f"{best['one'] / best['two']:.2f}",
+        best * 1e3,
+        macs / best / 1e9,
+        min(peer) * 1e3,
+        f"{time_ratio(turns['one'], peer):.2f}",
+        f"{time_ratio(turns['one'], turns['two']):.2f}",
         arm and arm * 1e3,
         f"{memory / (image.nbytes + output.nbytes):.2f}",
     )

@@ -15,7 +15,16 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from side_by_side import NETWORKS, arm_model, best_times, geometric_mean, print_header, print_row
+from side_by_side import (
+    NETWORKS,
+    arm_model,
+    best_times,
+    geometric_mean,
+    print_header,
+    print_row,
+    take_turns,
+    time_ratio,
+)
 
 import tosakit
 
@@ -77,17 +86,19 @@ def measure(folder, cache):
         "xnnpack": xnnpack_call(folder, image),
         "iree": iree_call(folder, image, cache),
     }
-    best = best_times({name: call for name, call in contenders.items() if call}, 3)
+    turns = take_turns({name: call for name, call in contenders.items() if call}, 6)
+    best = {name: min(times) for name, times in turns.items()}
     plain = tosakit.Session(graph, engine="reference")
     arm = arm_model((folder / "model.tosa").read_bytes(), inputs)
-    best |= best_times({"arm": arm, "plain": lambda: plain.run(inputs)}, 3)
-    ours, share = best["one"], best["one"] / best["xnnpack"] if "xnnpack" in best else None
+    best |= best_times({"arm": arm, "plain": lambda: plain.run(inputs)}, 1.5)
+    share = time_ratio(turns["one"], turns["xnnpack"]) if "xnnpack" in turns else None
     print_row(
         folder.name,
         *(best[name] * 1e3 if name in best else None for name in TIMED),
         share and f"{share:.2f}",
-        *(best[name] / ours if name in best else None for name in ("iree", "arm")),
-        f"{ours / best['two']:.2f}",
+        time_ratio(turns["iree"], turns["one"]) if "iree" in turns else None,
+        best["arm"] / best["one"],
+        f"{time_ratio(turns['one'], turns['two']):.2f} / {best['one'] / best['two']:.2f}",
     )
     return share
 
@@ -110,7 +121,12 @@ def main():
             "Arm's model, ms",
             "Reference engine, ms",
         ),
-        *("Time / XNNPACK's", "Speed / IREE's", "Speed / Arm's", "Two threads' speed-up"),
+        *(
+            "Time / XNNPACK's",
+            "Speed / IREE's",
+            "Speed / Arm's",
+            "Two threads' speed-up, median / best",
+        ),
     )
     with tempfile.TemporaryDirectory() as scratch:
         cache = arguments.iree_cache or Path(scratch)

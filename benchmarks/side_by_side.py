@@ -2,6 +2,7 @@
 
 import math
 import os
+import statistics
 import time
 from pathlib import Path
 
@@ -10,20 +11,31 @@ NETWORKS = Path(__file__).resolve().parents[2] / "shared" / "data" / "networks"
 _TURN_SECONDS = 0.03
 
 
-def best_times(contenders, seconds=1.0):
-    """The best wall time of each call in a dict. They take short turns, for about `seconds`."""
-    best = dict.fromkeys(contenders, math.inf)
+def take_turns(contenders, seconds):
+    """For each call in a dict, its best wall time in each of its short turns."""
+    turns = {name: [] for name in contenders}
     for call in contenders.values():
         call()
     deadline, rounds = time.perf_counter() + seconds, 0
     while rounds < 2 or time.perf_counter() < deadline:
         rounds += 1
         for name, call in contenders.items():
-            turn_ends = time.perf_counter() + _TURN_SECONDS
-            while (start := time.perf_counter()) < turn_ends:
+            times, turn_ends = [], time.perf_counter() + _TURN_SECONDS
+            while (start := time.perf_counter()) < turn_ends or not times:
                 call()
-                best[name] = min(best[name], time.perf_counter() - start)
-    return best
+                times.append(time.perf_counter() - start)
+            turns[name].append(min(times))
+    return turns
+
+
+def best_times(contenders, seconds=1.0):
+    """The best wall time of each call in a dict. They take short turns, for about `seconds`."""
+    return {name: min(times) for name, times in take_turns(contenders, seconds).items()}
+
+
+def time_ratio(turns, others):
+    """The median ratio within a round, which holds steady while a shared host's speed drifts."""
+    return statistics.median(ours / theirs for ours, theirs in zip(turns, others, strict=True))
 
 
 def arm_model(graph_bytes, inputs):

@@ -18,7 +18,7 @@ from tosakit.kernels.types import I32, I64
 @dataclass(frozen=True)
 class Written(Kernel):
     body: Callable
-    tasks = 1
+    tasks = task_work = 1
 
     def emit(self, code, call):
         self.body(code, call)

@@ -15,7 +15,7 @@ from tosakit.kernels.window import Axis, Window
 
 _LEVEL_1_BYTES = 20 << 10
 _LEVEL_2_BYTES = 200 << 10
-_BLOCK_OUTPUTS = 200
+_BLOCK_OUTPUTS = 128
 """Enough outputs to pay for fetching a panel, and few enough that their cache lines stay near."""
 _TASK_MACS = 1 << 19
 _MAX_ROWS = 8

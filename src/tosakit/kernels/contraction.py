@@ -147,7 +147,7 @@ class ContractionKernel(Kernel):
         runs, _ = depth_walk(self.window)
         for run in code.range(panels.runs):
             starts = [pointer + locate(run, runs) for pointer in inputs]
-            for group in code.range(panels.groups):
+            for group in code.range(panels.groups, unroll=2 if self.prefetches else 1):
                 depth = run * panels.groups + group
                 if self.prefetches:
                     self._prefetch_next(panel, tile, depth)
