@@ -1,5 +1,7 @@
 """Seeded data for a graph's inputs."""
 
+from __future__ import annotations  # so that numpy.random is imported only when it is used
+
 import math
 import zlib
 from collections.abc import Container

@@ -17,7 +17,8 @@ def scale(value: Array, multiplier: Array, shift: Array, double_round: bool = Fa
     if double_round and shift.max() > 31:
         nudge = np.where(shift > 31, 1 << 30, 0)
         rounding = rounding + nudge
-        result -= (value < 0) * (2 * nudge)
+        # The sign bit of a negative 32-bit value is worth just the two nudges to take back.
+        result += value & (-2 * nudge).astype(np.int32)
     result += rounding
     result >>= shift
     return result

@@ -156,7 +156,8 @@ def _rescale(op: Call, x: Array, multiplier: Array, shift: Array, *_zero_points:
     if mode == "INEXACT_ROUND":
         result = _scale_inexactly(value, multiplier, shift)
     low, high = meaning(op, "output").limits
-    return np.asarray(result.clip(low - output_zp, high - output_zp) + output_zp)
+    result += output_zp
+    return result.clip(low, high, out=result)
 
 
 def _criterion(op: Call, *inputs: Array) -> Criterion:
