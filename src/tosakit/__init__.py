@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tosakit import compat
     from tosakit.api import check, load, save
-    from tosakit.conformance.verdict import Verdict
-    from tosakit.conformance.verification import assert_conforms, verify
+    from tosakit.conformance.judging.verdict import Verdict
+    from tosakit.conformance.judging.verification import assert_conforms, verify
     from tosakit.engine.session import Session
     from tosakit.errors import (
         Diagnostic,
@@ -40,7 +40,13 @@ __all__ = [
 ]
 
 # The lightest first, so that a name costs no more imports than it needs.
-_HOMES = ("errors", "api", "engine.session", "conformance.verdict", "conformance.verification")
+_HOMES = (
+    "errors",
+    "api",
+    "engine.session",
+    "conformance.judging.verdict",
+    "conformance.judging.verification",
+)
 
 
 def __getattr__(name: str) -> object:

@@ -7,11 +7,11 @@ import pytest
 
 from tests.conformance.nudging import edge, families
 from tosakit.conformance.case import Case
-from tosakit.conformance.compliance import as_stated, compliance_entry, with_data_set
 from tosakit.conformance.data.recipes import Recipe
 from tosakit.conformance.descriptor import find_tests, load_descriptor
-from tosakit.conformance.oracle import Oracle
-from tosakit.conformance.reference_run import BoundsSession
+from tosakit.conformance.judging.compliance import as_stated, compliance_entry, with_data_set
+from tosakit.conformance.judging.oracle import Oracle
+from tosakit.conformance.judging.reference_run import BoundsSession
 from tosakit.conformance.settings import Settings
 from tosakit.formats.arrays import read_array
 from tosakit.formats.tensor_files import scale_path, write_tensor

@@ -15,11 +15,11 @@ from tests.support.command import invoke
 from tosakit import compat
 from tosakit.compat.command import main as stand_in
 from tosakit.conformance.case import Case
-from tosakit.conformance.commands import Command
 from tosakit.conformance.descriptor import find_tests, load_descriptor
-from tosakit.conformance.record import Outcome
-from tosakit.conformance.staging import stage
-from tosakit.conformance.trial import Trial
+from tosakit.conformance.running.commands import Command
+from tosakit.conformance.running.record import Outcome
+from tosakit.conformance.running.staging import stage
+from tosakit.conformance.running.trial import Trial
 from tosakit.formats.arrays import read_array
 
 

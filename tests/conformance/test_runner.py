@@ -24,11 +24,11 @@ from tests.conformance.suites import (
     write_test,
 )
 from tests.support.graphs import case, fed
-from tosakit.conformance.commands import Command
 from tosakit.conformance.descriptor import find_tests
-from tosakit.conformance.record import Outcome
-from tosakit.conformance.trial import Trial
-from tosakit.conformance.workers import Lost, map_work
+from tosakit.conformance.running.commands import Command
+from tosakit.conformance.running.pool import Lost, map_work
+from tosakit.conformance.running.record import Outcome
+from tosakit.conformance.running.trial import Trial
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the device forks and reads /proc")
 

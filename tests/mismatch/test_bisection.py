@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.faulty_npu import Fault, Npu
 from tests.support.small_network import small_network
-from tosakit.conformance.commands import Ending
+from tosakit.conformance.running.commands import Ending
 from tosakit.mismatch.bisection import bisect
 from tosakit.mismatch.diagnosis import Status
 from tosakit.mismatch.system import Response

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.graphs import case, const, fed, rescale, zeros
-from tosakit.conformance.comparison import compare
+from tosakit.conformance.judging.comparison import compare
 from tosakit.mismatch.causes import find_causes
 from tosakit.mismatch.suspects import SUSPECTS
 from tosakit.numerics.dtypes import DType

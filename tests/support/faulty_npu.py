@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 import tosakit
-from tosakit.conformance.commands import Ending
 from tosakit.conformance.descriptor import load_descriptor
+from tosakit.conformance.running.commands import Ending
 from tosakit.mismatch.system import Response
 from tosakit.reference.interpreter import Interpreter
 

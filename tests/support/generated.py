@@ -13,8 +13,8 @@ from tests.support import arm
 from tests.support.engines import run_on_kernels
 from tosakit.builder import Builder
 from tosakit.conformance.descriptor import load_descriptor
-from tosakit.conformance.oracle import Oracle
-from tosakit.conformance.verdict import Finding, Verdict
+from tosakit.conformance.judging.oracle import Oracle
+from tosakit.conformance.judging.verdict import Finding, Verdict
 from tosakit.errors import Kind
 from tosakit.formats.tensor_files import read_tensor, scale_path
 from tosakit.numerics.dtypes import DType

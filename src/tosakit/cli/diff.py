@@ -47,8 +47,8 @@ def command(
 
     Exit status: 0 all agree, 1 some do not, 3 nothing could be compared.
     """
-    from tosakit.conformance.commands import Command
-    from tosakit.conformance.reports.data import write_text
+    from tosakit.conformance.reports.text import write_text
+    from tosakit.conformance.running.commands import Command
     from tosakit.mismatch.against import compare_with_dumps
     from tosakit.mismatch.bisection import bisect
     from tosakit.mismatch.dumps import DumpFolder

@@ -61,7 +61,7 @@ def command(
 
     Exit status: 0 nothing was found, 1 something was, 3 an option cannot be used.
     """
-    from tosakit.conformance.commands import Command
+    from tosakit.conformance.running.commands import Command
     from tosakit.mismatch.fuzzing import Campaign, Fuzzer
     from tosakit.mismatch.system import CommandSystem
 

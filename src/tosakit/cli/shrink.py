@@ -41,8 +41,8 @@ def command(
     Example:
       tosakit shrink failures/conv2d_3x3 --sut 'my-npu {desc} {out}' -o small
     """
-    from tosakit.conformance.commands import Command
-    from tosakit.conformance.listing import graph_listing
+    from tosakit.conformance.running.commands import Command
+    from tosakit.conformance.running.listing import graph_listing
     from tosakit.mismatch.shrinking import shrink_failure
     from tosakit.mismatch.system import CommandSystem, failure_of
     from tosakit.testgen.cutting import writable

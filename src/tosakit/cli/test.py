@@ -13,9 +13,9 @@ from tosakit.cli.progress import with_progress
 from tosakit.errors import malformed, printable
 
 if TYPE_CHECKING:
-    from tosakit.conformance.record import Record
-    from tosakit.conformance.suite import SuiteRun
-    from tosakit.conformance.trial import Trial
+    from tosakit.conformance.running.record import Record
+    from tosakit.conformance.running.suite import SuiteRun
+    from tosakit.conformance.running.trial import Trial
 
 _Decorator = Callable[[Callable[..., int]], Callable[..., int]]
 
@@ -84,10 +84,12 @@ def command(
 
     Exit status: 0 no test failed, 1 some did, 3 none was found or an option cannot be used.
     """
-    from tosakit.conformance.journal import open_journal
-    from tosakit.conformance.reports.data import json_report, junit_report, write_text
     from tosakit.conformance.reports.html import html_report
-    from tosakit.conformance.suite import SuiteRun, journal_settings, tests_under
+    from tosakit.conformance.reports.json import json_report
+    from tosakit.conformance.reports.junit import junit_report
+    from tosakit.conformance.reports.text import write_text
+    from tosakit.conformance.running.journal import open_journal
+    from tosakit.conformance.running.suite import SuiteRun, journal_settings, tests_under
     from tosakit.engine.session import available_cores
 
     trial = _trial(scheduler is None, **settings)
@@ -119,9 +121,9 @@ def _trial(
     keep: Path | None,
     **filters: tuple[str, ...],
 ) -> "Trial":
-    from tosakit.conformance.commands import Command
-    from tosakit.conformance.selection import Selection
-    from tosakit.conformance.trial import Trial
+    from tosakit.conformance.running.commands import Command
+    from tosakit.conformance.running.selection import Selection
+    from tosakit.conformance.running.trial import Trial
     from tosakit.ops.profiles import parse_level
 
     program = None if sut is None else Command.parse(sut, is_local)
@@ -154,7 +156,7 @@ def _print_failure(record: "Record", in_full: bool) -> None:
 
 def _sum_up(run: "SuiteRun") -> int | None:
     """Print the totals, and give the exit status, or None if no test has run."""
-    from tosakit.conformance.record import Outcome
+    from tosakit.conformance.running.record import Outcome
 
     counts, notes = run.counts(), Counter[str]()
     for record in run.records():

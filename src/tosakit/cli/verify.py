@@ -30,7 +30,7 @@ def command(
     Exit status: 0 pass, 1 fail, 3 the test or an option cannot be used.
     """
     from tosakit.cli.subject import Subject
-    from tosakit.conformance.verification import verify
+    from tosakit.conformance.judging.verification import verify
     from tosakit.errors import TosaError, UnusableError
 
     try:

@@ -57,7 +57,7 @@ def run(
         ValueError: The graph cannot be read, or an input or a keyword cannot be used.
     """
     from tosakit.api import load
-    from tosakit.conformance.reference_run import BoundsSession
+    from tosakit.conformance.judging.reference_run import BoundsSession
     from tosakit.engine.session import Session
 
     try:

@@ -9,7 +9,7 @@ from tosakit.api import check, load
 from tosakit.compat.log import LogSettings
 from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import DESCRIPTOR_NAME, Descriptor, load_descriptor
-from tosakit.conformance.reference_run import BoundsSession
+from tosakit.conformance.judging.reference_run import BoundsSession
 from tosakit.conformance.settings import Settings
 from tosakit.engine.session import Session
 from tosakit.errors import EXIT_VALID, TosaError, error_for, malformed

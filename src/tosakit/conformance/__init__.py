@@ -1,1 +1,10 @@
-"""Tests in the layout of the conformance suite: reading, running, judging and converting them."""
+"""Tests in the layout of the conformance suite.
+
+The modules here read and convert a test; `case.Case` is the way in. Each folder builds on those
+before it:
+
+    data/       makes the tensors that a test gives as recipes
+    judging/    decides whether a result meets the specification
+    running/    runs tests on tosakit or on a command, and records what became of each
+    reports/    writes the records as JUnit XML, JSON and HTML
+"""

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from tosakit.conformance.oracle import with_tolerance
-from tosakit.conformance.record import Outcome
+from tosakit.conformance.judging.oracle import with_tolerance
+from tosakit.conformance.running.record import Outcome
 from tosakit.errors import malformed
 from tosakit.ir.types import TensorType
 from tosakit.mismatch.diagnosis import Diagnosis, Report, Status

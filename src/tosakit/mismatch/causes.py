@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tosakit.conformance.comparison import compare
+from tosakit.conformance.judging.comparison import compare
 from tosakit.engine.session import Program, Session
 from tosakit.errors import TosaError
 from tosakit.ir.graph import Graph, Node

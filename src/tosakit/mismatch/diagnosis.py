@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from enum import StrEnum
 
-from tosakit.conformance.verdict import Finding
+from tosakit.conformance.judging.verdict import Finding
 from tosakit.ir.graph import Origin
 from tosakit.ir.types import TensorType
 from tosakit.mismatch.causes import Cause

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from tosakit.conformance.comparison import compare
-from tosakit.conformance.judge import judge_output
-from tosakit.conformance.oracle import with_tolerance
-from tosakit.conformance.reference_run import BoundsSession
+from tosakit.conformance.judging.comparison import compare
+from tosakit.conformance.judging.judge import judge_output
+from tosakit.conformance.judging.oracle import with_tolerance
+from tosakit.conformance.judging.reference_run import BoundsSession
 from tosakit.engine.session import Session
 from tosakit.errors import TosaError
 from tosakit.ir.types import TensorType

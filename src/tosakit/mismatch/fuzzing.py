@@ -11,8 +11,8 @@ from itertools import count, islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from tosakit.conformance.record import Outcome
-from tosakit.conformance.workers import Lost, map_work
+from tosakit.conformance.running.pool import Lost, map_work
+from tosakit.conformance.running.record import Outcome
 from tosakit.errors import Kind
 from tosakit.mismatch.shrinking import shrink_failure
 from tosakit.mismatch.system import Failure, System, failure_of

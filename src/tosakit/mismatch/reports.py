@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from tosakit.conformance.reports.data import markup_text
 from tosakit.conformance.reports.page import code_block, finding_block, page
+from tosakit.conformance.reports.text import markup_text
 from tosakit.errors import printable
 from tosakit.mismatch.diagnosis import Diagnosis, Report, Status
 

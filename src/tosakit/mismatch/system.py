@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tosakit.conformance.commands import Command, Ending
 from tosakit.conformance.descriptor import DESCRIPTOR_NAME
-from tosakit.conformance.judge import judge_output
-from tosakit.conformance.record import Outcome
+from tosakit.conformance.judging.judge import judge_output
 from tosakit.conformance.results import read_result
+from tosakit.conformance.running.commands import Command, Ending
+from tosakit.conformance.running.record import Outcome
 from tosakit.errors import EXIT_INVALID, EXIT_UNPREDICTABLE, EXIT_VALID, TosaError
 from tosakit.mismatch.causes import Cause, find_causes
 from tosakit.numerics.dtypes import Array

@@ -9,7 +9,7 @@ from itertools import count, islice, zip_longest
 from pathlib import PurePosixPath
 from typing import TypeVar
 
-from tosakit.conformance.reference_run import BoundsSession, ReferenceRun
+from tosakit.conformance.judging.reference_run import BoundsSession, ReferenceRun
 from tosakit.errors import TosaError, malformed
 from tosakit.formats.tosa import require_writable, to_bytes
 from tosakit.ops import operators_in

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from tosakit.builder import Builder
-from tosakit.conformance.reference_run import BoundsSession, ReferenceRun
+from tosakit.conformance.judging.reference_run import BoundsSession, ReferenceRun
 from tosakit.errors import TosaError
 from tosakit.ir.graph import Tensor
 from tosakit.numerics.block_scale import real

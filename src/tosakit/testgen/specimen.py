@@ -10,9 +10,9 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from tosakit.conformance.compliance import compliance_entry
 from tosakit.conformance.descriptor import DESCRIPTOR_NAME
-from tosakit.conformance.reference_run import BoundsSession, ReferenceRun
+from tosakit.conformance.judging.compliance import compliance_entry
+from tosakit.conformance.judging.reference_run import BoundsSession, ReferenceRun
 from tosakit.files import atomic_write, explained, file_stems
 from tosakit.formats import tosa
 from tosakit.formats.tensor_files import convention, write_tensor

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from tosakit.conformance.record import Outcome, Record
-from tosakit.conformance.reports.data import markup_text as text
 from tosakit.conformance.reports.page import asset, code_block, finding_block, page
-from tosakit.conformance.suite import SuiteRun
+from tosakit.conformance.reports.text import markup_text as text
+from tosakit.conformance.running.record import Outcome, Record
+from tosakit.conformance.running.suite import SuiteRun
 from tosakit.numerics.dtypes import DTYPES
 
 _TYPE_ORDER = {label: place for place, label in enumerate(DTYPES)}

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
 from typing import Any
 
-from tosakit.conformance.heat_map import LEVELS
-from tosakit.conformance.reports.data import markup_text as text
-from tosakit.conformance.verdict import Finding
+from tosakit.conformance.judging.heat_map import LEVELS
+from tosakit.conformance.judging.verdict import Finding
+from tosakit.conformance.reports.text import markup_text as text
 
 _HEAT_MAP_PIXELS = (260, 440)
 _LARGEST_CELL_PIXELS = 28

@@ -1,42 +1,12 @@
-"""The reports that programs read. Each is written a record at a time."""
+"""A run as JUnit XML."""
 
-import json
-from collections.abc import Iterable, Iterator
-from html import escape
-from pathlib import Path
+from collections.abc import Iterator
 
-from tosakit.conformance.record import Outcome, Record
-from tosakit.conformance.suite import SuiteRun
-from tosakit.errors import printable
-from tosakit.files import atomic_write
+from tosakit.conformance.reports.text import markup_text
+from tosakit.conformance.running.record import Outcome, Record
+from tosakit.conformance.running.suite import SuiteRun
 
 _ERRORS = (Outcome.CRASH, Outcome.TIMEOUT, Outcome.BROKEN_TEST)
-
-
-def write_text(path: Path, pieces: Iterable[str]) -> None:
-    with atomic_write(path) as file:
-        for piece in pieces:
-            file.write(piece.encode())
-
-
-def markup_text(text: str) -> str:
-    """Any text as XML or HTML, in an element or an attribute. Line breaks stay."""
-    return "&#10;".join(escape(printable(line)) for line in text.splitlines())
-
-
-def json_report(run: SuiteRun) -> Iterator[str]:
-    counts = run.counts()
-    head = {
-        "format": "tosakit-test-report",
-        "version": 1,
-        "subject": run.subject,
-        "counts": {outcome: counts[outcome] for outcome in Outcome},
-    }
-    yield json.dumps(head).removesuffix("}") + ', "tests": ['
-    for number, record in enumerate(run.records()):
-        plain = record.to_json() | {"command": run.reproduction(record)}
-        yield f"{',' if number else ''}\n{json.dumps(plain)}"
-    yield "\n]}\n"
 
 
 def junit_report(run: SuiteRun) -> Iterator[str]:

@@ -7,13 +7,13 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from tosakit.conformance.case import Case
-from tosakit.conformance.compliance import as_stated, with_data_set
-from tosakit.conformance.judge import judge, judge_output
+from tosakit.conformance.judging.compliance import as_stated, with_data_set
+from tosakit.conformance.judging.judge import judge, judge_output
+from tosakit.conformance.judging.reference_run import BoundsSession, ReferenceRun
+from tosakit.conformance.judging.verdict import Finding, Verdict
 from tosakit.conformance.old_faults import known_fault
-from tosakit.conformance.reference_run import BoundsSession, ReferenceRun
 from tosakit.conformance.results import read_result
 from tosakit.conformance.settings import Settings
-from tosakit.conformance.verdict import Finding, Verdict
 from tosakit.errors import TosaError, UnusableError, malformed
 from tosakit.ir.types import TensorType
 from tosakit.numerics.containers import to_natural

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from tosakit.conformance.record import Outcome, Record
+from tosakit.conformance.running.record import Outcome, Record
 from tosakit.errors import TosaError, malformed
 from tosakit.files import cache_root, explained
 

@@ -17,8 +17,8 @@ from functools import partial
 from itertools import chain, islice, takewhile
 from typing import Any, TypeVar
 
-from tosakit.conformance.commands import describe_status
-from tosakit.conformance.worker import BEGUN, FAILURE, GRACE_SECONDS
+from tosakit.conformance.running.commands import describe_status
+from tosakit.conformance.running.worker import BEGUN, FAILURE, GRACE_SECONDS
 from tosakit.errors import malformed, unsupported
 
 Item = TypeVar("Item")
@@ -99,7 +99,7 @@ class _Worker:
     def __init__(self) -> None:
         # In a session of its own, it is stopped in good order by its parent and not by Ctrl-C.
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "tosakit.conformance.worker"],
+            [sys.executable, "-P", "-m", "tosakit.conformance.running.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from tosakit.conformance.descriptor import walk_tests
-from tosakit.conformance.journal import Journal, stamp_of
-from tosakit.conformance.record import Outcome, Record
-from tosakit.conformance.trial import DEFAULT_SECONDS, Trial
-from tosakit.conformance.workers import Lost, map_work
+from tosakit.conformance.running.journal import Journal, stamp_of
+from tosakit.conformance.running.pool import Lost, map_work
+from tosakit.conformance.running.record import Outcome, Record
+from tosakit.conformance.running.trial import DEFAULT_SECONDS, Trial
 from tosakit.errors import malformed
 
 _BATCH_TESTS = 24

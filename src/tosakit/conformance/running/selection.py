@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from tosakit.conformance.case import Case
-from tosakit.conformance.record import UNKNOWN
+from tosakit.conformance.running.record import UNKNOWN
 from tosakit.conformance.settings import Settings
 from tosakit.errors import malformed
 from tosakit.ir.graph import Graph, Node

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tosakit.conformance.comparison import Comparison, compare
-from tosakit.conformance.heat_map import heat_map
-from tosakit.conformance.verdict import Finding, Miss
+from tosakit.conformance.judging.comparison import Comparison, compare
+from tosakit.conformance.judging.heat_map import heat_map
+from tosakit.conformance.judging.verdict import Finding, Miss
 from tosakit.numerics.block_scale import join
 from tosakit.numerics.dtypes import Array
 from tosakit.numerics.precision import in_fp64

@@ -1,4 +1,4 @@
-"""The process in which one piece of work after another is done. `workers` starts it."""
+"""The process in which one piece of work after another is done. `pool` starts it."""
 
 import ctypes
 import gc

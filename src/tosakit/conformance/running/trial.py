@@ -9,15 +9,15 @@ from pathlib import Path
 from tosakit.api import check
 from tosakit.conformance import old_faults
 from tosakit.conformance.case import Case
-from tosakit.conformance.commands import Command, Ending
-from tosakit.conformance.listing import graph_listing
-from tosakit.conformance.oracle import Oracle
-from tosakit.conformance.record import UNKNOWN, Outcome, Record
-from tosakit.conformance.reference_run import BoundsSession, ReferenceRun
-from tosakit.conformance.selection import Selection, subject_of
-from tosakit.conformance.staging import stage
-from tosakit.conformance.verdict import Verdict
-from tosakit.conformance.verification import is_test_broken
+from tosakit.conformance.judging.oracle import Oracle
+from tosakit.conformance.judging.reference_run import BoundsSession, ReferenceRun
+from tosakit.conformance.judging.verdict import Verdict
+from tosakit.conformance.judging.verification import is_test_broken
+from tosakit.conformance.running.commands import Command, Ending
+from tosakit.conformance.running.listing import graph_listing
+from tosakit.conformance.running.record import UNKNOWN, Outcome, Record
+from tosakit.conformance.running.selection import Selection, subject_of
+from tosakit.conformance.running.staging import stage
 from tosakit.engine.session import Session
 from tosakit.errors import (
     EXIT_INVALID,

@@ -6,9 +6,9 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from tosakit.conformance.case import Case
-from tosakit.conformance.oracle import Oracle, with_tolerance
-from tosakit.conformance.reference_run import BoundsSession
-from tosakit.conformance.verdict import Finding, Verdict
+from tosakit.conformance.judging.oracle import Oracle, with_tolerance
+from tosakit.conformance.judging.reference_run import BoundsSession
+from tosakit.conformance.judging.verdict import Finding, Verdict
 from tosakit.errors import Kind, TosaError, malformed
 from tosakit.files import StrPath, file_stems
 from tosakit.formats.tensor_files import existing_twin
