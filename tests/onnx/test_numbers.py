@@ -34,6 +34,14 @@ def pairs(values, others=None):
     return values[:, None], (values if others is None else others)[None, :]
 
 
+def any_floats():
+    """Pairs of float32s of every exponent, and all pairs of the special and the extreme ones."""
+    patterns = np.random.default_rng(0).integers(0, 1 << 32, (2, 20_000), np.uint32)
+    extremes = np.float32([*SPECIAL, 1e-45, -4e-45, 1e-40, 1.2e-38, 3e38, -3.4028235e38])
+    chosen = np.reshape(np.broadcast_arrays(*pairs(extremes)), (2, -1))
+    return np.concatenate([patterns.view(np.float32), chosen], axis=1)
+
+
 def expect(op_type, operands, expected, rtol=0.0, **attributes):
     assert_same(
         ours(*single(op_type, *operands, **attributes)), [np.asarray(expected)], rtol, atol=0
@@ -129,11 +137,11 @@ def test_functions_over_their_whole_range(op_type):
 
 
 def test_power_of_any_base():
-    a, b = pairs(SPECIAL[np.signbit(SPECIAL) == (SPECIAL < 0)])
+    a, b = pairs(SPECIAL)
     with np.errstate(all="ignore"):
         expect("Pow", (a, b), np.power(a, b), rtol=1e-6)
-        for exponent in np.float32([0, 2, 3, -1, 1.5]):
-            expect("Pow", (a, Fixed(exponent)), np.power(a, exponent), rtol=1e-6)
+    for exponent in np.float32([0, 2, 3, -1, -3, 1.5, 0.5, -0.5]):
+        assert_agrees(*single("Pow", a, Fixed(exponent)), rtol=1e-6, atol=0)
 
 
 def test_integer_power():
@@ -144,11 +152,18 @@ def test_integer_power():
 
 
 def test_float_remainder_is_exact():
-    rng = np.random.default_rng(0)
-    a, b = np.float32(rng.normal(size=(2, 4000)) * 10.0 ** rng.integers(-12, 12, (2, 4000)))
-    expect("Mod", (a, b), np.fmod(a, b), fmod=1)
+    a, b = any_floats()
     with np.errstate(all="ignore"):
-        expect("Mod", pairs(SPECIAL), np.fmod(*pairs(SPECIAL)), fmod=1)
+        expect("Mod", (a, b), np.fmod(a, b), fmod=1)
+        for divisor in np.float32([3e38, 7, 0.3, 3e-45]):
+            expect("Mod", (a, Fixed(divisor)), np.fmod(a, divisor), fmod=1)
+
+
+def test_division_over_the_whole_range():
+    a, b = any_floats()
+    with np.errstate(all="ignore"):
+        for divisor in (b, Fixed(b)):
+            assert_same(ours(*single("Div", a, divisor)), [a / b], rtol=1e-6, atol=3e-45)
 
 
 def test_a_quotient_is_exact_where_a_step_follows():
@@ -171,8 +186,10 @@ def test_quantizing_divides_exactly():
         assert_agrees(*single("QuantizeLinear", x, Fixed(scale), Fixed(zero)))
 
 
-def test_a_plain_quotient_is_two_operators():
-    assert operators(load(single("Div", SPECIAL, SPECIAL)[0])) == {"RECIPROCAL": 1, "MUL": 1}
+def test_a_divisor_that_cannot_be_subnormal_is_not_scaled():
+    assert operators(load(single("Div", SPECIAL, Fixed(np.float32(3)))[0])) == {"MUL": 1}
+    by_root = written("g (float[4] a, float[4] b) => (y) { root = Sqrt(b)  y = Div(a, root) }")
+    assert operators(load(by_root)) == {"RSQRT": 1, "MUL": 1}
 
 
 def test_half_precision_formulas_do_not_overflow_on_the_way():

@@ -1,5 +1,6 @@
 """Elementwise arithmetic, comparison and logic."""
 
+import math
 from collections.abc import Callable
 from functools import partial, reduce
 
@@ -15,7 +16,9 @@ from tosakit.onnx.symbolic.pointwise import pointwise
 from tosakit.onnx.symbolic.types import INT32
 
 _MOST_FACTORS = 64  # of a power that is multiplied out
-_REMAINDER_STEPS = 12  # each takes 11 bits off the quotient, which has up to 128
+_FLOAT32_RANGE_BITS = 128
+_LIFT_BITS = 75  # twice this takes the least float32 to 2
+_BITS_PER_DIGIT = 11
 
 
 @lowers("Add")
@@ -32,8 +35,8 @@ def multiply(a: Value, b: Value) -> Value:
 
 @lowers("Div")
 def divide(a: Value, b: Value) -> Value:
-    """Floats are multiplied by the reciprocal."""
-    return a / b
+    """Floats are multiplied by the reciprocal, after scaling if the divisor may be subnormal."""
+    return sym.divide_by_any(a, b) if a.is_float else a / b
 
 
 lowers("Sub")(sym.subtract)
@@ -134,7 +137,7 @@ def bit_shift(x: Value, places: Value, *, direction: str) -> Value:
 
 @lowers("Mod")
 def mod(a: Value, b: Value, *, fmod: int = 0) -> Value:
-    """Exact. For floats the quotient must be finite."""
+    """Exact, for floats too."""
     if not a.is_float:
         return sym.remainder(a, b, sign_of_divisor=not fmod)
     if a.is_constant and b.is_constant:
@@ -151,14 +154,32 @@ def _floored_remainder(a: Value, b: Value) -> Value:
 
 @in_float32
 def _float_remainder(a: Value, b: Value) -> Value:
-    """Long division, by quotients so short that each product with half the divisor is exact."""
-    rest, divisor = abs(a), abs(b)
-    high, inverse = sym.leading_bits(divisor), sym.reciprocal(divisor)
-    for _ in range(_REMAINDER_STEPS):
-        digits = sym.function("FLOOR", sym.leading_bits(rest * inverse * 2.0**-16) * 2.0**16 + 0.5)
-        rest = rest - digits * high - digits * (divisor - high)
-    rest = sym.where(rest < 0, rest + divisor, rest)
-    return sym.where(abs(a) < divisor, a, sym.with_sign_of(a, rest))
+    """A small divisor's multiples go first, so that no quotient is beyond float32."""
+    divisors = [abs(b)]
+    for _ in range(2):
+        is_small = divisors[-1] < 2
+        if not sym.is_all(is_small, False):
+            divisors.append(divisors[-1] * sym.where(is_small, _float32(2**_LIFT_BITS), 1))
+    rest = _long_division(abs(a), divisors.pop(), _FLOAT32_RANGE_BITS)
+    for divisor in reversed(divisors):
+        rest = _long_division(rest, divisor, _LIFT_BITS)
+    return sym.where(sym.sign_bit(a), -rest, rest)
+
+
+def _long_division(total: Value, divisor: Value, quotient_bits: int) -> Value:
+    """The remainder, by digits so short that each product with half the divisor is exact."""
+    scale = sym.where(divisor < 1, _float32(2**40), 2.0**-16)  # away from both ends of the range
+    rest, unit = total * scale, divisor * scale
+    high, inverse = sym.leading_bits(unit), sym.reciprocal(unit)
+    for _ in range(math.ceil(quotient_bits / _BITS_PER_DIGIT)):
+        digit = sym.function("FLOOR", sym.leading_bits(rest * inverse * 2.0**-16) * 2.0**16 + 0.5)
+        rest = rest - digit * high - digit * (unit - high)
+    rest = sym.where(rest < 0, rest + unit, rest)
+    return sym.where(total < divisor, total, rest * sym.reciprocal(scale))
+
+
+def _float32(number: float) -> Value:
+    return sym.constant(number, types.FLOAT32)
 
 
 @lowers("Pow")
@@ -182,7 +203,7 @@ def _float_power(base: Value, exponent: Value) -> Value:
     number = float(exponent.value().flat[0]) if exponent.is_constant and exponent.size else np.nan
     is_simple = abs(number) == 0.5 or (number % 1 == 0 and abs(number) <= _MOST_FACTORS)
     if is_simple and sym.is_all(exponent, number):
-        result = sym.sqrt(base) if number % 1 else _multiplied_out(base, int(abs(number)))
+        result = _half_power(base) if number % 1 else _multiplied_out(base, int(abs(number)))
         return sym.expand(sym.reciprocal(result) if number < 0 else result, exponent.shape)
     size = abs(base)
     is_plain = (size > 0) & sym.is_finite(size) & sym.is_finite(exponent)
@@ -191,10 +212,13 @@ def _float_power(base: Value, exponent: Value) -> Value:
     result = sym.where(sym.equal(size, 1) | sym.equal(exponent, 0), 1, result)
     is_whole = sym.equal(sym.function("FLOOR", exponent), exponent)
     is_odd = is_whole & ~sym.equal(sym.function("FLOOR", exponent * 0.5), exponent * 0.5)
-    has_no_root = ~is_whole & sym.is_finite(base)
-    return sym.where(
-        base < 0, sym.where(is_odd, -result, sym.where(has_no_root, np.nan, result)), result
-    )
+    has_no_root = ~is_whole & (base < 0) & sym.is_finite(base)
+    return sym.where(is_odd & sym.sign_bit(base), -result, sym.where(has_no_root, np.nan, result))
+
+
+def _half_power(base: Value) -> Value:
+    """Unlike their square roots, those of -0 and -infinity are positive."""
+    return sym.sqrt(sym.where(sym.equal(base, -np.inf) | sym.equal(base, 0), abs(base), base))
 
 
 def _multiplied_out(base: Value, count: int) -> Value:

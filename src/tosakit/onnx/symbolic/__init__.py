@@ -22,6 +22,7 @@ from tosakit.onnx.symbolic.casts import as_float32, cast, rounded
 from tosakit.onnx.symbolic.floats import (
     demoted,
     divide,
+    divide_by_any,
     exactly,
     expm1,
     function,
@@ -33,6 +34,7 @@ from tosakit.onnx.symbolic.floats import (
     promoted,
     reciprocal,
     round_to_even,
+    sign_bit,
     sqrt,
     with_sign_of,
 )
@@ -102,6 +104,7 @@ __all__ = [
     "count",
     "demoted",
     "divide",
+    "divide_by_any",
     "element",
     "equal",
     "exactly",
@@ -144,6 +147,7 @@ __all__ = [
     "scatter_rows",
     "section",
     "shift_right",
+    "sign_bit",
     "split",
     "spread",
     "sqrt",

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from tosakit.numerics.dtypes import DType
-from tosakit.onnx.symbolic.arithmetic import equal, quotient, where
+from tosakit.onnx.symbolic.arithmetic import equal, is_all, quotient, where
 from tosakit.onnx.symbolic.layout import inverse as inverse_order
 from tosakit.onnx.symbolic.layout import peeled, transpose
 from tosakit.onnx.symbolic.pointwise import alike, pointwise
@@ -18,6 +18,7 @@ from tosakit.onnx.symbolic.types import FLOAT32
 from tosakit.onnx.symbolic.value import Operand, Value, constant, next_serial
 
 _SIGNIFICAND_BITS = 24
+_LEAST_NORMAL = 2.0**-126
 _WHOLE_FROM = 2.0**23  # every float32 this large is an integer
 _CARRYING = {"ABS", "ADD", "CLAMP", "MUL", "NEGATE", "RESHAPE", "SLICE", "SUB"}
 """The operators that may stand between a quotient and the step that makes its last place count."""
@@ -76,9 +77,11 @@ def is_finite(x: Value) -> Value:
 
 def reciprocal(x: Value) -> Value:
     inner, order = peeled(x)
-    if inner.op == "RECIPROCAL" and inner.inputs[0].op == "RSQRT":
-        return transpose(inner.inputs[0], order)
-    return function("RECIPROCAL", x)
+    return transpose(inner.inputs[0], order) if _is_root(inner) else function("RECIPROCAL", x)
+
+
+def _is_root(x: Value) -> bool:
+    return x.op == "RECIPROCAL" and x.inputs[0].op == "RSQRT"
 
 
 def divide(left: Operand, right: Operand) -> Value:
@@ -96,6 +99,18 @@ def divide(left: Operand, right: Operand) -> Value:
     if result is rough and not _is_power_of_two(bottom) and rough is not inverse:
         _offer(rough, lambda: _residue(top, rough, bottom) * inverse)
     return result
+
+
+def divide_by_any(a: Value, b: Value) -> Value:
+    """Of floats, also by a subnormal, whose reciprocal may overflow where the quotient does not."""
+    is_normal = b.held_as is DType.FP16 or _is_root(peeled(b)[0])  # once it is a float32
+    if is_normal or is_all(a, 1) or (a.is_constant and b.is_constant):
+        return divide(a, b)
+    is_tiny = abs(promoted(b)) < _LEAST_NORMAL
+    scale = where(is_tiny, constant(2.0**_SIGNIFICAND_BITS, FLOAT32), 1)
+    if is_all(scale, 1):
+        return divide(a, b)
+    return demoted(divide(promoted(a) * scale, promoted(b) * scale), a)
 
 
 def sqrt(x: Value) -> Value:
@@ -136,6 +151,11 @@ def round_to_even(x: Value) -> Value:
         return constant(np.rint(x.array))
     size = abs(x)
     return where(size < _WHOLE_FROM, with_sign_of(x, size + _WHOLE_FROM - _WHOLE_FROM), x)
+
+
+def sign_bit(x: Value) -> Value:
+    """Whether a float is negative or -0."""
+    return (x < 0) | (reciprocal(x) < 0)
 
 
 def with_sign_of(x: Value, size: Value) -> Value:
