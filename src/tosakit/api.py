@@ -9,7 +9,6 @@ from tosakit.formats import tosa
 from tosakit.formats.detect import Format, detect
 from tosakit.formats.text import Buffer
 from tosakit.ir.graph import Graph, require_graph
-from tosakit.upgrade import convert
 from tosakit.validate.analysis import analyze
 from tosakit.validate.shapes import with_shapes
 from tosakit.validate.target import Target
@@ -42,7 +41,17 @@ def load(
         name, data = os.fspath(source), read_or_map(source)
     else:
         raise malformed("option", f"load takes a path or bytes, not {type(source).__name__}")
-    graph = _decode(data, name, Version.parse(tosa_version) if tosa_version else None)
+    return decode(data, name, tosa_version, shapes)
+
+
+def decode(
+    data: Buffer,
+    source: str | None,
+    tosa_version: str | None,
+    shapes: Mapping[str, Sequence[int]] | None,
+) -> Graph:
+    """`load`, for what has been read from the file `source`."""
+    graph = _by_format(data, source, Version.parse(tosa_version) if tosa_version else None)
     if shapes:
         return with_shapes(graph, {key: tuple(map(int, shape)) for key, shape in shapes.items()})
     return graph
@@ -73,11 +82,13 @@ def save(graph: Graph, path: StrPath, version: str = "1.0") -> None:
     Raises:
         TosaError: The graph is not valid, or the version cannot express it. Nothing is written.
     """
+    from tosakit.upgrade import convert
+
     require_graph(graph, "save")
     tosa.write(convert(graph, Version.parse(version)), path)
 
 
-def _decode(data: Buffer, source: str | None, version: Version | None) -> Graph:
+def _by_format(data: Buffer, source: str | None, version: Version | None) -> Graph:
     found = detect(data, source)
     if found in (Format.TOSA_BINARY, Format.TOSA_TEXT):
         return tosa.read(data, source, version)

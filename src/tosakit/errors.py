@@ -1,6 +1,7 @@
 """Problems as data, and the exceptions that carry them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from typing import Self
@@ -82,6 +83,15 @@ class UnpredictableError(TosaError):
     """The specification gives the graph no defined result on these inputs or at this level."""
 
     exit_code = EXIT_UNPREDICTABLE
+
+
+@contextmanager
+def naming(file: object) -> Iterator[None]:
+    """Have the errors raised inside name `file`, unless they name one already."""
+    try:
+        yield
+    except TosaError as error:
+        raise error.in_file(file) from error.__cause__
 
 
 def error_for(diagnostics: Iterable[Diagnostic]) -> TosaError:

@@ -1,5 +1,7 @@
 """Ending a command with the right status and a clear message, whatever went wrong."""
 
+import atexit
+import gc
 import os
 import sys
 import traceback
@@ -16,6 +18,7 @@ _EXIT_PIPE_CLOSED = 141
 
 def run_command(command: click.Command, name: str, arguments: Sequence[str] | None) -> NoReturn:
     """Run a command whose callback returns its exit status, or None for 0."""
+    atexit.register(gc.freeze)  # spares Python a search for garbage as it ends
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")  # a name may be in any script

@@ -1,10 +1,13 @@
 """`tosakit run`."""
 
+import os
 from pathlib import Path
 
 import click
 
 from tosakit.cli import options
+
+_RECYCLED_BYTES = 24 << 20
 
 
 @click.command("run")
@@ -48,6 +51,7 @@ def command(
       tosakit run model.onnx --random-inputs 1 --dump tensors
       tosakit run tests/conv2d_3x3 -o out
     """
+    _tune_process(engine)
     from tosakit.cli.results import dumper, summary, write_outputs
     from tosakit.cli.subject import Subject
     from tosakit.engine.session import Session
@@ -69,3 +73,12 @@ def command(
         write_outputs(subject.graph, outputs, output)
     for name, array in outputs.items():
         click.echo(summary(name, array))
+
+
+def _tune_process(engine: str) -> None:
+    """What shortens a single run, but is not a library's to decide. Before NumPy is imported."""
+    if engine != "reference":
+        # Large products go to the kernels, and BLAS's threads would spin beside theirs.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Once it has freed a block this large, glibc reuses smaller ones without new page faults.
+    bytes(_RECYCLED_BYTES)

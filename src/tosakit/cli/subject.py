@@ -6,13 +6,14 @@ from pathlib import Path
 
 import click
 
-from tosakit.api import load
+from tosakit.api import decode, load
+from tosakit.cli.input_files import assign_files
 from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import Descriptor, load_descriptor
 from tosakit.engine.random_inputs import random_inputs
-from tosakit.errors import malformed, printable
+from tosakit.errors import printable
 from tosakit.files import read_or_map
-from tosakit.formats.arrays import archive_members, read_array
+from tosakit.formats.arrays import read_array
 from tosakit.formats.detect import Format, detect
 from tosakit.formats.tensor_files import read_tensor
 from tosakit.ir.graph import Graph
@@ -30,18 +31,19 @@ class Subject:
         cls, path: Path, tosa_version: str | None = None, shapes: Mapping[str, Shape] | None = None
     ) -> "Subject":
         """Load a graph, a descriptor or a test's folder, and print any notices."""
-        is_test = path.is_dir() or (
-            path.is_file() and detect(read_or_map(path), str(path)) is Format.DESCRIPTOR
-        )
-        test = load_descriptor(path) if is_test else None
-        graph = load(test.graph_path if test else path, tosa_version=tosa_version, shapes=shapes)
+        data = None if path.is_dir() else read_or_map(path)
+        if data is None or (path.is_file() and detect(data, str(path)) is Format.DESCRIPTOR):
+            test = load_descriptor(path)
+            graph = load(test.graph_path, tosa_version=tosa_version, shapes=shapes)
+        else:
+            test, graph = None, decode(data, str(path), tosa_version, shapes)
         for notice in (*(test.notices if test else ()), *graph.notices):
             click.echo(f"note: {printable(notice)}", err=True)
         return cls(Case.of(test, graph).graph if test else graph, test)
 
     def inputs(self, arguments: Sequence[str] = (), seed: int | None = None) -> dict[str, Array]:
         """Data from `-i [NAME=]FILE` arguments, then from the test, then from the seed."""
-        files = self._assign(arguments)
+        files = assign_files(arguments, self._input_names(), self.graph.source)
         inputs = {name: self._read(name, path) for name, path in files.items()}
         if self.test:
             case = Case(self.test, self.graph)
@@ -61,40 +63,6 @@ class Subject:
             return list(self.graph.main.inputs)
         ports = sorted(self.graph.frontend.inputs, key=lambda port: port.optional)
         return [port.name for port in ports]
-
-    def _assign(self, arguments: Sequence[str]) -> dict[str, Path]:
-        names = self._input_names()
-        files: dict[str, Path] = {}
-        unnamed: list[Path] = []
-        for argument in arguments:
-            # A name and a path may both hold `=`, so look for the longest name that fits.
-            fitting = [name for name in names if argument.startswith(f"{name}=")]
-            if fitting:
-                name = max(fitting, key=len)
-                given = {name: Path(argument[len(name) + 1 :])}
-            else:
-                given = self._archived(argument, names)
-                unnamed += [] if given else [Path(argument)]
-            if twice := given.keys() & files.keys():
-                raise malformed("input-name", f"the input {min(twice)!r} is given twice")
-            files |= given
-        free = [name for name in names if name not in files]
-        if len(unnamed) > len(free):
-            message = f"no input is left for it; {self._listed(names)}"
-            raise malformed("input-name", message, file=unnamed[len(free)])
-        return files | dict(zip(free, unnamed, strict=False))
-
-    def _archived(self, argument: str, names: list[str]) -> dict[str, Path]:
-        """The inputs that an .npz file holds under their own names."""
-        path = Path(argument)
-        if "=" in argument and not path.exists():
-            message = f"{argument.partition('=')[0]!r} is not an input; {self._listed(names)}"
-            raise malformed("input-name", message, file=self.graph.source)
-        return {name: path for name in archive_members(path) or () if name in names}
-
-    @staticmethod
-    def _listed(names: list[str]) -> str:
-        return f"the graph's inputs are {', '.join(map(repr, names)) or 'none'}"
 
     def _read(self, name: str, path: Path) -> Array:
         tensor = self.graph.main.tensors.get(name)

@@ -18,10 +18,10 @@ from tosakit.limits import LOOP_TURNS, TENSOR_BYTES
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.reference.custom import CustomOperator
 from tosakit.reference.interpreter import Interpreter, Observer
-from tosakit.upgrade import upgrade
 from tosakit.validate.analysis import analyze
 from tosakit.validate.shapes import require_admitted
 from tosakit.validate.target import Target
+from tosakit.versions import Version
 
 ENGINES = ("auto", "reference", "fast")
 
@@ -195,8 +195,11 @@ class Session:
         values = {name: np.array(value, np.int64) for name, value in shape_values}
         static = analyze(graph, self._target, dict(shapes), values).valid_graph()
         _require_allocatable(static)
-        upgraded = upgrade(static)
-        if upgraded is not static:
+        upgraded = static
+        if static.version < Version.V1_0:
+            from tosakit.upgrade import upgrade
+
+            upgraded = upgrade(static)
             _require_allocatable(upgraded)  # it has tensors of its own
         return _Specialisation(static, upgraded, self._program(upgraded))
 

@@ -4,23 +4,24 @@ import io
 import math
 import tokenize
 import warnings
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib import format as npy_format
 
-from tosakit.errors import TosaError, UnusableError, malformed
+from tosakit.errors import UnusableError, malformed, naming
 from tosakit.files import StrPath, atomic_write, explained, read_bytes
 from tosakit.formats.relaxed_json import describe, parse_json
 from tosakit.formats.text import clean_text
 from tosakit.limits import TENSOR_BYTES
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.floats import round_to
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile
 
 _NPY_MAGIC = b"\x93NUMPY"
 _ZIP_MAGIC = b"PK"
@@ -40,7 +41,7 @@ def read_array(path: StrPath, member: str | None = None) -> Array:
 
     Of a .npz file it is the one named `member`, or else the only one.
     """
-    with _naming(path):
+    with naming(path):
         names = archive_members(path)
         if names is None:
             data = read_bytes(path)
@@ -60,7 +61,7 @@ def archive_members(path: StrPath) -> list[str] | None:
     with explained(path, "read"), open(path, "rb") as file:  # noqa: PTH123
         if not file.seekable() or file.read(len(_ZIP_MAGIC)) != _ZIP_MAGIC:
             return None
-    with _naming(path), _archive(path) as archive:
+    with naming(path), _archive(path) as archive:
         return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
 
 
@@ -148,20 +149,15 @@ def _numbers(nested: Any, dtype: np.dtype[Any]) -> Array:
 
 
 @contextmanager
-def _archive(path: StrPath) -> Iterator[zipfile.ZipFile]:
+def _archive(path: StrPath) -> Iterator["ZipFile"]:
+    import zipfile
+    import zlib
+
     try:
         with explained(path, "read"), zipfile.ZipFile(path) as archive:
             yield archive
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise _unreadable(f"the .npz archive is truncated or damaged: {error}") from error
-
-
-@contextmanager
-def _naming(path: StrPath) -> Iterator[None]:
-    try:
-        yield
-    except TosaError as error:
-        raise error.in_file(path) from error.__cause__
 
 
 def _unreadable(message: str) -> UnusableError:

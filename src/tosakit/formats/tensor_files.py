@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tosakit.errors import TosaError
+from tosakit.errors import naming
 from tosakit.files import StrPath
 from tosakit.formats.arrays import read_array, write_array
 from tosakit.formats.packing import pack, unpack
@@ -32,14 +32,12 @@ def read_tensor(path: StrPath, tensor_type: TensorType, name: str) -> Array:
 
     The scales of a block-scaled tensor are in the file that `scale_path` names.
     """
-    try:
+    with naming(path):
         array = read_array(path, name)
         if tensor_type.scale is None or array.dtype == tensor_type.numpy:
             return to_natural(_unpacked(array, tensor_type), tensor_type, name)
         plain = replace(tensor_type, scale=None)
         values = to_natural(_unpacked(array, plain), plain, name)
-    except TosaError as error:
-        raise error.in_file(path) from error.__cause__
     *leading, last = values.shape or (0,)
     scale_shape = (*leading, last // tensor_type.scale.size)
     scales_type = TensorType(tensor_type.scale.dtype, scale_shape)

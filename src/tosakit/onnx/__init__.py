@@ -1,6 +1,6 @@
 """ONNX models, lowered to TOSA. Needs the `onnx` extra."""
 
-from tosakit.errors import TosaError
+from tosakit.errors import naming
 from tosakit.formats.detect import Format
 from tosakit.formats.text import Buffer
 from tosakit.ir.graph import Graph
@@ -12,8 +12,6 @@ from tosakit.onnx.parsing import parse
 
 def load_model(data: Buffer, form: Format, source: str | None) -> Graph:
     """The model as a graph with a frontend. External data is looked for beside `source`."""
-    try:
+    with naming(source):
         parsed = parse(data, form)
         return OnnxFrontend(read_model(parsed, source), source, parsed.notices).graph
-    except TosaError as error:
-        raise error.in_file(source) from None

@@ -4,7 +4,15 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 
-from tosakit.errors import Diagnostic, Kind, TosaError, UnusableError, malformed, unsupported
+from tosakit.errors import (
+    Diagnostic,
+    Kind,
+    TosaError,
+    UnusableError,
+    malformed,
+    naming,
+    unsupported,
+)
 from tosakit.ir.frontend import Binding, Port
 from tosakit.ir.graph import Graph
 from tosakit.ir.types import DYNAMIC, Shape
@@ -82,7 +90,7 @@ class OnnxFrontend:
     def with_shapes(self, shapes: Mapping[str, Shape]) -> Graph:
         """A size given for a named dimension holds for the other inputs that have that name."""
         ports, symbols = self.model.inputs, self.model.symbols
-        try:
+        with naming(self.source):
             boundary.require_known(ports, shapes)
             sizes: dict[str, int] = {}
             for port in ports:
@@ -91,8 +99,6 @@ class OnnxFrontend:
                     if min(shapes[port.name], default=0) < 0:
                         raise malformed("input-shape", f"a size of {port.name!r} is negative")
                     sizes.update(zip(symbols[port.name], shapes[port.name], strict=False))
-        except TosaError as error:
-            raise error.in_file(self.source) from None
 
         def bound(port: Port) -> Port:
             if port.name in shapes or port.shape is None:
@@ -132,15 +138,13 @@ class OnnxFrontend:
 
     def lowered_for(self, version: Version) -> Lowered:
         """The lowering that a file of this version is to hold."""
-        try:
+        with naming(self.source):
             self._require_complete()
             if version < Version.V1_1 and (obstacles := self.needs_int64()):
                 raise UnusableError(*obstacles)
             has_wide_inputs = any(boundary.may_exceed_int32(x.dtype) for x in self._declared.inputs)
             if version >= Version.V1_1 and has_wide_inputs and not self.narrow_int64:
                 return self._lower(self._declared._replace(inputs_fit_int32=False))
-        except TosaError as error:
-            raise error.in_file(self.source) from None
         return self._lowered
 
     def _require_complete(self) -> None:

@@ -1,6 +1,6 @@
 """RESCALE."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -19,6 +19,7 @@ from tosakit.versions import Version
 
 VALUE_RANGE = requirement("rescale-range", "With a 32-bit scale, a value fits `shift` signed bits.")
 
+_SLAB_ELEMENTS = 1 << 15
 _UNSIGNED = {8: DType.UINT8, 16: DType.UINT16}
 _ROUNDING_EXTENSIONS = {"DOUBLE_ROUND": ["EXT-DOUBLEROUND"], "INEXACT_ROUND": ["EXT-INEXACTROUND"]}
 
@@ -144,20 +145,33 @@ def _rescale(op: Call, x: Array, multiplier: Array, shift: Array, *_zero_points:
     value, mode = x.view(meaning(op, "input").numpy), op.attr("rounding_mode")
     if input_zp := zero_point(op, "input"):
         value = np.asarray(value.astype(np.int32) - input_zp)
-    result = fixed_point.scale(value, multiplier, shift, double_round=mode == "DOUBLE_ROUND")
-    output_zp = zero_point(op, "output")
+    output_zp, (low, high) = zero_point(op, "output"), meaning(op, "output").limits
+    scale = partial(fixed_point.scale, double_round=mode == "DOUBLE_ROUND")
+    truncates = op.engine.written_version == Version.V0_23
     if not op.attr("scale32"):
-        require_fit(op, result, DType.INT32, "the scaled value")
-        require_fit(op, result + output_zp, DType.INT32, "the scaled value with its zero point")
-    elif op.engine.written_version > Version.V0_23:
+        scaled = require_fit(op, scale(value, multiplier, shift), DType.INT32, "the scaled value")
+        require_fit(op, scaled + output_zp, DType.INT32, "the scaled value with its zero point")
+    elif not truncates:
         _require_range(op, value, shift)
-    else:
-        result = result.astype(np.int32).astype(np.int64)  # 0.23 truncates instead
-    if mode == "INEXACT_ROUND":
-        result = _scale_inexactly(value, multiplier, shift)
-    low, high = meaning(op, "output").limits
-    result += output_zp
-    return result.clip(low, high, out=result)
+
+    def rescaled(part: Array) -> Array:
+        result = (_scale_inexactly if mode == "INEXACT_ROUND" else scale)(part, multiplier, shift)
+        if truncates:
+            result = result.astype(np.int32).astype(np.int64)
+        result += output_zp
+        return result.clip(low, high, out=result)
+
+    return _in_slabs(rescaled, value, op.output.dtype)
+
+
+def _in_slabs(function: Callable[[Array], Array], x: Array, dtype: DType) -> Array:
+    """`function(x)`, a few rows at a time, so that its 64-bit temporaries stay in the cache."""
+    rows = x.reshape(-1, x.shape[-1] if x.ndim else 1)
+    result = np.empty(rows.shape, dtype.numpy)
+    height = max(1, _SLAB_ELEMENTS // rows.shape[1])
+    for top in range(0, len(rows), height):
+        result[top : top + height] = function(rows[top : top + height])
+    return result.reshape(x.shape)
 
 
 def _criterion(op: Call, *inputs: Array) -> Criterion:

@@ -1,9 +1,9 @@
 """The type combinations that an operator supports, with the versions and profiles of each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import product, repeat
 from typing import Any
 
 from tosakit.ops.profiles import ANY_PROFILE, FP, INT, Needs
@@ -66,7 +66,15 @@ class Rows:
     until: Version = NEWEST
 
     def __iter__(self) -> Iterator[Row]:
-        for elements in product(*(column.split("|") for column in self.columns.split())):
+        return self.with_elements(repeat(None))
+
+    def with_elements(self, wanted: Iterable[str | None]) -> Iterator[Row]:
+        """The rows with these elements, where None stands for any."""
+        columns = (
+            [each for each in column.split("|") if element in (None, each)]
+            for column, element in zip(self.columns.split(), wanted, strict=False)
+        )
+        for elements in product(*columns):
             lifetimes = [_LIFETIMES.get(each, (Version.V1_1, NEWEST)) for each in elements]
             firsts, lasts = zip((self.since, self.until), *lifetimes, strict=True)
             needs = Needs(self.profiles or _profiles(elements), _extensions(elements))
@@ -94,15 +102,18 @@ class TypeTable:
         return tuple(row for rows in self.shorthand for row in rows)
 
     def rows_in(self, version: Version) -> list[Row]:
-        current = (row for row in self.rows if row.since <= version <= row.until)
-        return list({row.elements: row for row in current}.values())
+        return _current(self.rows, version)
 
     def match(self, version: Version, elements: tuple[str | None, ...]) -> Row | None:
         """The first row with these elements, where None stands for any."""
         if (version, elements) not in self._matches:
-            fitting = (row for row in self.rows_in(version) if not distance(row, elements))
-            self._matches[version, elements] = next(fitting, None)
+            fitting = (row for rows in self.shorthand for row in rows.with_elements(elements))
+            self._matches[version, elements] = next(iter(_current(fitting, version)), None)
         return self._matches[version, elements]
+
+
+def _current(rows: Iterable[Row], version: Version) -> list[Row]:
+    return list({row.elements: row for row in rows if row.since <= version <= row.until}.values())
 
 
 def distance(row: Row, elements: tuple[str | None, ...]) -> int:

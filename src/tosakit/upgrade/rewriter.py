@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tosakit.builder import Builder
-from tosakit.errors import Kind, TosaError, UnusableError
+from tosakit.errors import Kind, UnusableError, naming
 from tosakit.ir.graph import Block, Constant, Graph, Node, Tensor
 from tosakit.ir.types import Shape, TensorType
 from tosakit.numerics.dtypes import Array, DType
@@ -27,11 +27,9 @@ def rewrite(graph: Graph, rewrites: Mapping[str, Rewrite]) -> Graph:
     for key, block in blocks.items():
         if fallback or any(node.op in rewrites for node in block.nodes):
             rewriter = Rewriter(block, graph.version)
-            try:
+            with naming(graph.source):
                 for node in schedule(block):
                     rewriter.visit(node, rewrites.get(node.op, fallback))
-            except TosaError as error:
-                raise error.in_file(graph.source) from None
             blocks[key] = rewriter.finish()
     return replace(graph, blocks=blocks)
 

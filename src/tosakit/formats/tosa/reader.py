@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tosakit.errors import TosaError
+from tosakit.errors import naming
 from tosakit.formats.detect import TOSA_IDENTIFIER, is_tosa_binary
 from tosakit.formats.flatbuffers.binary_reader import read_binary, root_field_offsets
 from tosakit.formats.flatbuffers.schema import Document, Table, Vector
@@ -25,11 +25,8 @@ def read(data: Buffer, source: str | None = None, version: Version | None = None
 
     `source` names the file in messages. `version` is for files that do not state their own.
     """
-    try:
-        with _collector_paused():
-            return _read(data, source, version)
-    except TosaError as error:
-        raise error.in_file(source) from None
+    with naming(source), _collector_paused():
+        return _read(data, source, version)
 
 
 @contextmanager
