@@ -14,6 +14,7 @@ from onnx import helper, numpy_helper
 import tosakit
 from tests.onnx import node_tests
 from tests.onnx.models import Fixed, assemble, assert_same, floats, oracle, single, written
+from tests.support.savings import COPIED, FORMS, JSON_ONLY
 from tosakit.errors import Kind, TosaError, UnusableError
 
 MODEL, INPUTS = single("Gemm", floats(2, 2), Fixed([[1, 2], [3, 4]], "f"), Fixed([5, 6], "f"))
@@ -28,36 +29,24 @@ TEXTS = {
 }
 
 
-def numbered(text, separator):
-    return "\n".join(f"{at}{separator}{line}" for at, line in enumerate(text.split("\n"), 1))
-
-
-SAVINGS = {
-    "plain": str.encode,
-    "bom": lambda text: text.encode("utf-8-sig"),
-    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
-    "utf-16": lambda text: text.encode("utf-16"),
-    "title": lambda text: f"test/onnx/expect/model.expect\n{text}".encode(),
-    "glued-numbers": lambda text: numbered(text, "").encode(),
-    "spaced-numbers": lambda text: numbered(text, "\t").encode(),
-}
-
-
 def results(source):
     return list(tosakit.Session(tosakit.load(source), engine="reference").run(INPUTS).values())
 
 
-@pytest.mark.parametrize("saving", SAVINGS)
-@pytest.mark.parametrize("form", TEXTS)
+@pytest.mark.parametrize(
+    ("form", "saving"),
+    [(form, each) for form in TEXTS for each in FORMS if "json" in form or each not in JSON_ONLY],
+)
 def test_every_form_of_text(form, saving):
-    data = SAVINGS[saving](TEXTS[form])
+    data = FORMS[saving](TEXTS[form])
     assert_same(results(data), EXPECTED)
-    assert bool(tosakit.load(data).notices) == (saving == "title" or "numbers" in saving)
+    assert len(tosakit.load(data).notices) == (saving in COPIED)
 
 
-def test_a_type_name_inside_a_string_stays():
-    text = TEXTS["enum-names"].replace('"y0"', '"elem_type: FLOAT"')
-    assert tosakit.load(text.encode()).main.outputs == ("elem_type: FLOAT",)
+@pytest.mark.parametrize("name", ["elem_type: FLOAT", "a//b/*c*/"])
+def test_what_is_inside_a_string_stays(name):
+    text = TEXTS["enum-names"].replace('"y0"', f'"{name}"')
+    assert tosakit.load(text.encode()).main.outputs == (name,)
 
 
 @pytest.mark.parametrize(

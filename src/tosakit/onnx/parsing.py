@@ -25,6 +25,8 @@ _TYPE_NAME = re.compile(
     rf"""|(?!"(?:elem|data)_?[tT]ype")(?:{_STRING})"""
 )
 _BRACKET = re.compile(rf"{_STRING}|#.*|([(\[{{])|([)\]}}])")
+# What ONNX's parsers do not take for white space. An open comment ends the search.
+_FOREIGN_SPACE = re.compile(rf"{_STRING}|#.*|(//.*|/\*(?s:.*?)\*/|\xa0)|/\*(?s:.*)")
 _SYNTAX_PLACE = re.compile(r"\(line: (\d+) column: (\d+)\)")
 
 
@@ -39,6 +41,8 @@ def parse(data: Buffer, form: Format) -> Parsed:
     if form is Format.ONNX_BINARY:
         return _binary(data)
     text, notices = clean_text(data)
+    if form is not Format.ONNX_JSON and any(mark in text for mark in ("//", "/*", "\xa0")):
+        text = _FOREIGN_SPACE.sub(_blanked, text)
     if form is Format.ONNX_SYNTAX:
         return Parsed(_syntax(text), notices=notices)
     read = _json if form is Format.ONNX_JSON else _protobuf_text
@@ -54,6 +58,10 @@ def _binary(data: Buffer) -> Parsed:
         return Parsed(onnx.ModelProto.FromString(rest), weights)
     except (ValueError, DecodeError) as error:
         raise malformed("protobuf", f"the ONNX model is truncated or damaged: {error}") from None
+
+
+def _blanked(match: re.Match[str]) -> str:
+    return re.sub(r".", " ", match[1]) if match[1] else match[0]
 
 
 def _type_number(match: re.Match[str]) -> str:
