@@ -1,5 +1,6 @@
 """The package's top-level functions: load, check and save."""
 
+import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -9,6 +10,7 @@ from tosakit.formats import tosa
 from tosakit.formats.detect import Format, detect
 from tosakit.formats.text import Buffer
 from tosakit.ir.graph import Graph, require_graph
+from tosakit.ir.types import Shape
 from tosakit.validate.analysis import analyze
 from tosakit.validate.shapes import with_shapes
 from tosakit.validate.target import Target
@@ -52,9 +54,7 @@ def decode(
 ) -> Graph:
     """`load`, for what has been read from the file `source`."""
     graph = _by_format(data, source, Version.parse(tosa_version) if tosa_version else None)
-    if shapes:
-        return with_shapes(graph, {key: tuple(map(int, shape)) for key, shape in shapes.items()})
-    return graph
+    return with_shapes(graph, _as_shapes(shapes)) if shapes else graph
 
 
 def check(
@@ -86,6 +86,14 @@ def save(graph: Graph, path: StrPath, version: str = "1.0") -> None:
 
     require_graph(graph, "save")
     tosa.write(convert(graph, Version.parse(version)), path)
+
+
+def _as_shapes(given: Mapping[str, Sequence[int]]) -> dict[str, Shape]:
+    try:
+        return {name: tuple(map(operator.index, shape)) for name, shape in dict(given).items()}
+    except (TypeError, ValueError):
+        message = f"shapes is {given!r}; it must be like {{'x': (1, 3, 224, 224)}}"
+        raise malformed("option", message) from None
 
 
 def _by_format(data: Buffer, source: str | None, version: Version | None) -> Graph:

@@ -25,10 +25,19 @@ _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECA
 @contextmanager
 def explained(path: StrPath, action: str) -> Iterator[None]:
     """Turn a failure of the operating system into an error that names the file and the cause."""
+    if not _is_possible(path):
+        raise malformed("file", f"cannot {action}: no file can have this name", file=path)
     try:
         yield
     except OSError as error:
         raise malformed("file", f"cannot {action}: {error.strerror or error}", file=path) from error
+
+
+def _is_possible(path: StrPath) -> bool:
+    try:
+        return b"\0" not in os.fsencode(path)
+    except UnicodeEncodeError:
+        return False
 
 
 def read_bytes(path: StrPath) -> bytes:
@@ -79,7 +88,7 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
                 yield file
             partial.replace(target)
     finally:
-        with suppress(OSError):
+        with suppress(OSError, ValueError):
             partial.unlink()
 
 
@@ -92,10 +101,15 @@ def cache_root() -> Path:
     return platformdirs.user_cache_path("tosakit", appauthor=False)
 
 
+def resolved(path: StrPath) -> Path:
+    """With links followed. Unlike `Path.resolve`, it leaves a loop for the file's use to report."""
+    return Path(os.path.realpath(path))
+
+
 def inside(folder: StrPath, name: str) -> Path:
     """`folder/name`, for a name taken from a file, which must not lead out of the folder."""
-    root = Path(folder).resolve()
-    if "\0" in name or root not in (root / name).resolve().parents:
+    root = resolved(folder)
+    if not _is_possible(name) or root not in resolved(root / name).parents:
         raise malformed("path", f"the file name {name!r} does not stay inside {folder}")
     return Path(folder) / name
 

@@ -27,7 +27,7 @@ class Version(IntEnum):
     @classmethod
     def parse(cls, text: str) -> "Version":
         """The generation that a user means by `0.80`, `0.80.1`, `v1.0` or `1.0-rc`."""
-        number, candidate, _ = text.lower().removeprefix("v").partition("rc")
+        number, candidate, _ = str(text).lower().removeprefix("v").partition("rc")
         name = ".".join(number.rstrip("-.").split(".")[:2]) + ("-rc" if candidate else "")
         for version in cls:
             if str(version) == name:

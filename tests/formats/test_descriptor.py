@@ -61,7 +61,9 @@ def test_names_that_the_graph_lacks(tmp_path):
         test.write_outputs(graph, OUTPUTS, tmp_path / "out")
 
 
-@pytest.mark.parametrize("name", ["../escaped.npy", "{root}/escaped.npy", "link/escaped.npy", ""])
+@pytest.mark.parametrize(
+    "name", ["../escaped.npy", "{root}/escaped.npy", "link/escaped.npy", "", "\ud800"]
+)
 def test_results_stay_inside_the_output_folder(name, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "link").symlink_to(tmp_path)

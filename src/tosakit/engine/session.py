@@ -15,6 +15,7 @@ from tosakit.errors import TosaError, malformed, unsupported
 from tosakit.ir.graph import Graph, require_graph
 from tosakit.ir.types import Shape
 from tosakit.limits import LOOP_TURNS, TENSOR_BYTES
+from tosakit.numerics.containers import as_array
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.reference.custom import CustomOperator
 from tosakit.reference.interpreter import Interpreter, Observer
@@ -102,8 +103,9 @@ class Session:
             raise malformed(
                 "option", f"unknown engine {engine!r}; choose from {', '.join(ENGINES)}"
             )
-        if any(count is not None and count < 1 for count in (threads, loop_limit)):
-            raise malformed("option", "threads and loop_limit must be at least 1")
+        for name, count in (("threads", threads), ("loop_limit", loop_limit)):
+            if count is not None and not (isinstance(count, int | np.integer) and count >= 1):
+                raise malformed("option", f"{name} is {count!r}; it must be an integer from 1 up")
         self._graph = graph
         self._threads = threads or available_cores()
         self._engine = engine
@@ -169,7 +171,7 @@ class Session:
         try:
             if self._graph.frontend is None:
                 return self._run_graph(self._graph, inputs, observe)
-            binding = self._graph.frontend.bind({k: np.asarray(x) for k, x in inputs.items()})
+            binding = self._graph.frontend.bind({k: as_array(x, k) for k, x in inputs.items()})
             return binding.finish(self._run_graph(binding.graph, binding.inputs, observe))
         except TosaError as error:
             raise error.in_file(self._graph.source) from error.__cause__

@@ -34,11 +34,7 @@ def to_natural(array: object, declared: ArrayType, name: str) -> Array:
     signedness. Narrow floats may come as raw bits. Wider floats are rounded. A shape with dynamic
     dimensions is left for the caller to bind.
     """
-    try:
-        given = np.asarray(array)
-    except ValueError as error:
-        raise _refusal("input-type", name, f"is not an array: {error}") from error
-    given = _with_shape(given, declared, name)
+    given = _with_shape(as_array(array, name), declared, name)
     if given.dtype != declared.numpy:
         if declared.numpy.names:
             wanted = f"a record array of {declared.numpy}"
@@ -52,6 +48,13 @@ def to_natural(array: object, declared: ArrayType, name: str) -> Array:
     elif declared.dtype is DType.BOOL:
         given = np.asarray(given.view(np.uint8) != 0)  # any byte but 0 is true
     return given if given.flags.c_contiguous and given.flags.aligned else given.copy()
+
+
+def as_array(given: object, name: str) -> Array:
+    try:
+        return np.asarray(given)
+    except ValueError as error:
+        raise _refusal("input-type", name, f"is not an array: {error}") from error
 
 
 def _with_shape(given: Array, declared: ArrayType, name: str) -> Array:

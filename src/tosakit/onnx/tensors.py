@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 
 from tosakit import limits
 from tosakit.errors import TosaError, malformed
-from tosakit.files import explained, inside
+from tosakit.files import explained, inside, resolved
 from tosakit.numerics.dtypes import Array
 from tosakit.onnx.symbolic.types import Refusal, Type
 from tosakit.onnx.symbolic.value import affordable
@@ -93,6 +93,6 @@ def _confined(model: Path, location: str) -> Path:
     """A download cache links the model and its data into one store, which counts as its folder."""
     is_plain_name = "\0" not in location and Path(location).name == location
     path = model.parent / location
-    if is_plain_name and model.is_symlink() and path.resolve().parent == model.resolve().parent:
+    if is_plain_name and model.is_symlink() and resolved(path).parent == resolved(model).parent:
         return path
     return inside(model.parent, location)

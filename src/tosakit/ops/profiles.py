@@ -52,9 +52,9 @@ LEVEL_8K = Level("8k", 6, 8192, 8192, 256, 2**31 - 1, 6, 64, 16)
 def parse_level(text: str) -> Level:
     """The level named `none` or `8k` (Arm's tools say `EIGHTK`), in either case."""
     levels = {"none": NO_LEVEL, "8k": LEVEL_8K, "eightk": LEVEL_8K}
-    if text.lower() not in levels:
+    if (level := levels.get(str(text).lower())) is None:
         raise malformed("option", f"unknown level {text!r}; the levels are none and 8k")
-    return levels[text.lower()]
+    return level
 
 
 def parse_profile(text: str) -> str:
