@@ -17,12 +17,13 @@ import atheris
 
 with atheris.instrument_imports(include=["tosakit"]):
     from fuzz.targets import LIMITS, TARGETS
-    from tosakit import TosaError, api, onnx  # noqa: F401
+    from tosakit import TosaError, api, onnx, upgrade  # noqa: F401
+    from tosakit.engine import build, fast, session  # noqa: F401
 
 
 def keep(findings: Path, data: bytes, error: Exception) -> None:
     frames = traceback.extract_tb(error.__traceback__)
-    ours = [frame for frame in frames if "tosakit" in frame.filename][-1]
+    ours = ([frame for frame in frames if "tosakit" in frame.filename] or frames)[-1]
     path = findings / f"{type(error).__name__}-{Path(ours.filename).stem}-{ours.name}"
     if not path.exists():
         path.write_bytes(data)
@@ -34,6 +35,7 @@ def main(target: str, findings: str, *arguments: str) -> None:
     warnings.simplefilter("error", RuntimeWarning)
     Path(findings).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ["XDG_CACHE_HOME"] = scratch
 
         def attempt(data: bytes) -> None:
             try:

@@ -29,6 +29,24 @@ def run(data: bytes, scratch: Path) -> None:
     tosakit.save(graph, scratch / "saved.tosa", ("1.0", "1.1", "0.80")[len(data) % 3])
 
 
+def engines(data: bytes, scratch: Path) -> None:
+    """From the bytes to generated code, which must end as the reference engine does."""
+    graph = tosakit.load(data)
+    sessions = [tosakit.Session(graph, 1, engine) for engine in ("reference", "fast")]
+    inputs = random_inputs(graph, 0)
+    expected, result = (ending(session, inputs) for session in sessions)
+    declared = (tensor for block in graph.blocks.values() for tensor in block.tensors.values())
+    if not any(tensor.type.dtype.is_float for tensor in declared):
+        assert result == expected
+
+
+def ending(session: tosakit.Session, inputs: dict) -> object:
+    try:
+        return {name: (x.dtype, x.shape, x.tobytes()) for name, x in session.run(inputs).items()}
+    except tosakit.TosaError as error:
+        return error.exit_code
+
+
 def tensors(data: bytes, scratch: Path) -> None:
     """The readers of .npy, .npz, JSON tensors and descriptors."""
     path = scratch / "file"
@@ -40,4 +58,4 @@ def tensors(data: bytes, scratch: Path) -> None:
     read_tensor(path, TensorType(dtype, (), ranked=False), "x")
 
 
-TARGETS = {"parse": parse, "run": run, "tensors": tensors}
+TARGETS = {"parse": parse, "run": run, "engines": engines, "tensors": tensors}
