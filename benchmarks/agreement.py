@@ -19,7 +19,7 @@ from pathlib import Path
 
 from tests.support.generated import disagreement_with_arm, verdicts_on_fast_engine
 from tosakit.testgen.generator import Generator, Selection
-from tosakit.testgen.specimen import Suite
+from tosakit.testgen.storing import Suite
 from tosakit.versions import Version
 
 TESTS_PER_GRAPH = 40

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.small_network import small_network
-from tosakit.testgen.specimen import Specimen, write_files
+from tosakit.testgen.specimen import Specimen
+from tosakit.testgen.storing import write_files
 
 
 @pytest.fixture

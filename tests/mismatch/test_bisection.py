@@ -1,13 +1,19 @@
 """`tosakit diff --sut`."""
 
+import shlex
+
+import numpy as np
 import pytest
 
 from tests.support.faulty_npu import Fault, Npu
 from tests.support.small_network import small_network
+from tosakit.builder import Builder
 from tosakit.conformance.running.commands import Ending
 from tosakit.mismatch.bisection import bisect
 from tosakit.mismatch.diagnosis import Status
 from tosakit.mismatch.system import Response
+from tosakit.numerics.dtypes import DType
+from tosakit.testgen.example import Example
 
 
 @pytest.mark.parametrize(
@@ -64,6 +70,47 @@ def test_the_operator_with_which_the_command_breaks_is_found(response, says):
     report = bisect(small_network(), system)
     assert (report.first.name, report.first.status) == ("scaled2", Status.UNUSABLE)
     assert says in report.first.message and not report.passed
+
+
+def test_a_head_that_is_refused_does_not_take_the_place_of_the_wrong_result():
+    def system(specimen):
+        outputs = map(specimen.example.type, specimen.example.graph.main.outputs)
+        if any(each.element == "int32" for each in outputs):
+            return Response(Ending(2, "an accumulator cannot be an output"))
+        return Npu("pads-with-0", only_in="conv2")(specimen)
+
+    report = bisect(small_network(), system)
+    first = report.first
+    assert (first.name, first.status, first.span) == ("scaled2", Status.WRONG, ("conv2", "scaled2"))
+    assert first.causes[0].tensor == "conv2" and "wrongly refused" in report.notes[0]
+
+
+def test_a_crash_is_not_lost_behind_an_earlier_wrong_result():
+    def system(specimen):
+        is_whole = "y" in specimen.example.graph.main.tensors
+        return Response(Ending(-11, "")) if is_whole else Npu("flips-kernel")(specimen)
+
+    faults = bisect(small_network(), system).faults
+    assert faults[0].causes[0].id == "flipped-kernel"
+    assert (faults[-1].name, faults[-1].status) == ("y", Status.UNUSABLE)
+
+
+def test_heads_that_only_a_tolerance_clears_do_not_clear_the_whole():
+    builder = Builder()
+    x = y = builder.input(DType.FP32, [4], "x")
+    for _ in range(3):
+        y = builder.add("SIGMOID", [y])
+    y = builder.add("SUB", [y, builder.const([0.6509], DType.FP32)], name="y")
+    example = Example(builder.graph([y]), {x.name: np.zeros(4, np.float32)})
+    second = example.operations[1].outputs[0]
+    slightly_high = Fault("SIGMOID", None, lambda op, x: op.evaluate([x])[0] * 1.00005)
+    assert bisect(example, Npu(slightly_high, only_in=second)).first.name == "y"
+
+
+def test_a_command_that_is_not_told_where_to_write_writes_beside_the_test(diff, network):
+    result = shlex.quote(str(network / "expected-y.npy"))
+    sut = f"""sh -c 'cp "$0" "$(dirname "$1")/ref-y.npy"' {result} {{desc}}"""
+    assert diff(network, "--sut", sut)["passed"]
 
 
 def test_through_the_command_line(diff, network, npu_command):

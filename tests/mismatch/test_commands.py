@@ -1,17 +1,20 @@
 """`tosakit fuzz` and `tosakit shrink`, on real commands."""
 
 import json
+import os
 import shlex
 import signal
 import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 
-from tests.support.faulty_npu import FAULTS, Npu
+from tests.support.faulty_npu import FAULTS, Fault, Npu, resident
 from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import find_tests
+from tosakit.conformance.running.commands import Ending
 from tosakit.mismatch import system
 from tosakit.testgen.example import Example
 
@@ -56,41 +59,31 @@ def test_arms_model_gets_no_finding(cli, tmp_path, arm_tools):
         ("sh -c 'exit 2'", "positive", "wrongly-refused", "exit status 2"),
         ("true", "positive", "wrong-result", "unusable result"),
         ("true", "negative", "wrongly-accepted", "operand-count"),
+        ("false", "negative", "wrongly-accepted", "operand-count"),  # as by an uncaught exception
     ],
 )
 def test_other_ways_to_fail(cli, tmp_path, sut, kind, outcome, detail):
     count = 2 if kind == "positive" else 8
-    options = (
-        "--op",
-        "clz",
-        "--kind",
-        kind,
-        "--count",
-        count,
-        "--timeout",
-        1 if "sleep" in sut else 30,
-    )
+    seconds = 1 if "sleep" in sut else 30
+    options = ("--op", "clz", "--kind", kind, "--count", count, "--timeout", seconds)
     groups = fuzz(cli, tmp_path, sut, *options)["groups"]
     assert {group["outcome"] for group in groups} == {outcome}
     assert detail in {group["detail"] for group in groups}
 
 
 def test_the_budget_ends_it_and_the_summary_says_what_to_do(cli, tmp_path):
-    outcome = cli(
-        "fuzz",
-        "--sut",
-        CRASH,
-        "--op",
-        "clz",
-        "--kind",
-        "positive",
-        "--budget",
-        0.01,
-        "-o",
-        tmp_path,
-    )
+    options = ("--op", "clz", "--kind", "positive", "--budget", 0.01)
+    outcome = cli("fuzz", "--sut", CRASH, *options, "-o", tmp_path)
     assert outcome.status == 1
     assert "| bad DMA" in outcome.out and "next: tosakit shrink" in outcome.out
+
+
+def test_a_command_that_cannot_start_is_no_bug_of_ours(cli, tmp_path):
+    script = tmp_path / "npu"
+    script.write_text("#!/no/such/python\n")
+    script.chmod(0o755)
+    outcome = cli("fuzz", "--sut", shlex.quote(str(script)), "--op", "clz", "-o", tmp_path / "out")
+    assert outcome.status == 3 and "cannot run" in outcome.err
 
 
 def test_on_dask(cli, tmp_path):
@@ -137,11 +130,37 @@ def test_shrinking_keeps_to_the_first_fault(cli, network, tmp_path, in_process):
     assert "[flipped-kernel]" in outcome.out.splitlines()[-2]
 
 
+def test_shrinking_does_not_turn_an_unknown_fault_into_a_known_one(
+    cli, network, tmp_path, in_process
+):
+    """On one element, a result that is 1 too low is as good as any other rounding."""
+
+    def too_low(op, *inputs):
+        result = op.evaluate(inputs)[0]
+        return np.where(result % 2, result - 1, result)
+
+    in_process(Npu(Fault("RESCALE", None, too_low)))
+    outcome = cli("shrink", network, "--sut", "true", "-o", tmp_path / "small")
+    assert outcome.out.splitlines()[-2].endswith(" wrong")
+    assert example_in(tmp_path / "small").size <= 64
+
+
+def test_shrinking_keeps_to_the_error_that_the_command_reports(cli, network, tmp_path, in_process):
+    def refusing(test):
+        example = test.example
+        if example.graph.main.outputs != ("y",):
+            return system.Response(Ending(1, "error: only the last layer can be an output\n"))
+        return system.Response(Ending(1, f"error: no room for {example.size} elements\n"))
+
+    in_process(refusing)
+    assert cli("shrink", network, "--sut", "true", "-o", tmp_path / "small").status == 0
+    small = example_in(tmp_path / "small")
+    assert [node.op for node in small.operations] == ["CONCAT"] and small.size <= 4
+
+
 def test_the_budget_ends_shrinking(cli, network, tmp_path):
-    assert (
-        cli("shrink", network, "--sut", CRASH, "--budget", 1e-6, "-o", tmp_path / "small").status
-        == 0
-    )
+    outcome = cli("shrink", network, "--sut", CRASH, "--budget", 1e-6, "-o", tmp_path / "small")
+    assert outcome.status == 0
     assert len(example_in(tmp_path / "small").operations) == 7
 
 
@@ -151,30 +170,33 @@ def test_an_interrupt_keeps_the_best_so_far(network, tmp_path, stop):
     sut = (
         f"sh -c 'echo >> $0; [ $(wc -l < $0) -gt 2 ] && sleep 60; exit 9' {shlex.quote(str(runs))}"
     )
-    command = [
-        sys.executable,
-        "-m",
-        "tosakit",
-        "shrink",
-        network,
-        "--sut",
-        sut,
-        "-o",
-        tmp_path / "small",
-    ]
+    arguments = ["shrink", network, "--sut", sut, "-o", tmp_path / "small"]
     with subprocess.Popen(
-        command,
+        [sys.executable, "-m", "tosakit", *arguments],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        preexec_fn=lambda: signal.signal(
-            signal.SIGINT, signal.SIG_DFL
-        ),  # a background job ignores it
+        # A test runner that was started in the background ignores the signal, and hands that on.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         while process.poll() is None and not (runs.exists() and runs.stat().st_size > 2):
             time.sleep(0.02)
         process.send_signal(stop)
     assert process.returncode == 130
     assert len(example_in(tmp_path / "small").operations) == 4
+
+
+def test_a_terminated_bisection_stops_its_command(network, tmp_path):
+    note = tmp_path / "pid"
+    sut = f"sh -c 'echo $$ > $0; exec sleep 60' {shlex.quote(str(note))}"
+    command = [sys.executable, "-m", "tosakit", "diff", network, "--sut", sut]
+    with subprocess.Popen(command) as process:
+        while process.poll() is None and not (note.exists() and note.stat().st_size):
+            time.sleep(0.02)
+        time.sleep(0.1)  # for it to be waiting for the command
+        process.terminate()
+    assert process.returncode == 130
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(note.read_text()), 0)
 
 
 def test_there_must_be_a_valid_test_that_fails(cli, network, tmp_path, in_process):
@@ -191,12 +213,13 @@ def test_there_must_be_a_valid_test_that_fails(cli, network, tmp_path, in_proces
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FAULTS)
-def test_each_planted_fault_from_end_to_end(cli, diff, tmp_path, npu_command, name):
-    fault, sut = FAULTS[name], npu_command(name)
+def test_each_planted_fault_from_end_to_end(cli, diff, tmp_path, name):
+    fault = FAULTS[name]
     options = ("--op", fault.operator, "--kind", "positive", "--seed", 1, "--count", 125)
-    groups = fuzz(cli, tmp_path, sut, *options)["groups"]
-    group = next(each for each in groups if each["detail"] == fault.cause)
-    assert cli("shrink", group["test"], "--sut", sut, "-o", tmp_path / "small").status == 0
-    small = example_in(tmp_path / "small")
-    assert len(small.operations) == 1 and small.size <= 64
-    assert diff(tmp_path / "small", "--sut", sut)["causes"][0]["id"] == fault.cause
+    with resident(tmp_path, name) as sut:
+        groups = fuzz(cli, tmp_path, sut, *options)["groups"]
+        group = next(each for each in groups if each["detail"] == fault.cause)
+        assert cli("shrink", group["test"], "--sut", sut, "-o", tmp_path / "small").status == 0
+        small = example_in(tmp_path / "small")
+        assert len(small.operations) == 1 and small.size <= 64
+        assert diff(tmp_path / "small", "--sut", sut)["causes"][0]["id"] == fault.cause

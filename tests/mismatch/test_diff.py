@@ -121,6 +121,13 @@ def test_floats_are_judged_by_each_operators_own_bound(diff, tmp_path, ulps, fir
     assert report["tensors"]["y"]["status"] == ("inherited" if first else "agrees")
 
 
+def test_a_pass_by_a_tolerance_says_so(diff, tmp_path):
+    x = np.linspace(0, 1, 50, dtype=np.float32)
+    np.savez(tmp_path / "dumps.npz", x=x, squared=np.exp(2 * x) * 1.00005)
+    report = diff(float_graph(tmp_path), "--against", tmp_path / "dumps.npz")
+    assert report["passed"] and "a tolerance decided on 'squared'" in report["notes"][0]
+
+
 def test_variables(cli, diff, tmp_path):
     model, dumps = tmp_path / "model.tosa", tmp_path / "dumps"
     tosakit.save(running_total(), model)
@@ -184,6 +191,22 @@ def test_an_onnx_model(cli, diff, tmp_path, size):
     report = diff(model, "--against", dumps, "-i", tmp_path / "x.npy")
     assert (report["first"], report["tensors"]["root"]["operator"]) == ("root", "Sqrt")
     assert report["tensors"]["y"]["status"] == "inherited"
+
+
+def test_dumps_under_onnx_names_go_with_tensors_that_are_held_in_another_form(diff, tmp_path):
+    pytest.importorskip("onnx")
+    model, dumps = tmp_path / "model.onnxtxt", tmp_path / "dumps.npz"
+    model.write_text(
+        '<ir_version: 8, opset_import: ["" : 17]> g (uint8[1,2,4,4] x) => (uint8[1,2,1,1] y) {'
+        "pooled = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (x) "
+        "y = MaxPool <kernel_shape = [2, 2]> (pooled) }"
+    )
+    x = np.random.default_rng(0).integers(0, 256, (1, 2, 4, 4), np.uint8)
+    pooled = x.reshape(1, 2, 2, 2, 2, 2).max(axis=(3, 5))
+    for error, first in ((0, None), (1, "pooled:nhwc:signed")):
+        np.savez(dumps, x=x, pooled=pooled ^ np.uint8(error))
+        report = diff(model, "--against", dumps)
+        assert (report["first"], report["unknown"]) == (first, [])
 
 
 def test_names_stay_text_in_the_page_and_the_terminal(cli, tmp_path):

@@ -8,6 +8,8 @@ import pytest
 import tosakit
 from tests.support.graphs import case, fed
 from tests.support.small_network import small_network
+from tosakit.builder import Builder
+from tosakit.numerics.dtypes import DType
 from tosakit.testgen.cutting import values_of
 
 VALUES = values_of(small_network())
@@ -107,6 +109,29 @@ def test_an_unknown_name_fails_unless_it_is_to_be_ignored(cli, diff, network, du
     ]
     assert "1 unknown" in cli("diff", network, "--against", dumps).out
     assert diff(network, "--against", dumps, "--ignore-unknown")["passed"]
+
+
+def test_a_json_tensor_with_an_unknown_name_is_not_passed_over(diff, network, dumps):
+    (dumps / "other.json").write_text('{"type": "int8", "data": [1]}')
+    (dumps / "settings.json").write_text('{"clock": 800}')
+    report = diff(network, "--against", dumps)
+    assert report["unknown"] == ["other.json: the graph has no tensor 'other'"]
+
+
+def test_a_tensors_file_of_another_kind_is_mentioned(diff, network, dumps):
+    (dumps / "relu1.csv").write_text("1,2,3")
+    assert "'relu1.csv' is not read" in diff(network, "--against", dumps)["notes"][0]
+
+
+@pytest.mark.parametrize("file", ["_net_层.1_0.npy", "net/层.1:0.npy"])
+def test_a_name_with_slashes_may_lead_into_subfolders(diff, tmp_path, file):
+    builder, dumps = Builder(), tmp_path / "my dumps"
+    inner = builder.add("ABS", [builder.input(DType.INT32, [1], "x")], name="/net/层.1:0")
+    tosakit.save(builder.graph([builder.add("ABS", [inner], name="y")]), tmp_path / "model.tosa")
+    (dumps / "net").mkdir(parents=True)
+    for name, value in (("x.npy", -1), (file, -1), ("y.npy", 1)):
+        np.save(dumps / name, np.int32([value]))
+    assert diff(tmp_path / "model.tosa", "--against", dumps)["first"] == "/net/层.1:0"
 
 
 def test_a_second_file_for_one_tensor_is_not_passed_over(diff, network, dumps):

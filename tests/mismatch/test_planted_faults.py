@@ -7,11 +7,11 @@ import pytest
 from tests.support.faulty_npu import FAULTS, SOUND, Npu
 from tests.support.small_network import dump
 from tosakit.conformance.case import Case
-from tosakit.mismatch.fuzzing import Campaign, Find
+from tosakit.mismatch.fuzzing import Campaign, Find, NoFind
 from tosakit.mismatch.shrinking import shrink_failure
 from tosakit.testgen.example import Example
 from tosakit.testgen.generator import Generator, Selection
-from tosakit.testgen.specimen import write_files
+from tosakit.testgen.storing import write_files
 
 MOST_TESTS = 400
 
@@ -24,7 +24,8 @@ def test_the_fault_is_found_shrunk_and_named(name, cli, tmp_path):
     find = next(finds)
     assert (find.signature.operator, find.signature.detail) == (fault.operator, fault.cause)
 
-    *_, (small, _) = (find.specimen, None), *shrink_failure(find.specimen, find.failure, npu)
+    steps = [specimen for specimen, _ in shrink_failure(find.specimen, find.failure, npu)]
+    small = steps[-1] if steps else find.specimen
     write_files(small, tmp_path / "test")
     case = Case.open(tmp_path / "test")
     example = Example(case.graph, case.inputs())
@@ -69,4 +70,4 @@ def test_a_correct_implementation_gets_no_finding():
         )
         results = list(map(Campaign(selection, 1, Npu(*SOUND)), range(count)))
         assert [each.signature for each in results if isinstance(each, Find)] == []
-        assert results.count(True) > 0.8 * count
+        assert results.count(NoFind.PASSED) > 0.8 * count

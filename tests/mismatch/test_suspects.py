@@ -5,8 +5,10 @@ from functools import cache
 import numpy as np
 import pytest
 
-from tests.support.graphs import case, const, fed, rescale, zeros
+from tests.support.graphs import case, const, fed, rescale, type_of, zeros
+from tosakit.builder import Builder
 from tosakit.conformance.judging.comparison import compare
+from tosakit.ir.graph import Constant
 from tosakit.mismatch.causes import find_causes
 from tosakit.mismatch.suspects import SUSPECTS
 from tosakit.numerics.dtypes import DType
@@ -94,6 +96,27 @@ def test_a_float_fault_is_named_through_the_noise_that_the_bounds_allow():
     flipped = (x * weight[:, ::-1, ::-1]).sum(dtype=np.float64)
     assert causes(*subject, flipped * (1 + 1e-6)) == ["flipped-kernel"]
     assert causes(*subject, flipped * 1.01) == []
+
+
+def test_errors_that_are_too_large_only_together_get_no_cause_that_changes_nothing():
+    operands = [fed("fp32", np.ones((1, 1, 8))), const("fp32", np.ones((1, 8, 20))), *zeros("fp32")]
+    example = Example(*case("MATMUL", operands, "fp32"))
+    (expected,) = Specimen.solved(example).run.expectations.values()
+    theirs = np.full((1, 1, 20), 8.00001, np.float32)
+    comparison = compare(expected, theirs)
+    assert comparison.accepted.all() and comparison.statistic
+    assert find_causes(example, "result-0", expected, theirs) == []
+
+
+def test_each_suspect_starts_from_the_variables_first_values():
+    builder, start = Builder(), Constant.of(np.int8([0]))
+    state = builder.declare(type_of("int8[1]"), "state", data=start, variable="state")
+    x, zero = builder.input(DType.INT8, [1], "x"), builder.const([0], DType.INT8)
+    y = builder.add("NEGATE", [x, zero, zero], name="y")
+    both = [builder.add("VARIABLE_READ", [state]), y]
+    result = builder.add("CONCAT", both, name="result-0", axis=0)
+    builder.node("VARIABLE_WRITE", [y], [state])
+    assert causes(builder.graph([result]), {"x": np.int8([-128])}, [0, -128]) == ["wrapping"]
 
 
 def test_a_suspect_that_misses_one_element_is_not_reported():

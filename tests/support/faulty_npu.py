@@ -6,8 +6,12 @@ The faults are plain loops and formulas that share no code with `tosakit.mismatc
 operators run on the reference engine.
 """
 
+import os
+import shlex
 import sys
+import threading
 from collections.abc import Callable
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -175,6 +179,32 @@ def main(descriptor, out, *faults):
         print(error, file=sys.stderr)
         return error.exit_code
     return 0
+
+
+@contextmanager
+def resident(folder, *faults):
+    """Gives a `--sut` that hands each test to a thread of this process, through two named pipes.
+
+    It is a real command on real files, but spares each run the half second of starting Python.
+    """
+    requests, answers = folder / "requests", folder / "answers"
+    for pipe in (requests, answers):
+        os.mkfifo(pipe)
+
+    def serve():
+        while paths := requests.read_text().splitlines():
+            status = 70
+            try:
+                status = main(*paths, *faults)
+            finally:
+                answers.write_text(str(status))
+
+    server = threading.Thread(target=serve, daemon=True)
+    server.start()
+    script = 'printf "%s\\n" "$0" "$1" > "$2"; exit "$(cat "$3")"'
+    yield shlex.join(["sh", "-c", script, "{desc}", "{out}", str(requests), str(answers)])
+    requests.write_text("")
+    server.join()
 
 
 if __name__ == "__main__":

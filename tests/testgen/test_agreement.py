@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.generated import disagreement_with_arm, verdicts_on_fast_engine
 from tosakit.testgen.generator import Generator, Selection
-from tosakit.testgen.specimen import Suite
+from tosakit.testgen.storing import Suite
 from tosakit.versions import Version
 
 

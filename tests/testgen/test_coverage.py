@@ -14,7 +14,7 @@ from tosakit.ops import operators_in
 from tosakit.ops.accuracy import Tolerance
 from tosakit.ops.rules import RULES
 from tosakit.testgen.generator import Generator, Selection
-from tosakit.testgen.specimen import write_files
+from tosakit.testgen.storing import write_files
 from tosakit.validate.element_types import match_types
 from tosakit.validate.target import Target
 from tosakit.versions import Version

@@ -1,14 +1,19 @@
 """`tosakit extract`."""
 
+import errno
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import tosakit
-from tests.support.graphs import running_total
+from tests.support.graphs import case, fed, running_total
 from tests.support.small_network import small_network
 from tosakit.conformance.case import Case
 from tosakit.testgen.cutting import example_of, extract
-from tosakit.testgen.specimen import Specimen, write_files
+from tosakit.testgen.specimen import Specimen
+from tosakit.testgen.storing import SpecimenFolder, write_files
+from tosakit.versions import Stamp, Version
 
 
 @pytest.fixture
@@ -22,14 +27,14 @@ def every_tensor(graph, inputs):
 
 
 def assert_holds_real_data(folder, whole):
-    case = Case.open(folder)
+    test = Case.open(folder)
     stored = {
-        name: case.stored_result(name, case.graph.main.tensors[name].type)
-        for name in case.graph.main.outputs
+        name: test.stored_result(name, test.graph.main.tensors[name].type)
+        for name in test.graph.main.outputs
     }
-    for name, array in (case.inputs() | stored).items():
+    for name, array in (test.inputs() | stored).items():
         assert array.tobytes() == whole[name].tobytes()
-    return case.graph.main
+    return test.graph.main
 
 
 @pytest.mark.parametrize(
@@ -68,6 +73,30 @@ def test_wrong_ends_are_errors(cli, network, tmp_path, options, says):
 def test_it_does_not_write_over_another_test(cli, network):
     outcome = cli("extract", network, "--to", "conv1", "-o", network)
     assert outcome.status == 3 and "not empty" in outcome.err
+
+
+def test_a_full_disk_keeps_the_test_that_was_there(tmp_path, monkeypatch):
+    folder, whole = SpecimenFolder(tmp_path), small_network()
+    folder.store(Specimen.solved(extract(whole, ["scaled2"], ["y"])))
+    folder.store(Specimen.solved(whole))
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    assert before.keys() == {"desc.json", "test.tosa", "input-0.npy", "expected-y.npy"}
+
+    def refuse(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("tosakit.testgen.storing.write_tensor", refuse)
+    with pytest.raises(OSError):
+        folder.store(Specimen.solved(extract(whole, [], ["conv1"])))
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_inputs_are_stored_as_the_new_files_version_wants_them(tmp_path):
+    graph, inputs = case("IDENTITY", [fed("int8", [1])], "int8", version=Version.V0_80)
+    old = replace(graph, stamp=Stamp(0, 80, 0))  # whose tools kept an int8 in an int32
+    write_files(Specimen.solved(example_of(old, inputs)), tmp_path)
+    assert tosakit.load(tmp_path / "test.tosa").stamp[:3] == (0, 80, 1)
+    assert np.load(tmp_path / "input-0.npy").dtype == np.int8
 
 
 def test_what_is_read_from_a_variable_becomes_an_input():

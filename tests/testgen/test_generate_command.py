@@ -1,7 +1,10 @@
 """`tosakit generate`."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -25,6 +28,14 @@ def test_a_seed_gives_the_same_files_and_a_longer_run_starts_alike(cli, tmp_path
     first = contents(tmp_path / "a")
     assert first == contents(tmp_path / "b") != contents(tmp_path / "other")
     assert first.items() < contents(tmp_path / "more").items()
+
+
+def test_another_process_with_other_hashes_gives_the_same_files(cli, tmp_path):
+    options = ["--kind", "all", "--small", "--count", "60"]
+    generate(cli, tmp_path / "here", *options)
+    command = [sys.executable, "-m", "tosakit", "generate", *options, "-o", tmp_path / "there"]
+    subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": "1"}, check=True)
+    assert contents(tmp_path / "here") == contents(tmp_path / "there")
 
 
 def test_the_layout_and_names_are_those_of_arms_suite(cli, tmp_path):
@@ -72,7 +83,7 @@ def test_like_tests_get_folders_of_their_own_and_none_is_overwritten(cli, tmp_pa
     ("options", "says"),
     [
         (("--op", "conv2"), "did you mean CONV2D?"),
-        (("--op", "argmin"), "TOSA 1.0 has no operator 'ARGMIN'"),
+        (("--op", "argmin"), "TOSA 1.0 has no operator 'ARGMIN'; it needs --tosa-version 1.1"),
         (("--op", "custom"), "no defined result"),
         (("--op", "tanh", "--profile", "int"), "no test fits"),
         (("--op", "const", "--kind", "graph"), "no test fits"),

@@ -73,6 +73,18 @@ def test_rare_values_are_found_in_a_long_axis(positions):
     assert small.inputs["input-0"].tolist() == [77] * len(positions)
 
 
+def test_no_candidate_needs_an_extension_that_the_test_did_not():
+    modes = set()
+
+    def fails(specimen):
+        own = {node.attrs.get("rounding_mode") for node in specimen.example.operations}
+        modes.update(own)
+        return "DOUBLE_ROUND" in own
+
+    smallest(small_network(), fails)
+    assert modes - {None} == {"SINGLE_ROUND", "DOUBLE_ROUND"}
+
+
 def test_no_candidate_is_run_twice():
     seen = []
 

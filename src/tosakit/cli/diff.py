@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from tosakit.cli import options
-from tosakit.cli.guards import as_unusable
+from tosakit.cli.guards import as_unusable, termination_as_interrupt
 from tosakit.cli.source import Source, with_source
 
 
@@ -24,6 +24,7 @@ from tosakit.cli.source import Source, with_source
 @options.tolerance
 @options.as_json
 @click.option("--html", metavar="FILE", type=options.FILE, help="Write a page with heat maps.")
+@termination_as_interrupt()
 def command(
     source: Source,
     against: Path | None,
@@ -55,8 +56,10 @@ def command(
     from tosakit.mismatch.reports import html_report, json_report, text_report
     from tosakit.mismatch.system import CommandSystem
 
-    if (against is None) == (sut is None) or (mapping and against is None):
-        raise click.UsageError("give either --against DIR, perhaps with --map, or --sut CMD")
+    if (against is None) == (sut is None):
+        raise click.UsageError("give either --against DIR or --sut CMD")
+    if against is None and (mapping or ignore_unknown):
+        raise click.UsageError("--map and --ignore-unknown go with --against DIR")
     with as_unusable():
         if against is None:
             system = CommandSystem(Command.parse(sut or ""), timeout)

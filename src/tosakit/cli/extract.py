@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from tosakit.cli import options
-from tosakit.cli.guards import require_free
+from tosakit.cli.guards import termination_as_interrupt
 from tosakit.cli.source import Source, with_source
 from tosakit.errors import printable
 
@@ -28,6 +28,7 @@ from tosakit.errors import printable
 )
 @with_source
 @click.option("-o", "--output", metavar="DIR", type=options.FILE, required=True, help="The test.")
+@termination_as_interrupt()
 def command(
     source: Source,
     sources: tuple[str, ...],
@@ -41,10 +42,11 @@ def command(
       tosakit extract model.tosa -i input.npy --from layer_52 --to layer_55 -o conv
     """
     from tosakit.testgen.cutting import extract
-    from tosakit.testgen.specimen import Specimen, write_files
+    from tosakit.testgen.specimen import Specimen
+    from tosakit.testgen.storing import SpecimenFolder
 
-    require_free(output)
+    folder = SpecimenFolder(output)
     whole = source.example()
     part = extract(whole, sources, targets or whole.graph.main.outputs)
-    write_files(Specimen.solved(part), output)
+    folder.store(Specimen.solved(part))
     click.echo(printable(f"wrote {output}: {part}"))

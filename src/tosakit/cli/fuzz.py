@@ -40,6 +40,7 @@ _DEFAULT_SECONDS = 60.0
     help="Gets the smallest test of each kind of failure.",
 )
 @options.as_json
+@termination_as_interrupt()
 def command(
     sut: str | None,
     timeout: float,
@@ -72,10 +73,7 @@ def command(
     fuzzer = Fuzzer(Campaign(generator.selection, generator.seed, system), output)
     seconds = budget or (None if count else _DEFAULT_SECONDS)
     try:
-        with (
-            termination_as_interrupt(),
-            closing(fuzzer.run(seconds, count, jobs or 1, scheduler)) as finds,
-        ):
+        with closing(fuzzer.run(seconds, count, jobs or 1, scheduler)) as finds:
             for find in finds:
                 click.echo(printable(f"test {find.number}: {find.signature}"), err=True)
     finally:
@@ -91,13 +89,12 @@ def _summary(fuzzer: "Fuzzer", sut: str) -> str:
     groups, lines = fuzzer.ranked_groups(), []
     for group in groups:
         lines += [f"{group.count:,} x {group.best.signature}", f"  {group.best.failure}"]
-        lines += (f"  | {line}" for line in group.best.failure.output.splitlines()[-3:])
+        lines += (f"  | {line}" for line in group.best.failure.last_lines)
         lines.append(f"  {group.folder}")
     lines += (f"not finished: {reason}" for reason in fuzzer.lost)
     failures = sum(group.count for group in groups)
     lines.append(f"{fuzzer.tests:,} run, {failures:,} failed, in {len(groups):,} groups")
     if valid := [group for group in groups if not group.best.specimen.broken]:
-        lines.append(
-            f"next: {shlex.join(['tosakit', 'shrink', str(valid[0].folder), '--sut', sut])}"
-        )
+        words = ["tosakit", "shrink", str(valid[0].folder), "--sut", sut]
+        lines.append(f"next: {shlex.join(words)}")
     return "\n".join(map(printable, lines))

@@ -6,6 +6,8 @@ from typing import Any
 import click
 
 from tosakit.cli import options, selecting
+from tosakit.cli.guards import termination_as_interrupt
+from tosakit.errors import printable
 
 
 @click.command("generate")
@@ -20,6 +22,7 @@ from tosakit.cli import options, selecting
 @click.option(
     "--no-results", is_flag=True, help="Leave out the results, as Arm's test runner wants."
 )
+@termination_as_interrupt()
 def command(count: int | None, output: Path, no_results: bool, **choices: Any) -> None:
     """Write seeded tests, a folder each, in the layout of Arm's conformance suite.
 
@@ -28,9 +31,8 @@ def command(count: int | None, output: Path, no_results: bool, **choices: Any) -
       tosakit generate --op conv2d --count 100 --seed 1 -o suite
       tosakit generate --kind all --profile PRO-INT --extension EXT-INT16 -o suite
     """
-    from tosakit.errors import printable
-    from tosakit.testgen.specimen import Suite
+    from tosakit.testgen.storing import Suite
 
     generator, suite = selecting.generator(**choices), Suite(output, not no_results)
-    written = sum(1 for _ in map(suite.add, generator.tests(count)))
+    written = len([suite.add(specimen) for specimen in generator.tests(count)])
     click.echo(printable(f"wrote {written:,} test{'s' * (written != 1)} to {output}"))

@@ -4,15 +4,16 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
-from tosakit.errors import TosaError, UnusableError, malformed
-from tosakit.files import explained
+from tosakit.errors import TosaError, UnusableError
 
 
 @contextmanager
 def termination_as_interrupt() -> Iterator[None]:
-    """SIGTERM, as a CI job's time limit sends it, raises KeyboardInterrupt like Ctrl-C."""
+    """SIGTERM, as a CI job's time limit sends it, raises KeyboardInterrupt like Ctrl-C.
+
+    A command that it decorates so gets to stop what it has started and to remove its drafts.
+    """
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -30,10 +31,3 @@ def as_unusable() -> Iterator[None]:
         yield
     except TosaError as error:
         raise UnusableError(*error.diagnostics) from error.__cause__
-
-
-def require_free(folder: Path) -> None:
-    """A test's files have common names, so it gets a folder of its own."""
-    with explained(folder, "write"):
-        if folder.exists() and any(folder.iterdir()):
-            raise malformed("file", "the folder is not empty; name a new one with -o", file=folder)

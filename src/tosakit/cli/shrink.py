@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from tosakit.cli import options
-from tosakit.cli.guards import as_unusable, require_free, termination_as_interrupt
+from tosakit.cli.guards import as_unusable, termination_as_interrupt
 from tosakit.cli.source import Source, with_source
 from tosakit.errors import malformed, printable
 
@@ -25,6 +25,7 @@ from tosakit.errors import malformed, printable
 @click.option(
     "-o", "--output", metavar="DIR", type=options.FILE, help="The new test.  [default: TEST_shrunk]"
 )
+@termination_as_interrupt()
 def command(
     source: Source,
     sut: str | None,
@@ -46,7 +47,8 @@ def command(
     from tosakit.mismatch.shrinking import shrink_failure
     from tosakit.mismatch.system import CommandSystem, failure_of
     from tosakit.testgen.cutting import writable
-    from tosakit.testgen.specimen import Specimen, replace_test
+    from tosakit.testgen.specimen import Specimen
+    from tosakit.testgen.storing import SpecimenFolder
 
     if sut is None:
         raise click.UsageError("--sut CMD is needed")
@@ -58,26 +60,20 @@ def command(
             raise malformed("option", "only a valid test can be shrunk", file=path)
         best = Specimen.solved(writable(source.example()))
     name = test.folder.resolve().name if test else path.stem
-    output = output or Path(f"{name}_shrunk")
-    require_free(output)
+    folder = SpecimenFolder(output or Path(f"{name}_shrunk"))
     failure = failure_of(best, system(best))
     if failure is None:
-        raise malformed(
-            "option", "the command passes this test; there is nothing to shrink", file=path
-        )
+        message = "the command passes this test; there is nothing to shrink"
+        raise malformed("option", message, file=path)
     click.echo(printable(f"{best.example}: {failure}"), err=True)
-    replace_test(best, output)  # better to learn now that the folder cannot be written
+    folder.store(best)  # better to learn now that the folder cannot be written
     try:
-        with termination_as_interrupt():
-            for smaller, latest in shrink_failure(best, failure, system, deadline=deadline):
-                if str(smaller.example) != str(best.example):
-                    click.echo(str(smaller.example), err=True)
-                best, failure = smaller, latest
+        for smaller, latest in shrink_failure(best, failure, system, deadline=deadline):
+            if str(smaller.example) != str(best.example):
+                click.echo(str(smaller.example), err=True)
+            best, failure = smaller, latest
     finally:
-        replace_test(best, output)
-        lines = [
-            *graph_listing(best.example.graph),
-            str(failure),
-            f"wrote {output}: {best.example}",
-        ]
-        click.echo("\n".join(map(printable, lines)))
+        folder.store(best)
+        for line in (*graph_listing(best.example.graph), str(failure)):
+            click.echo(printable(line))
+        click.echo(printable(f"wrote {folder.path}: {best.example}"))

@@ -1,23 +1,18 @@
 """Trying the usual suspects. One counts only if it gives the other side's values."""
 
-from collections import defaultdict
-from collections.abc import Collection, Container, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tosakit.conformance.judging.comparison import compare
-from tosakit.engine.session import Program, Session
-from tosakit.errors import TosaError
-from tosakit.ir.graph import Graph, Node
+from tosakit.ir.graph import Node
 from tosakit.ir.types import TensorType
 from tosakit.mismatch.suspects import SUSPECTS, Suspect
+from tosakit.mismatch.suspects.faulty_run import SuspectSession
 from tosakit.mismatch.suspects.registry import swap_nibbles
 from tosakit.numerics.dtypes import Array
-from tosakit.numerics.floats import round_to
-from tosakit.ops.call import Call
 from tosakit.reference.expectation import Expectation
-from tosakit.reference.interpreter import Interpreter
 from tosakit.testgen.example import Example
 
 # Work is counted in elements computed, not in seconds, so that a report is the same everywhere.
@@ -46,12 +41,12 @@ class Cause:
 def storage_causes(
     name: str, expected: Expectation, theirs: Array, among: Faults = None
 ) -> list[Cause]:
-    """The ways of storing a right tensor that would give these elements, in this order."""
-    return [
-        Cause(cause, summary, name)
-        for cause, summary, restored in _restorations(theirs, expected.type)
-        if _is_among(among, cause, summary) and _accepts(expected, restored)
-    ][:1]
+    """The first way of storing a right tensor that would give these elements, if any does."""
+    for cause, summary, restored in _restorations(theirs, expected.type):
+        is_candidate = _is_among(among, cause, summary) and restored.tobytes() != theirs.tobytes()
+        if is_candidate and _accepts(expected, restored):
+            return [Cause(cause, summary, name)]
+    return []
 
 
 def _is_among(faults: Faults, cause: str, summary: str) -> bool:
@@ -59,6 +54,7 @@ def _is_among(faults: Faults, cause: str, summary: str) -> bool:
 
 
 def _restorations(theirs: Array, declared: TensorType) -> Iterator[tuple[str, str, Array]]:
+    """Each fault of storage, with what the tensor would be if the dump had that fault."""
     *leading, before_last, last = range(max(declared.rank, 2))
     orders = {}
     if declared.rank > 2:
@@ -88,23 +84,23 @@ def find_causes(
     single ones. In a large segment the search ends at the first that fits.
     """
     causes = {each.id: each for each in storage_causes(name, expected, theirs, among)}
-    session = _SuspectSession(segment.graph, engine="reference")
-    session.run(segment.inputs)
+    session = SuspectSession(segment.graph, segment.inputs)
     work = sum(segment.type(each).size for node in segment.operations for each in node.outputs)
     for suspect in SUSPECTS:
         if causes and work > _AFFORDABLE_ELEMENTS:
             break
         if suspect.cause in causes or not _is_among(among, suspect.cause, suspect.summary):
             continue
-        for scope in _scopes(session.interpreter.exposed[suspect], work):
-            node, result = session.run_with(suspect, scope, segment, name)
-            if node and result is not None and _reproduces(expected, result, theirs):
-                causes[suspect.cause] = _blame(suspect, node, segment)
+        for scope in _scopes(session.exposed_to(suspect), work):
+            run = session.run_with(suspect, scope)
+            if run and _reproduces(expected, run.outputs[name], theirs):
+                causes[suspect.cause] = _blame(suspect, run.first_changed, segment)
                 break
     return list(causes.values())
 
 
-def _scopes(nodes: Collection[Node], work: int) -> list[frozenset[Node]]:
+def _scopes(nodes: Sequence[Node], work: int) -> list[frozenset[Node]]:
+    """The sets of nodes to try a fault in, where a run computes `work` elements."""
     kinds = dict.fromkeys(node.op for node in nodes)
     scopes = [frozenset(nodes), *(frozenset(it for it in nodes if it.op == op) for op in kinds)]
     if work * len(nodes) <= _AFFORDABLE_ELEMENTS:
@@ -113,7 +109,8 @@ def _scopes(nodes: Collection[Node], work: int) -> list[frozenset[Node]]:
 
 
 def _accepts(expected: Expectation, array: Array) -> bool:
-    return bool(compare(expected, array).accepted.all())
+    comparison = compare(expected, array)
+    return bool(comparison.accepted.all()) and not comparison.statistic
 
 
 def _reproduces(expected: Expectation, result: Array, theirs: Array) -> bool:
@@ -133,57 +130,3 @@ def _blame(suspect: Suspect, node: Node, segment: Example) -> Cause:
         written = (each for each in segment.operations if each.origin == origin)
         name = next(written, node).outputs[0]
     return Cause(suspect.cause, suspect.summary, name, origin.operator, origin.place)
-
-
-@dataclass(eq=False)
-class _SuspectInterpreter(Interpreter):
-    """Without a suspect, it notes which nodes each could affect."""
-
-    suspect: Suspect | None = None
-    scope: Container[Node] = ()
-    first_changed: Node | None = None
-    exposed: defaultdict[Suspect, dict[Node, None]] = field(
-        default_factory=lambda: defaultdict(dict)
-    )
-
-    def _evaluate(self, op: Call, inputs: Sequence[Array]) -> list[Array]:
-        if self.suspect is None:
-            for suspect in (each for each in SUSPECTS if op.inputs and each.could_affect(op)):
-                self.exposed[suspect][op.node] = None
-        if self.suspect is None or op.node not in self.scope:
-            return super()._evaluate(op, inputs)
-        with np.errstate(all="ignore"):
-            result = _stored(np.asarray(self.suspect.compute(op, inputs)), op.output)
-        if self.first_changed is None and result.tobytes() != op.evaluate(inputs)[0].tobytes():
-            self.first_changed = op.node
-        return [result]
-
-
-def _stored(result: Array, declared: TensorType) -> Array:
-    if result.dtype == declared.numpy:
-        return result
-    return (
-        round_to(result, declared.dtype)
-        if declared.dtype.is_float
-        else result.astype(declared.numpy)
-    )
-
-
-class _SuspectSession(Session):
-    interpreter: _SuspectInterpreter
-
-    def run_with(
-        self, suspect: Suspect, scope: Container[Node], segment: Example, name: str
-    ) -> tuple[Node | None, Array | None]:
-        """The first node that a fault changes, and the result, unless that breaks a REQUIRE."""
-        faulty = self.interpreter
-        faulty.suspect, faulty.scope, faulty.first_changed = suspect, scope, None
-        try:
-            result = self.run(segment.inputs)[name]
-        except TosaError:
-            return None, None
-        return faulty.first_changed, result
-
-    def _program(self, graph: Graph) -> Program:
-        self.interpreter = _SuspectInterpreter(graph)
-        return self.interpreter

@@ -1,6 +1,7 @@
 """What a comparison with another implementation finds."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -36,6 +37,20 @@ class Diagnosis:
     finding: Finding | None = None
     causes: tuple[Cause, ...] = ()
     patterns: tuple[Pattern, ...] = ()
+    is_unbounded: bool = False
+    """Whether a tolerance decided, since the specification has no bound for it."""
+
+
+def tolerance_notes(diagnoses: Iterable[Diagnosis]) -> list[str]:
+    """A verdict by a tolerance is weaker than it looks, so a report must own up to it."""
+    names = [each.name for each in diagnoses if each.is_unbounded]
+    if not names:
+        return []
+    others = f" and {len(names) - 1:,} more" if names[1:] else ""
+    return [
+        f"a tolerance decided on {names[0]!r}{others}, since the specification bounds single "
+        "operators only; --tolerance sets it"
+    ]
 
 
 @dataclass(frozen=True, slots=True)

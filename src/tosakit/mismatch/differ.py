@@ -1,6 +1,6 @@
 """Comparing every tensor that another implementation gives with what it should be."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,13 +12,14 @@ from tosakit.conformance.judging.oracle import with_tolerance
 from tosakit.conformance.judging.reference_run import BoundsSession
 from tosakit.engine.session import Session
 from tosakit.errors import TosaError
+from tosakit.ir.graph import Node
 from tosakit.ir.types import TensorType
 from tosakit.mismatch.causes import Cause, find_causes, storage_causes
 from tosakit.mismatch.diagnosis import Diagnosis, Status
 from tosakit.mismatch.dumps import WrongShape
 from tosakit.mismatch.patterns import find_patterns
 from tosakit.numerics.dtypes import Array
-from tosakit.ops.accuracy import EXACT
+from tosakit.ops.accuracy import EXACT, Tolerance
 from tosakit.reference.expectation import Expectation, default_tolerance
 from tosakit.testgen.cutting import Cutter
 from tosakit.testgen.example import Example
@@ -53,6 +54,7 @@ class _Differ:
         self._anchors: set[str] = set()
         """The tensors whose values are taken from the other side."""
         self._faulty: set[str] = set()
+        """Those of them that are wrong, or that inherit an error."""
         self._ours: dict[str, Array] = dict(example.inputs)
         """Those that no segment can compute."""
         self._known_causes: set[tuple[str, str]] = set()
@@ -110,11 +112,12 @@ class _Differ:
         )
 
     def _examine(self, blank: Diagnosis, ours: Array, theirs: Array) -> Diagnosis:
+        """Fill in the diagnosis of a tensor that is not ours bit for bit."""
         name = blank.name
         nodes = self._cutter.ancestors([name], self._anchors)
         if not nodes:
             return self._judge(blank, None, {name: self._like(name, ours)}, theirs)
-        segment = self._segment(name)
+        segment = self._segment(nodes)
         blank = replace(blank, span=(*(node.outputs[0] for node in nodes[:-1]), name))
         is_misled = not self._faulty.isdisjoint(segment.sources)
         try:
@@ -135,10 +138,9 @@ class _Differ:
             return replace(found, status=Status.INHERITED, message=message)
         return found
 
-    def _segment(self, name: str) -> Example:
+    def _segment(self, nodes: Sequence[Node]) -> Example:
         """The operators since the other side's last tensors, on that side's data."""
         cutter = self._cutter
-        nodes = cutter.ancestors([name], self._anchors)
         values = {
             each: self._read(each) if each in self._anchors else self._ours[each]
             for each in cutter.needs(nodes)
@@ -154,8 +156,10 @@ class _Differ:
         expectations: Mapping[str, Expectation],
         theirs: Array,
     ) -> Diagnosis:
+        """Hold a tensor to its expectation. Without a segment, only storage can be a cause."""
         name, expectations = blank.name, with_tolerance(expectations, self._tolerance)
-        expected, results = expectations[name], {blank.name: theirs}
+        expected, results = expectations[name], {name: theirs}
+        blank = replace(blank, is_unbounded=isinstance(expected.criterion, Tolerance))
         if expected.scales in self._names:
             with suppress(TosaError):  # its own diagnosis will say why
                 results[expected.scales] = self._read(expected.scales)

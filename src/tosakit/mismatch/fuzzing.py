@@ -6,6 +6,7 @@ import time
 from collections.abc import Generator as Stream
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
+from enum import Enum, auto
 from functools import lru_cache
 from itertools import count, islice
 from pathlib import Path, PurePosixPath
@@ -13,14 +14,15 @@ from typing import NamedTuple
 
 from tosakit.conformance.running.pool import Lost, map_work
 from tosakit.conformance.running.record import Outcome
-from tosakit.errors import Kind
+from tosakit.errors import Kind, UnusableError
 from tosakit.mismatch.shrinking import shrink_failure
 from tosakit.mismatch.system import Failure, System, failure_of
 from tosakit.ops.rules import Rule
 from tosakit.testgen.generator import Generator, Selection
 from tosakit.testgen.naming import graph_name, is_about_level
 from tosakit.testgen.shrinker import OPERATORS_ONLY
-from tosakit.testgen.specimen import Specimen, Suite
+from tosakit.testgen.specimen import Specimen
+from tosakit.testgen.storing import Suite
 
 _FORMAT_VERSION = 1
 
@@ -41,6 +43,8 @@ class Signature(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Find:
+    """A test that the system fails."""
+
     failure: Failure
     specimen: Specimen
     number: int
@@ -62,6 +66,12 @@ class Find:
         return len(self.failure.causes), self.specimen.example.size, self.number
 
 
+class NoFind(Enum):
+    PASSED = auto()
+    NOT_RUN = auto()
+    """No test has that number, or any behaviour would pass it."""
+
+
 @dataclass(frozen=True, slots=True)
 class Campaign:
     """Makes and runs the test of a number. It is small enough to go to a worker each time."""
@@ -70,20 +80,23 @@ class Campaign:
     seed: int
     system: System
 
-    def __call__(self, number: int) -> Find | bool:
-        """The failure, or else whether there was a test to run."""
+    def __call__(self, number: int) -> Find | NoFind | UnusableError:
+        """An error, as of a command that cannot start, is returned for the parent to raise."""
+        try:
+            return self._try(number)
+        except UnusableError as error:
+            return error
+
+    def _try(self, number: int) -> Find | NoFind:
         specimen = _generator(self.selection, self.seed).make(number)
         if specimen is None or (specimen.broken and _allows_anything(specimen.broken)):
-            return False
+            return NoFind.NOT_RUN
         failure = failure_of(specimen, self.system(specimen))
         if failure is None:
-            return True
+            return NoFind.PASSED
         if specimen.operator is None:  # to group a graph's failure, find its operator
-            steps = [
-                (specimen, failure),
-                *shrink_failure(specimen, failure, self.system, OPERATORS_ONLY),
-            ]
-            specimen, failure = steps[-1]
+            if steps := list(shrink_failure(specimen, failure, self.system, OPERATORS_ONLY)):
+                specimen, failure = steps[-1]
             specimen = replace(specimen, place=PurePosixPath(graph_name(specimen.example)))
         return Find(failure, specimen, number)
 
@@ -95,6 +108,8 @@ def _allows_anything(broken: Rule) -> bool:
 
 @dataclass(slots=True)
 class Group:
+    """The failures of one signature, and where the best of their tests is stored."""
+
     best: Find
     folder: Path
     count: int = 1
@@ -118,28 +133,16 @@ class Fuzzer:
         results = map_work(self._campaign, islice(count(), tests), jobs=jobs, scheduler=scheduler)
         with closing(results):
             for number, result in results:
+                if isinstance(result, UnusableError):
+                    raise result
                 if isinstance(result, Lost):
                     self.lost.append(f"test {number}: {result.reason}")
-                elif self.record(result) and isinstance(result, Find):
+                elif result is not NoFind.NOT_RUN:
+                    self.tests += 1
+                if isinstance(result, Find) and self._add_to_group(result).count == 1:
                     yield result
                 if time.monotonic() >= deadline:
                     return
-
-    def record(self, result: Find | bool) -> bool:
-        """Count a test, and say whether it failed in a new way."""
-        self.tests += result is not False
-        if isinstance(result, bool):
-            return False
-        group = self.groups.get(result.signature)
-        if group is None:
-            self.groups[result.signature] = Group(result, self._store(result))
-            return True
-        group.count += 1
-        if result.rank < group.best.rank:
-            replaced, group.best, group.folder = group.folder, result, self._store(result)
-            if replaced in self._suite.created:
-                shutil.rmtree(replaced, ignore_errors=True)
-        return False
 
     def ranked_groups(self) -> list[Group]:
         return sorted(self.groups.values(), key=lambda group: (-group.count, group.best.signature))
@@ -152,13 +155,26 @@ class Fuzzer:
                 "test": str(group.folder),
                 "message": group.best.failure.message,
                 "causes": list(map(asdict, group.best.failure.causes)),
-                "output": group.best.failure.output,
+                "output": group.best.failure.ending.output,
             }
             for group in self.ranked_groups()
         ]
         head = {"format": "tosakit-fuzz-report", "version": _FORMAT_VERSION}
         facts = {"seed": self._campaign.seed, "tests": self.tests, "unfinished": self.lost}
         return json.dumps({**head, **facts, "groups": groups}, indent=1)
+
+    def _add_to_group(self, find: Find) -> Group:
+        group = self.groups.get(find.signature)
+        if group is None:
+            group = self.groups[find.signature] = Group(find, self._store(find))
+            return group
+        group.count += 1
+        if find.rank < group.best.rank:
+            replaced = group.folder
+            group.best, group.folder = find, self._store(find)
+            if replaced in self._suite.created:
+                shutil.rmtree(replaced, ignore_errors=True)
+        return group
 
     def _store(self, find: Find) -> Path:
         return self._suite.add(

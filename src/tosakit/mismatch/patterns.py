@@ -33,9 +33,11 @@ def find_patterns(comparison: Comparison) -> list[Pattern]:
 
 
 def _places(wrong: Array) -> Iterator[Pattern]:
+    """Every description that fits, the most telling first."""
     count = int(np.count_nonzero(wrong))
     if count == 1:
         yield Pattern("one-element", f"only the element {list(first_index(wrong))} is wrong")
+    # For each axis, the indices at which some element is wrong.
     hit = [
         np.flatnonzero(np.moveaxis(wrong, axis, 0).reshape(size, -1).any(axis=1))
         for axis, size in enumerate(wrong.shape)

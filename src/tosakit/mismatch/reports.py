@@ -65,6 +65,8 @@ def _explanation(found: Diagnosis) -> Iterator[str]:
         if cause.id in _NOTES:
             yield f"note: {_NOTES[cause.id]}"
     yield from (f"pattern: {pattern}" for pattern in found.patterns)
+    if found.finding and not found.is_unbounded:  # the summary speaks of tolerances
+        yield from (f"note: {note}" for note in found.finding.notes)
 
 
 def _summary(report: Report) -> Iterator[str]:

@@ -13,7 +13,10 @@ from tosakit.conformance.running.record import Outcome
 from tosakit.errors import EXIT_INVALID, EXIT_UNPREDICTABLE, EXIT_VALID, TosaError
 from tosakit.mismatch.causes import Cause, find_causes
 from tosakit.numerics.dtypes import Array
-from tosakit.testgen.specimen import GRAPH_FILE, Specimen, write_files
+from tosakit.testgen.specimen import Specimen
+from tosakit.testgen.storing import GRAPH_FILE, write_files
+
+_LINES_SHOWN = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,71 +34,99 @@ System = Callable[[Specimen], Response]
 
 @dataclass(frozen=True, slots=True)
 class CommandSystem:
+    """A command that is given each test as files, as by `tosakit test`."""
+
     command: Command
     seconds: float
 
     def __call__(self, specimen: Specimen) -> Response:
-        example, results, unusable = specimen.example, {}, {}
         with tempfile.TemporaryDirectory(prefix="tosakit-", ignore_cleanup_errors=True) as scratch:
             home, out = Path(scratch, "test"), Path(scratch, "out")
             write_files(specimen, home, with_results=False)
             out.mkdir()
             paths = {"desc": home / DESCRIPTOR_NAME, "graph": home / GRAPH_FILE, "out": out}
             ending = self.command.run(paths, self.seconds)
-            has_results = ending.status == EXIT_VALID and not specimen.broken
-            for name, file in specimen.output_files.items() if has_results else ():
-                try:
-                    results[name] = read_result(
-                        out / file, example.type(name), name, example.graph.version
-                    )
-                except TosaError as error:
-                    unusable[name] = error.diagnostics[0].message
-        return Response(ending, results, unusable)
+            if ending.status != EXIT_VALID or specimen.broken:
+                return Response(ending)
+            return _with_results(ending, specimen, self.command.results_folder(paths))
+
+
+def _with_results(ending: Ending, specimen: Specimen, folder: Path) -> Response:
+    example, results, unusable = specimen.example, {}, {}
+    for name, file in specimen.output_files.items():
+        try:
+            declared, version = example.type(name), example.graph.version
+            results[name] = read_result(folder / file, declared, name, version)
+        except TosaError as error:
+            unusable[name] = error.diagnostics[0].message
+    return Response(ending, results, unusable)
 
 
 @dataclass(frozen=True, slots=True)
 class Failure:
+    """How an implementation falls short on a test."""
+
     outcome: Outcome
     message: str
+    ending: Ending
     symptom: str = ""
     """What like failures share: the exit status, the broken rule, or that a file is unusable."""
     causes: tuple[Cause, ...] = ()
-    output: str = ""
-    """The end of the command's messages."""
 
     def __str__(self) -> str:
         return "; ".join([f"{self.outcome.words}: {self.message}", *map(str, self.causes[:1])])
 
-    def persists_in(self, other: "Failure | None") -> bool:
-        """Whether a smaller test fails alike and, if a cause is known, for that cause."""
-        if other is None or (other.outcome, other.symptom) != (self.outcome, self.symptom):
-            return False
-        mine, its = ([cause.id for cause in each.causes[:1]] for each in (self, other))
-        return not mine or mine == its
+    @property
+    def has_wrong_values(self) -> bool:
+        """Whether the implementation gave every result, and only the numbers are wrong."""
+        return self.outcome is Outcome.WRONG_RESULT and not self.symptom
+
+    @property
+    def last_lines(self) -> list[str]:
+        """Those of the command's messages."""
+        return self.ending.output.rstrip().splitlines()[-_LINES_SHOWN:]
+
+    def is_like(self, other: "Failure") -> bool:
+        """Whether the two look alike from outside, whatever their causes."""
+        is_same_kind = (self.outcome, self.symptom) == (other.outcome, other.symptom)
+        return is_same_kind and self._complaint() == other._complaint()
+
+    def _complaint(self) -> list[str]:
+        """One exit status serves for many errors, so the plain words of the last line count too.
+
+        Numbers, shapes and paths do not, since they change with the test.
+        """
+        has_error_status = self.ending.status is not None and self.ending.status > 0
+        if not has_error_status or not self.last_lines:
+            return []
+        words = (word.strip(".,:;!") for word in self.last_lines[-1].split())
+        return [word for word in words if word.replace("_", "").isalpha()]
 
 
 def failure_of(specimen: Specimen, response: Response, explain: bool = True) -> Failure | None:
     """How a response falls short, if it does. `explain` has the usual suspects tried."""
     ending, broken = response.ending, specimen.broken
-
-    def failure(outcome: Outcome, message: str, symptom: str) -> Failure:
-        return Failure(outcome, message, symptom, output=ending.output)
-
     if ending.status not in (EXIT_VALID, EXIT_UNPREDICTABLE, EXIT_INVALID):
         outcome = Outcome.TIMEOUT if ending.timed_out else Outcome.CRASH
-        return failure(outcome, str(ending), str(ending))
+        return Failure(outcome, str(ending), ending, str(ending))
     if broken:
-        message = f"{ending}, but the graph breaks [{broken.id}] and must be refused"
-        return failure(Outcome.WRONGLY_ACCEPTED, message, broken.id) if not ending.status else None
+        if ending.status == EXIT_INVALID:
+            return None
+        duty = f"must be refused with exit status {EXIT_INVALID}"
+        message = f"{ending}, but the graph breaks [{broken.id}] and {duty}"
+        return Failure(Outcome.WRONGLY_ACCEPTED, message, ending, broken.id)
     if ending.status != EXIT_VALID:
-        return failure(Outcome.WRONGLY_REFUSED, f"{ending}, but the test is valid", str(ending))
-    for name, fault in response.unusable.items():
-        return failure(Outcome.WRONG_RESULT, f"{name}: {fault}", "unusable result")
-    expectations = specimen.run.expectations if specimen.run else {}
+        message = f"{ending}, but the test is valid"
+        return Failure(Outcome.WRONGLY_REFUSED, message, ending, str(ending))
+    if response.unusable:
+        name, fault = next(iter(response.unusable.items()))
+        return Failure(Outcome.WRONG_RESULT, f"{name}: {fault}", ending, "unusable result")
+    assert specimen.run is not None, "a test that breaks no rule has results"
+    expectations = specimen.run.expectations
     for name, expected in expectations.items():
         finding = judge_output(name, expectations, response.results)
         if not finding.passed:
             theirs = response.results[name]
             causes = find_causes(specimen.example, name, expected, theirs) if explain else []
-            return Failure(Outcome.WRONG_RESULT, finding.headline, "", tuple(causes), ending.output)
+            return Failure(Outcome.WRONG_RESULT, finding.headline, ending, causes=tuple(causes))
     return None

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 from tosakit.engine.boundary import take_inputs
 from tosakit.engine.session import Session
-from tosakit.errors import TosaError, malformed
+from tosakit.errors import malformed, naming
 from tosakit.ir.graph import CONSTANT_OPERATORS, Block, Graph, Node
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops import operator_named
@@ -18,11 +18,10 @@ from tosakit.validate.shapes import require_admitted
 
 def example_of(graph: Graph, inputs: Mapping[str, Array]) -> Example:
     """A checked graph in TOSA with every shape known. Tensors keep their names."""
-    source = graph.source
-    try:
+    with naming(graph.source):
         if graph.frontend is not None:
             binding = graph.frontend.bind(inputs)
-            graph, inputs = replace(binding.graph, source=source), binding.inputs
+            graph, inputs = replace(binding.graph, source=graph.source), binding.inputs
         analyze(graph).valid_graph()
         arrays = take_inputs(graph, inputs)
         shapes = {name: array.shape for name, array in arrays.items()}
@@ -30,8 +29,6 @@ def example_of(graph: Graph, inputs: Mapping[str, Array]) -> Example:
         types = {name: graph.main.tensors[name].type for name in arrays}
         values = {name: x for name, x in arrays.items() if types[name].dtype is DType.SHAPE}
         return Example(analyze(graph, None, shapes, values).valid_graph(), arrays)
-    except TosaError as error:
-        raise error.in_file(source) from error.__cause__
 
 
 def writable(example: Example) -> Example:
@@ -57,7 +54,7 @@ class Cutter:
     """Makes graphs of some of an example's operators."""
 
     def __init__(self, example: Example) -> None:
-        self.example, self._graph, self._main = example, example.graph, example.graph.main
+        self._graph, self._main = example.graph, example.graph.main
         self._positions = {node: place for place, node in enumerate(example.operations)}
         self.stateful = {
             name for node in example.operations if self._has_state(node) for name in node.outputs
@@ -96,16 +93,14 @@ class Cutter:
         read_outside = {
             name for node in self._positions if node not in inside for name in node.inputs
         }
-        return [
-            name
-            for node in nodes
-            for name in node.outputs
-            if not self._main.tensors[name].variable
-            and (
-                name in self._main.outputs
-                or (not self._is_shape(name) and (name in read_outside or name not in read_inside))
-            )
-        ]
+
+        def is_loose(name: str) -> bool:
+            if self._main.tensors[name].variable:
+                return False
+            is_wanted = name in read_outside or name not in read_inside
+            return name in self._main.outputs or (is_wanted and not self._is_shape(name))
+
+        return [name for node in nodes for name in node.outputs if is_loose(name)]
 
     def cut(
         self, nodes: Sequence[Node], outputs: Sequence[str], values: Mapping[str, Array]
@@ -149,12 +144,14 @@ def extract(example: Example, sources: Collection[str], targets: Sequence[str]) 
     """
     example, targets = writable(example), list(dict.fromkeys(targets))
     for name in (*sources, *targets):
-        require_tensor(example.graph, name)
+        if name not in example.graph.main.tensors:
+            message = unknown_tensor(example.graph, name)
+            raise malformed("tensor-name", message, file=example.graph.source)
     cutter = Cutter(example)
     nodes = cutter.ancestors(targets, sources)
     read = {name for node in nodes for name in node.inputs}
-    for name in (name for name in sources if name not in read):
-        message = f"{name!r} does not lead to {' or '.join(map(repr, targets))}"
+    if unread := [name for name in sources if name not in read]:
+        message = f"{unread[0]!r} does not lead to {' or '.join(map(repr, targets))}"
         raise malformed("option", message, file=example.graph.source)
     if sources:
         # What joins in from the side is fed too, unless constants alone make it.
@@ -175,11 +172,8 @@ def _descendants(nodes: Iterable[Node], names: Iterable[str]) -> set[str]:
     return reached
 
 
-def require_tensor(graph: Graph, name: str) -> None:
-    if name not in graph.main.tensors:
-        raise malformed("tensor-name", unknown_tensor(graph, name), file=graph.source)
-
-
 def unknown_tensor(graph: Graph, name: str) -> str:
-    near = get_close_matches(name, graph.main.tensors, 1, 0.8)
-    return f"the graph has no tensor {name!r}" + "".join(f"; did you mean {it!r}?" for it in near)
+    """That there is no such tensor, with a guess. An ONNX name may have gained an ending."""
+    longer = [each for each in graph.main.tensors if each.startswith(f"{name}:")]
+    near = longer or get_close_matches(name, graph.main.tensors, 1, 0.8)
+    return f"the graph has no tensor {name!r}" + (f"; did you mean {near[0]!r}?" if near else "")

@@ -1,18 +1,18 @@
 """Which tests there are, in what order, and the making of each from the seed and its number."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property, partial
-from itertools import count, islice, zip_longest
+from itertools import chain, count, islice, zip_longest
 from pathlib import PurePosixPath
 from typing import TypeVar
 
 from tosakit.conformance.judging.reference_run import BoundsSession, ReferenceRun
 from tosakit.errors import TosaError, malformed
-from tosakit.formats.tosa import require_writable, to_bytes
-from tosakit.ops import operators_in
+from tosakit.formats.tosa import WRITABLE, require_writable, to_bytes
+from tosakit.ops import operator_named, operators_in
 from tosakit.ops.accuracy import DotProduct, FpSpecial, Tolerance
 from tosakit.ops.definition import Operator, inputs_in
 from tosakit.ops.profiles import LEVEL_8K, Needs
@@ -37,7 +37,9 @@ T = TypeVar("T")
 
 _WITHOUT_RESULTS = ("CUSTOM",)
 _ATTEMPTS = 40
+_STYLES_TRIED = 3
 _DATA_SETS = tuple(style for style in Style if style.data_set is not None)
+_ELEMENTWISE_GROUPS = ("ew_unary", "ew_binary", "activation", "type_conversion")
 _TESTS_PER_GRAPH = 3
 _EMPTY_PASSES = 3
 _LARGEST_SMALL_TEST = 8192
@@ -84,15 +86,20 @@ class Generator:
         for attempt in range(_ATTEMPTS):
             with suppress(Unfit, TosaError):
                 # A style that does not suit the row gives way to the next.
-                style_turn = turn + attempt * _EMPTY_PASSES // _ATTEMPTS
+                style_turn = turn + attempt * _STYLES_TRIED // _ATTEMPTS
                 return self._slots[place](style_turn, f"{self.seed} {number} {attempt}")
         return None
 
     def tests(self, wanted: int | None = None) -> Iterator[Specimen]:
         """So many tests or, by default, those of one pass."""
-        if wanted is None:
-            return filter(None, map(self.make, range(self.pass_length)))
-        return islice(self._endless(), wanted)
+        return self._one_pass() if wanted is None else islice(self._endless(), wanted)
+
+    def _one_pass(self) -> Iterator[Specimen]:
+        made = filter(None, map(self.make, range(self.pass_length)))
+        first = next(made, None)
+        if first is None:
+            raise self._nothing()
+        return chain([first], made)
 
     def _endless(self) -> Iterator[Specimen]:
         last_made = 0
@@ -132,9 +139,11 @@ class Generator:
         links = {name: list(filter(is_link, orders)) for name, orders in self._orders.items()}
         links = {name: orders for name, orders in links.items() if orders}
         if "graph" in kinds and links:
-            # One after every few other tests or, if there are none, one for each operator.
-            for place in range(len(slots), 0, -_TESTS_PER_GRAPH) if slots else [0] * len(links):
-                slots.insert(place, partial(self._graph, links))
+            graph = partial(self._graph, links)
+            if not slots:
+                return [graph] * len(links)
+            for place in range(len(slots), 0, -_TESTS_PER_GRAPH):
+                slots.insert(place, graph)
         return slots
 
     def _has(self, needs: Needs) -> bool:
@@ -142,6 +151,7 @@ class Generator:
         return not any(self._target.shortfalls(needs if has_extensions else Needs(needs.profiles)))
 
     def _positive(self, order: Order, phase: float, turn: int, seed: str) -> Specimen:
+        """`phase`, from 0 to 1, is where in its styles the row starts."""
         styles = self._styles(order)
         order = replace(order, style=styles[(int(phase * len(styles)) + turn) % len(styles)])
         bare = draw(order, seed)
@@ -192,6 +202,7 @@ class Generator:
         return Specimen(example, run, needs=frozenset(analysis.needs))
 
     def _styles(self, order: Order) -> list[Style]:
+        """Those that suit a row, in the order of the passes."""
         operands = inputs_in(order.operator, order.version)
         tensors = [each for each in operands if not each.constant]
         first = type_named((*order.row.elements, "bool")[0])
@@ -221,18 +232,9 @@ def _large_styles(order: Order, tensors: int) -> list[Style]:
     if order.operator.name in SUMMING:
         return [*styles, *(() if first.dtype.is_integer else _DATA_SETS)]
     group = naming.operator_folder(order.operator).parent.name
-    is_elementwise = tensors == 1 and group in (
-        "ew_unary",
-        "ew_binary",
-        "activation",
-        "type_conversion",
-    )
-    if (
-        is_elementwise
-        and first.dtype.bits in (8, 16)
-        and first.element != "bool"
-        and not has_blocks
-    ):
+    is_elementwise = tensors == 1 and group in _ELEMENTWISE_GROUPS
+    is_narrow = first.dtype.bits in (8, 16) and first.element != "bool"
+    if is_elementwise and is_narrow and not has_blocks:
         styles.append(Style.FULL)
     return styles
 
@@ -244,9 +246,17 @@ def _operators(version: Version, names: Sequence[str]) -> list[Operator]:
         if name in _WITHOUT_RESULTS:
             raise malformed("option", f"{name} has no defined result, so it has no tests")
         if name not in known:
-            hint = "".join(f"; did you mean {it}?" for it in get_close_matches(name, known, 1))
-            raise malformed("option", f"TOSA {version} has no operator {name!r}{hint}")
+            raise malformed(
+                "option", f"TOSA {version} has no operator {name!r}{_hint(name, known)}"
+            )
     return [operator for name, operator in known.items() if name in wanted or not wanted]
+
+
+def _hint(name: str, known: Iterable[str]) -> str:
+    if versions := [str(each) for each in WRITABLE if operator_named(name, each)]:
+        return f"; it needs --tosa-version {' or '.join(versions)}"
+    near = get_close_matches(name, known, 1)
+    return f"; did you mean {near[0]}?" if near else ""
 
 
 def _in_turns(queues: list[list[T]]) -> list[T]:

@@ -124,8 +124,9 @@ def _short(element: str) -> str:
 
 def _types(order: Order) -> str:
     elements = dict(zip(order.operator.types.variables, order.row.elements, strict=True))
-    if elements.get("out_t") == "bool" != elements.get("in_t") and order.operator.name != "CAST":
-        del elements["out_t"]  # of a comparison
+    makes_bool = elements.get("out_t") == "bool" and elements.get("in_t") != "bool"
+    if makes_bool and order.operator.name != "CAST":
+        del elements["out_t"]  # it goes without saying for a comparison
     if "acc_t" in elements and elements.get("out_t") in _implied_outputs(elements):
         elements.pop("out_t", None)
     inputs = (it for name, it in elements.items() if name not in _TYPE_PREFIXES and it != ABSENT)

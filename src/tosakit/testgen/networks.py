@@ -29,6 +29,8 @@ _USUAL_NEXT = {
     "PAD": ("CONV2D", "MAX_POOL2D"),
 }
 
+_Result = tuple[Tensor, Array]
+
 
 class Network:
     """A graph that grows by examples of one operator.
@@ -87,7 +89,7 @@ def random_network(orders: Mapping[str, Sequence[Order]], seed: str) -> Example:
     """Two to eight operators, from the orders that are listed under each operator's name."""
     dice = Dice(seed)
     network = Network(Builder(next(iter(orders.values()))[0].version))
-    exact: list[tuple[Tensor, Array]] = []
+    exact: list[_Result] = []  # those that later operators may read
     length, names = dice.randint(2, 8), list[str]()
     for attempt in range(length * _TRIES_PER_OPERATOR):
         first = dice.pick(exact[-1], exact[-1], dice.choice(exact)) if exact else None
@@ -95,16 +97,15 @@ def random_network(orders: Mapping[str, Sequence[Order]], seed: str) -> Example:
         with suppress(Unfit, TosaError):
             order = _next_order(dice, orders, usual, first)
             example, wired = _wire(dice, draw(order, f"{seed} {attempt}"), first, exact)
-            if (
-                max(each.type.size for each in example.graph.main.tensors.values())
-                > _LARGEST_TENSOR
-            ):
+            sizes = (each.type.size for each in example.graph.main.tensors.values())
+            if max(sizes) > _LARGEST_TENSOR:
                 continue
             run = BoundsSession(example.graph, level="8k").expect(example.inputs)
             is_exact = all(_is_exact(run, name) for name in run.outputs)
             if exact or is_exact:
                 results = network.add(example, wired)
-                exact += zip(results, run.outputs.values(), strict=True) if is_exact else ()
+                if is_exact:
+                    exact += zip(results, run.outputs.values(), strict=True)
                 names.append(order.operator.name)
         if len(names) == length:
             break
@@ -117,8 +118,9 @@ def _next_order(
     dice: Dice,
     orders: Mapping[str, Sequence[Order]],
     usual: Sequence[str],
-    first: tuple[Tensor, Array] | None,
+    first: _Result | None,
 ) -> Order:
+    """An operator that can take `first`, more often than not one of the `usual` ones."""
     names = dice.sample(list(orders), len(orders))
     if usual and dice.chance(0.6):
         names.insert(0, dice.choice(usual))
@@ -142,8 +144,8 @@ def _takes(order: Order, tensor: Tensor) -> bool:
 def _wire(
     dice: Dice,
     example: Example,
-    first: tuple[Tensor, Array] | None,
-    exact: Sequence[tuple[Tensor, Array]],
+    first: _Result | None,
+    exact: Sequence[_Result],
 ) -> tuple[Example, dict[str, Tensor]]:
     """Feed the first input, and some others, with earlier results."""
     head, *others = example.inputs

@@ -50,6 +50,7 @@ def _fewer_operators(example: Example) -> Iterator[Example]:
 
 
 def _shorter_lists(example: Example) -> Iterator[Example]:
+    """Drop one input of a CONCAT."""
     for node in (node for node in example.operations if node.op == "CONCAT"):
         for place in range(len(node.inputs)):
             inputs = node.inputs[:place] + node.inputs[place + 1 :]
@@ -100,6 +101,7 @@ def _neutral_geometry(place: int, example: Example) -> Iterator[Example]:
 
 
 def _plainer_argument(place: int, name: str, example: Example) -> Iterator[Example]:
+    """Make an argument neutral, or else move one entry all, half or one step of the way."""
     entries, neutral = _arguments(example, example.operations[place])[name]
     proposals = [[neutral] * len(entries)]
     for index, entry in enumerate(entries):
@@ -112,6 +114,7 @@ def _plainer_argument(place: int, name: str, example: Example) -> Iterator[Examp
 
 
 def _with_argument(example: Example, place: int, name: str, entries: Sequence[int]) -> Example:
+    """With an argument of the operator in this place set to entries as `_arguments` gives them."""
     node = example.operations[place]
     op = example.call(node)
     if name not in node.attrs:
@@ -123,9 +126,8 @@ def _with_argument(example: Example, place: int, name: str, entries: Sequence[in
     if isinstance(node.attrs[name], bool):
         value = bool(entries[0])
     elif not isinstance(node.attrs[name], tuple):
-        value = next(each for each in op.operator.attributes if each.name == name).choices[
-            entries[0]
-        ]
+        attribute = next(each for each in op.operator.attributes if each.name == name)
+        value = attribute.choices[entries[0]]
     return example.with_node(node, replace(node, attrs={**node.attrs, name: value}))
 
 

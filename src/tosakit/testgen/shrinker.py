@@ -11,7 +11,8 @@ from tosakit.numerics.block_scale import real
 from tosakit.testgen import reductions
 from tosakit.testgen.example import Example
 from tosakit.testgen.reductions import Move
-from tosakit.testgen.specimen import Specimen
+from tosakit.testgen.specimen import Specimen, extensions_of
+from tosakit.validate.analysis import analyze
 
 Phase = Callable[[Example], Iterable[Move]]
 
@@ -30,7 +31,11 @@ _MOST_GROWTH = 4  # plainer arguments may give larger results, until the inputs 
 def shrink(
     example: Example, fails: Callable[[Specimen], bool], phases: Iterable[Phase] = EVERYTHING
 ) -> Iterator[Specimen]:
-    """Ever smaller tests that are valid and still fail. The caller may stop at any of them."""
+    """Ever smaller tests that are valid and still fail. The caller may stop at any of them.
+
+    None needs an extension that the example does not, since it might then fail for lack of that.
+    """
+    extensions = extensions_of(analyze(example.graph).needs)
     tried: set[bytes] = set()
     cost = _cost(example)
 
@@ -45,7 +50,7 @@ def shrink(
                 specimen = Specimen.solved(candidate)
             except TosaError:
                 continue
-            if fails(specimen):
+            if extensions_of(specimen.needs) <= extensions and fails(specimen):
                 return specimen
         return None
 

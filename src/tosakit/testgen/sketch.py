@@ -77,9 +77,16 @@ class Order:
     first: tuple[TensorType, Array] | None = None
     """The first operand, if an earlier operator has made it."""
     batch: int | None = None
+    """The size of N, where a data set needs a certain number of results."""
 
 
 class Sketch:
+    """What a recipe works on.
+
+    It fixes any of `sizes` (by dimension), `shapes` (by operand), `constraints` and `sums`, and
+    `give`s arguments. `add_operator` then draws whatever is still open.
+    """
+
     def __init__(self, order: Order, dice: Dice) -> None:
         self.order, self.dice = order, dice
         self.operator, self.version, self.style = order.operator, order.version, order.style
@@ -150,9 +157,8 @@ class Sketch:
         """The one shape of those operands that have no named dimensions."""
         if self._common is None:
             shape = self._any_shape(least_rank)
-            if not self.has_blocks and any(
-                e.startswith(("fp4", "fp6")) for e in self.order.row.elements
-            ):
+            is_packed = any(each.startswith(("fp4", "fp6")) for each in self.order.row.elements)
+            if is_packed and not self.has_blocks:
                 shape = (*shape[:-1], 4 * self.dice.randint(1, 3))  # a file's rows are whole bytes
             self._common = shape
         return self._common
@@ -213,6 +219,7 @@ class Sketch:
         return self.builder.add_many(self.operator.name, inputs, types, names, **self.attrs)
 
     def _bind_dimensions(self) -> None:
+        """Fix the sizes that follow from an earlier result, from blocks or from the long style."""
         first = next(iter(self.operator.inputs), None)
         names = first.dims.split(",") if first and first.dims else []
         if first and self.order.first:
@@ -264,6 +271,7 @@ class Sketch:
         return [each for each in variables if self._elements.get(each) != ABSENT]
 
     def _tensors(self) -> Iterator[Tensor]:
+        """The node's inputs. An argument that this version has as an attribute goes there."""
         made: dict[TensorType, Tensor] = {}
         for position, (operand, declared, values) in enumerate(self._arguments()):
             if operand.attribute_before > self.version:
@@ -280,6 +288,7 @@ class Sketch:
                 yield made[declared]
 
     def _arguments(self) -> Iterator[tuple[Operand, TensorType, Array]]:
+        """Each tensor that the operator takes, with its data. Scales follow their values."""
         members = [
             (operand, variable, shape)
             for operand in self.operator.inputs
@@ -316,6 +325,7 @@ class Sketch:
         return values
 
     def _settled(self, operand: Operand, variable: str) -> tuple[TensorType, Array]:
+        """An argument that the recipe has given, or a zero point."""
         given = self._given.get(operand.name)
         if not variable:
             values = np.asarray(given)

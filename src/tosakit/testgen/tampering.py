@@ -54,6 +54,7 @@ class Tampering:
         self.keeps_results = True
 
     def set(self, **arguments: Any) -> None:
+        """Give arguments these values, whether this version has them as operands or attributes."""
         for name, value in arguments.items():
             if any(each.name == name for each in self.op.operands):
                 tensor = self.tensor(name)
@@ -111,4 +112,5 @@ class Tampering:
         return self.example.type(tensor).shape
 
     def finish(self) -> Example:
+        """The example, with result shapes that follow the edits, so that only one rule breaks."""
         return self.example if self.keeps_results else self.example.with_inferred_shapes()

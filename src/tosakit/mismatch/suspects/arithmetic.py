@@ -170,6 +170,7 @@ def _flushed(x: Array, dtype: DType) -> Array:
 
 
 def _flush(op: Call, inputs: Sequence[Array], before: bool, after: bool) -> Array:
+    """Any operator, with subnormals taken for 0 on their way in, on their way out, or both."""
     if before:
         inputs = [_flushed(x, each.dtype) for x, each in zip(inputs, op.inputs, strict=True)]
     (result,) = op.evaluate(inputs)
@@ -177,8 +178,7 @@ def _flush(op: Call, inputs: Sequence[Array], before: bool, after: bool) -> Arra
 
 
 def _has_floats(op: Call) -> bool:
-    is_computing = bool(op.inputs) and not op.operator.subgraphs
-    return is_computing and any(each.dtype.is_float for _, each in op.tensors())
+    return not op.operator.subgraphs and any(each.dtype.is_float for _, each in op.tensors())
 
 
 for _what, _before, _after in (

@@ -28,7 +28,8 @@ class Suspect:
 
     def could_affect(self, op: Call) -> bool:
         is_named = op.node.op in self.operators or not self.operators
-        return is_named and len(op.outputs) == 1 and bool(self.condition(op))
+        is_computing = bool(op.inputs) and len(op.outputs) == 1
+        return is_named and is_computing and bool(self.condition(op))
 
 
 SUSPECTS: list[Suspect] = []
@@ -38,6 +39,8 @@ SUSPECTS: list[Suspect] = []
 def suspect(
     cause: str, summary: str, operators: str = "", when: Condition = lambda op: True
 ) -> Callable[[Compute], Compute]:
+    """Decorates a faulty computation of these operators, for the calls of which `when` holds."""
+
     def register(compute: Compute) -> Compute:
         SUSPECTS.append(Suspect(cause, summary, tuple(operators.split()), when, compute))
         return compute

@@ -22,4 +22,5 @@ def draw(order: Order, seed: str) -> Example:
 def _draw(order: Order, seed: str) -> Example:
     sketch = Sketch(order, Dice(seed))
     recipe = RECIPES.get(order.operator.name)
-    return (recipe and recipe(sketch)) or sketch.example(*sketch.add_operator())
+    whole = recipe(sketch) if recipe else None
+    return whole or sketch.example(*sketch.add_operator())

@@ -1,0 +1,101 @@
+"""Running a graph as an implementation with one of the suspected faults would."""
+
+from collections import defaultdict
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tosakit.engine.session import Program, Session
+from tosakit.errors import TosaError
+from tosakit.ir.graph import Graph, Node
+from tosakit.ir.types import TensorType
+from tosakit.mismatch.suspects.registry import SUSPECTS, Suspect
+from tosakit.numerics.dtypes import Array
+from tosakit.numerics.floats import round_to
+from tosakit.ops.call import Call
+from tosakit.reference.interpreter import Interpreter
+
+
+@dataclass(frozen=True, slots=True)
+class FaultyRun:
+    first_changed: Node
+    """The first node whose result the fault changes, in the upgraded graph."""
+    outputs: Mapping[str, Array]
+
+
+class SuspectSession(Session):
+    """Runs a static graph on one set of inputs: rightly at first, then with any fault."""
+
+    _interpreter: "_SuspectInterpreter"
+
+    def __init__(self, graph: Graph, inputs: Mapping[str, Array]) -> None:
+        super().__init__(graph, engine="reference")
+        self._inputs = inputs
+        self.run(inputs)
+
+    def exposed_to(self, suspect: Suspect) -> list[Node]:
+        """The nodes that a fault could affect, in the order in which they first ran."""
+        return list(self._interpreter.exposed[suspect])
+
+    def run_with(self, suspect: Suspect, scope: Container[Node]) -> FaultyRun | None:
+        """With a fault in these nodes. None if that changes nothing, or breaks a REQUIRE."""
+        interpreter = self._interpreter
+        interpreter.suspect, interpreter.scope, interpreter.first_changed = suspect, scope, None
+        interpreter.variables.clear()
+        try:
+            outputs = self.run(self._inputs)
+        except TosaError:
+            return None
+        return interpreter.first_changed and FaultyRun(interpreter.first_changed, outputs)
+
+    def _program(self, graph: Graph) -> Program:
+        self._interpreter = _SuspectInterpreter(graph)
+        return self._interpreter
+
+
+@dataclass(eq=False)
+class _SuspectInterpreter(Interpreter):
+    suspect: Suspect | None = None
+    scope: Container[Node] = ()
+    first_changed: Node | None = None
+    exposed: defaultdict[Suspect, dict[Node, None]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )
+    _right: dict[Node, list[Array]] = field(default_factory=dict)
+    """Results of the run without a fault, which hold until a fault has changed one."""
+
+    def _evaluate(self, op: Call, inputs: Sequence[Array]) -> list[Array]:
+        if self.suspect is None:
+            return self._survey(op, inputs)
+        if op.node not in self.scope:
+            return self._rightly(op, inputs)
+        with np.errstate(all="ignore"):
+            result = _stored(np.asarray(self.suspect.compute(op, inputs)), op.output)
+        if not self.first_changed and result.tobytes() != self._rightly(op, inputs)[0].tobytes():
+            self.first_changed = op.node
+        return [result]
+
+    def _survey(self, op: Call, inputs: Sequence[Array]) -> list[Array]:
+        for suspect in SUSPECTS:
+            if suspect.could_affect(op):
+                self.exposed[suspect][op.node] = None
+        outputs = super()._evaluate(op, inputs)
+        # A node of another block may run many times, and one that calls a block may hide a fault.
+        is_in_main = op.node in map(self.graph.main.producers.get, op.node.outputs)
+        if is_in_main and not op.operator.subgraphs:
+            self._right[op.node] = outputs
+        return outputs
+
+    def _rightly(self, op: Call, inputs: Sequence[Array]) -> list[Array]:
+        if not self.first_changed and op.node in self._right:
+            return self._right[op.node]
+        return super()._evaluate(op, inputs)
+
+
+def _stored(result: Array, declared: TensorType) -> Array:
+    if result.dtype == declared.numpy:
+        return result
+    if declared.dtype.is_float:
+        return round_to(result, declared.dtype)
+    return result.astype(declared.numpy)
