@@ -59,6 +59,20 @@ def test_the_specification_wins_over_an_old_models_fault(corpus_0x):
     pytest.fail("the corpus has no such test")
 
 
+@pytest.mark.parametrize("pattern", ["v0.70/rfft2d/rfft2d_2x4x2_f32", "v0.40/cond_if/*2x8_i16*0"])
+def test_an_old_models_own_results_pass_unless_they_are_changed(corpus_0x, tmp_path, pattern):
+    """One is not quite zero where 1.0 demands that. The other is unwrapped."""
+    test = load_descriptor(min(corpus_0x.glob(pattern)))
+    files = test.result_files(tmp_path)
+    for name, path in files.items():
+        np.save(path, read_array(test.expected_files[name]))
+    assert tosakit.verify(test.path, tmp_path)
+    array = np.load(path)
+    array.flat[0] += 2**16 if array.dtype.kind == "i" else 0.01
+    np.save(path, array)
+    assert not tosakit.verify(test.path, tmp_path)
+
+
 def test_a_network_is_judged_by_its_stored_result_within_a_tolerance(shared_data):
     test = load_descriptor(shared_data / "networks" / "tflite_resnet8_fp32")
     ((name, path),) = test.expected_files.items()

@@ -1,5 +1,8 @@
 """The data generators, where no corpus is needed."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -74,6 +77,15 @@ def test_the_largest_factor_is_that_of_the_specifications_table(inputs, output, 
 def test_a_faulty_recipe_is_refused(fields, complaint):
     with pytest.raises(tosakit.UnusableError, match=complaint):
         Recipe(Settings(fields)).make()
+
+
+def test_a_test_with_stored_data_runs_without_the_generators(tmp_path):
+    recipes = {"input-0": recipe("FIXED_DATA", {"data": [1]})}
+    test = write_test(tmp_path / "t", meta={"data_gen": {"tensors": recipes}})
+    command = [sys.executable, "-X", "importtime", "-m", "tosakit", "run", test]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "tosakit.conformance.case" in imports
+    assert "tosakit.conformance.data" not in imports
 
 
 def test_run_makes_the_data_of_a_lazy_test(cli, tmp_path):

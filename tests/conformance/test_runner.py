@@ -28,6 +28,8 @@ from tosakit.conformance.descriptor import find_tests
 from tosakit.conformance.running.commands import Command
 from tosakit.conformance.running.pool import Lost, map_work
 from tosakit.conformance.running.record import Outcome
+from tosakit.conformance.running.selection import Selection
+from tosakit.conformance.running.suite import chosen_tests
 from tosakit.conformance.running.trial import Trial
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the device forks and reads /proc")
@@ -50,6 +52,8 @@ BROKEN = {
     "not-json": "{",
     "no-graph": '{"tosa_file": "absent.tosa"}',
     "no-outputs": '{"tosa_file": "test.tosa", "ifm_name": 3}',
+    "no-character": json.dumps({"tosa_file": "\ud800"}),
+    "long-name": json.dumps({"tosa_file": 300 * "x"}),
 }
 
 
@@ -88,8 +92,8 @@ def test_each_misbehaviour_fails_its_own_test_and_leaves_nothing(cli, tmp_path):
     assert messages["crashes"] == "killed by SIGKILL"
     assert "64 MiB" in messages["floods"]
     totals = ElementTree.parse(junit).getroot()
-    assert totals.attrib == {"tests": "17", "failures": "8", "errors": "6", "skipped": "0"}
-    assert [len(totals.findall(f".//{tag}")) for tag in ("failure", "error")] == [8, 6]
+    assert totals.attrib == {"tests": "19", "failures": "8", "errors": "8", "skipped": "0"}
+    assert [len(totals.findall(f".//{tag}")) for tag in ("failure", "error")] == [8, 8]
 
 
 def test_a_hanging_command_is_stopped_with_all_that_it_started(cli, tmp_path):
@@ -139,6 +143,27 @@ def test_resuming_needs_no_journal_option(cli, tmp_path):
     assert len(pids(tmp_path / "notes")) == 1
 
 
+def test_a_record_does_not_outlive_any_file_of_its_test(cli, tmp_path):
+    test = write_test(tmp_path / "suite" / "right", ifm_file=["../x.npy", "input-1.npy"])
+    shared = (test / "input-0.npy").rename(tmp_path / "suite" / "x.npy")
+    arguments = ["test", test, "--sut", device(tmp_path / "notes"), "--resume"]
+    assert cli(*arguments).status == 0
+    before = shared.stat()
+    np.save(shared, np.load(shared) + 1)
+    os.utime(shared, ns=(before.st_atime_ns, before.st_mtime_ns))  # as unpacking an archive does
+    cli(*arguments)
+    assert len(pids(tmp_path / "notes")) == 2
+
+
+def test_results_from_before_the_command_was_changed_are_pointed_out(cli, tmp_path):
+    script = tmp_path / "npu.sh"
+    script.write_text("exit 2")
+    arguments = ["test", write_negative_test(tmp_path / "t"), "--sut", f"sh {script}", "--resume"]
+    assert cli(*arguments).out == cli(*arguments).out == "1 test: 1 pass\n"
+    script.write_text("exit 0 # a new build")
+    assert "note on 1 test: the result is from before the command" in cli(*arguments).out
+
+
 def test_the_reproduction_command_fails_alike_and_keeps_the_files(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_test(tmp_path / "my suite" / "wrong-'quoted'")
@@ -166,6 +191,16 @@ def test_filters_choose_tests_and_a_target_skips_them(cli, tmp_path):
     skipped = dict.fromkeys(("add_f16", "abs_f32", "stated"), "skipped")
     assert run("--profile", "PRO-INT") == skipped | {"add_i32": "pass"}
     assert cli("test", suite, "-j", 1, "--op", "conv2d").status == 3
+    all_skipped = cli("test", suite, "-j", 1, "--profile", "PRO-INT", "--name", "suite/abs")
+    assert all_skipped.status == 3
+    assert "skipped 1 test: with these types it needs PRO-FP" in all_skipped.out
+
+
+def test_a_test_that_is_named_in_several_ways_runs_once(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_test(tmp_path / "suite" / "t")
+    roots = [Path("suite/t/desc.json"), Path("suite"), tmp_path / "suite" / "t"]
+    assert chosen_tests(roots, Selection()) == ["suite/t"]
 
 
 @pytest.mark.parametrize(
@@ -180,6 +215,10 @@ def test_filters_choose_tests_and_a_target_skips_them(cli, tmp_path):
         (["suite", "--sut", "cat {desc} > log"], "without a shell"),
         (["suite", "--sut", "'"], "cannot split"),
         (["suite", "--journal", "empty"], "plain file"),
+        (["suite", "--html", "empty"], "name a file for the report"),
+        (["suite", "--junit", "suite/one/desc.json/r.xml"], "cannot write"),
+        (["suite", "--timeout", "nan"], "not NaN"),
+        (["suite", "--name", "suite"], "no test was found"),
     ],
 )
 def test_a_run_that_cannot_start_exits_with_3(cli, tmp_path, monkeypatch, arguments, complaint):
@@ -187,7 +226,7 @@ def test_a_run_that_cannot_start_exits_with_3(cli, tmp_path, monkeypatch, argume
     write_test(tmp_path / "suite" / "one")
     (tmp_path / "empty").mkdir()
     result = cli("test", *arguments)
-    assert (result.status, complaint in result.err) == (3, True)
+    assert (result.status, result.out, complaint in result.err) == (3, "", True)
 
 
 def test_tosakit_itself_can_fail_a_test(tmp_path):
@@ -212,6 +251,24 @@ def test_any_answer_will_do_where_the_result_is_unpredictable(tmp_path, name, ou
     by_zero = case("INTDIV", [fed("int32", [1]), fed("int32", [0])], "int32")
     test = write_test(tmp_path / name, by_zero, expected_failure=True)
     assert Trial(Command.parse(device(tmp_path / "notes")))(test).outcome == outcome
+
+
+def test_a_negative_test_does_not_pass_quietly_for_the_wrong_reason(tmp_path):
+    refuses = Trial(Command.parse("sh -c 'exit 2'"))
+    test = write_negative_test(tmp_path / "invalid")
+    assert (refuses(test).outcome, refuses(test).message) == (Outcome.PASS, "")
+    (test / "input-0.npy").unlink()
+    assert refuses(test).outcome is Outcome.BROKEN_TEST
+    assert "finds no fault" in refuses(write_test(tmp_path / "t", expected_failure=True)).message
+
+
+def test_the_chosen_engine_must_refuse_a_negative_test_itself(tmp_path, monkeypatch):
+    by_zero = case("INTDIV", [fed("int32", [1]), fed("int32", [0])], "int32")
+    test = write_test(tmp_path / "t", by_zero, expected_failure=True)
+    assert Trial(engine="auto")(test).outcome is Outcome.PASS
+    zero = {"result-0": np.zeros(1, np.int32)}
+    monkeypatch.setattr("tosakit.engine.fast.FastProgram.run", lambda *_: zero)
+    assert Trial(engine="auto")(test).outcome is Outcome.WRONGLY_ACCEPTED
 
 
 def test_files_outside_the_test_are_copied_and_results_cannot_leave_their_folder(tmp_path):

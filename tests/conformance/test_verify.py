@@ -103,6 +103,14 @@ def test_small_errors_fail_together(tmp_path, units, signs, fault):
     assert finding.passed if fault is None else fault in finding.fault
 
 
+def test_a_variance_failure_on_other_data_than_the_specifications_says_so():
+    built = matmul()
+    a, b = (x.astype(float) for x in built.inputs.values())
+    verdict = verdict_on(built, a @ b + 30 * 2.0**-24 * (abs(a) @ abs(b)))
+    assert not verdict
+    assert "only on its own data sets" in str(verdict)
+
+
 @pytest.mark.parametrize("inverse", [False, True])
 @pytest.mark.parametrize("local_bound", [False, True])
 def test_the_defining_sums_in_fp32_meet_the_rule_of_an_fft(inverse, local_bound):
@@ -188,7 +196,10 @@ def test_a_faulty_compliance_block_is_refused(tmp_path, entry, complaint):
     [
         (lambda x: x, 0, "result-0 (exact): pass"),
         (lambda x: x + (x == 22), 1, "at [0, 2]: got 23, expected 22, error 1, bound 0"),
-        (lambda x: x.astype(np.int64), 1, "holds int64"),
+        (lambda x: np.asfortranarray(x.astype(">i4")), 0, "result-0 (exact): pass"),
+        (lambda x: x.astype(np.int64), 0, "note: the file holds int64 for int32"),
+        (lambda x: x.astype(np.int64) + 2**32, 1, "int32 runs from"),
+        (lambda x: x.astype(bool), 1, "holds bool"),
         (lambda x: x.view(np.float32), 1, "holds float32"),
         (lambda x: x.T, 1, "has shape [4, 3]"),
         (None, 1, "was not written"),
@@ -203,6 +214,39 @@ def test_the_command_judges_a_folder(cli, tmp_path, change, status, words):
     assert json.loads(cli("verify", test, tmp_path, "--json").out)["passed"] == (not status)
 
 
+@pytest.mark.parametrize(
+    ("container", "passes"), [(ml_dtypes.bfloat16, True), (np.float16, False), (np.float32, False)]
+)
+def test_a_result_file_of_another_floating_point_type_fails(tmp_path, container, passes):
+    test = write_test(tmp_path / "t", case("ABS", [fed("bf16", [-1.5, 2])], "bf16"))
+    np.save(tmp_path / "result-0.npy", np.array([1.5, 2], container))
+    assert tosakit.verify(test, tmp_path).passed == passes
+
+
+def test_a_descriptor_cannot_offer_its_own_result_for_judging(cli, tmp_path):
+    out = tmp_path / "out"
+    out.mkdir()
+    for name, root in (("relative", ".."), ("absolute", tmp_path)):
+        test = write_test(tmp_path / name, ofm_file=[f"{root}/{name}/expected-result-0.npy"])
+        result = cli("verify", test, out)
+        assert (result.status, "does not stay inside" in result.err) == (3, True)
+    (out / "result-0.npy").symlink_to(test / "expected-result-0.npy")
+    assert cli("verify", write_test(tmp_path / "plain"), out).status == 0
+
+
+def test_a_test_that_names_no_output_does_not_pass_for_that(tmp_path):
+    invalid = case("ABS", ["int8[1]"], "int8[1]")
+    for name, built in (("valid", None), ("invalid", invalid)):
+        test = write_test(tmp_path / name, built, stored=False, ofm_name=[], ofm_file=[])
+        with pytest.raises(tosakit.UnusableError):
+            tosakit.verify(test, {})
+
+
+def test_results_without_names_are_refused(tmp_path):
+    with pytest.raises(tosakit.UnusableError, match="not list"):
+        tosakit.verify(write_test(tmp_path / "t"), [np.zeros((3, 4), np.int32)])
+
+
 def test_the_command_takes_a_graph_and_its_inputs(cli, tmp_path):
     test = write_test(tmp_path / "t")
     graph, inputs = test / "test.tosa", ["-i", test / "input-0.npy", "-i", test / "input-1.npy"]
@@ -210,6 +254,7 @@ def test_the_command_takes_a_graph_and_its_inputs(cli, tmp_path):
     assert cli("verify", graph, tmp_path / "out", *inputs).status == 0
     assert cli("verify", graph, tmp_path / "out", *inputs[:2] * 2).status == 1
     assert cli("verify", graph, tmp_path / "out").status == 3
+    assert cli("verify", test, tmp_path / "out", *inputs).status == 3
     assert cli("verify", test, tmp_path / "absent").status == 3
 
 
@@ -222,3 +267,4 @@ def test_a_negative_test_must_have_no_results(tmp_path):
     test = write_negative_test(tmp_path / "t")
     assert tosakit.verify(test, {})
     assert not tosakit.verify(test, {"result-0": np.zeros(3, np.int32)})
+    assert not tosakit.verify(test, {"another name": np.zeros(3, np.int32)})

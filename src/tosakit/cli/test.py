@@ -1,5 +1,7 @@
 """`tosakit test`."""
 
+import math
+import tempfile
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
@@ -11,6 +13,7 @@ import click
 from tosakit.cli import options
 from tosakit.cli.progress import with_progress
 from tosakit.errors import malformed, printable
+from tosakit.files import explained
 
 if TYPE_CHECKING:
     from tosakit.conformance.running.record import Record
@@ -20,7 +23,11 @@ if TYPE_CHECKING:
 _Decorator = Callable[[Callable[..., int]], Callable[..., int]]
 
 _MOST_FAILURES_EXPLAINED = 20
+_MOST_REMARKS = 10
+_MOST_OUTPUT_LINES = 3
+_LONGEST_LINE = 500
 _NOTHING_STORED = "no result is stored, so tosakit was compared only with itself"
+_OTHER_BUILD = "the result is from before the command or tosakit was last changed"
 
 
 def _filter(flag: str, name: str, metavar: str, help: str) -> _Decorator:
@@ -89,26 +96,37 @@ def command(
     from tosakit.conformance.reports.junit import junit_report
     from tosakit.conformance.reports.text import write_text
     from tosakit.conformance.running.journal import open_journal
-    from tosakit.conformance.running.suite import SuiteRun, journal_settings, tests_under
+    from tosakit.conformance.running.stamps import stamp_of_build
+    from tosakit.conformance.running.suite import SuiteRun, chosen_tests, journal_settings
     from tosakit.engine.session import available_cores
 
     trial = _trial(scheduler is None, **settings)
-    tests = tests_under(roots, trial)
+    tests = chosen_tests(roots, trial.selection)
     if not tests:
         raise malformed("no-tests", f"no test was found in {', '.join(map(str, roots))}")
-    with open_journal(
-        journal_path, journal_settings(roots, trial), resume or rerun_failed
-    ) as journal:
+    reports = ((junit_path, junit_report), (json_path, json_report), (html_path, html_report))
+    for path, _ in reports:
+        if path:
+            _require_writable(path)
+    shared, build = journal_settings(roots, trial), stamp_of_build(trial.sut)
+    with open_journal(journal_path, shared, build, resume or rerun_failed) as journal:
         run = SuiteRun(tests, trial, journal)
         _run(run, run.due(rerun_failed), jobs or (1 if trial.sut else available_cores()), scheduler)
-        status = _sum_up(run)
-        reports = ((junit_path, junit_report), (json_path, json_report), (html_path, html_report))
+        _sum_up(run)
         for path, report in reports:
             if path:
                 write_text(path, report(run))
-    if status is None:
-        raise malformed("no-tests", "no test is left to run after the filters and skips")
-    return status
+        return _status(run)
+
+
+def _require_writable(report: Path) -> None:
+    """Find a mistyped path before the run, which may take hours."""
+    with explained(report, "write"):
+        if report.is_dir():
+            raise malformed("file", "this is a folder; name a file for the report", file=report)
+        if not report.exists():
+            nearest = next(folder for folder in report.absolute().parents if folder.exists())
+            tempfile.TemporaryFile(dir=nearest).close()
 
 
 def _trial(
@@ -126,6 +144,8 @@ def _trial(
     from tosakit.conformance.running.trial import Trial
     from tosakit.ops.profiles import parse_level
 
+    if math.isnan(timeout) or math.isnan(tolerance or 0):
+        raise malformed("option", "--timeout and --tolerance must be numbers, not NaN")
     program = None if sut is None else Command.parse(sut, is_local)
     selection, level = Selection.parse(**filters), parse_level(level).name
     return Trial(program, timeout, engine, level, tolerance, selection, keep and keep.absolute())
@@ -149,27 +169,51 @@ def _run(run: "SuiteRun", due: list[str], jobs: int, scheduler: str | None) -> N
 def _print_failure(record: "Record", in_full: bool) -> None:
     # Not click.echo, which would write past a progress bar.
     print(f"{record.outcome.words.upper()}: {printable(record.test)}")
-    lines = [*record.details(), *(f"| {line}" for line in record.output.splitlines()[-3:])]
+    output = record.output.splitlines()[-_MOST_OUTPUT_LINES:]
+    lines = [*record.details(), *(f"| {line}" for line in output)]
     for line in "\n".join(lines if in_full else [record.message]).splitlines():
-        print(f"  {printable(line[:500])}", flush=True)
+        print(f"  {printable(line[:_LONGEST_LINE])}", flush=True)
 
 
-def _sum_up(run: "SuiteRun") -> int | None:
-    """Print the totals, and give the exit status, or None if no test has run."""
+def _sum_up(run: "SuiteRun") -> None:
+    """Print the commonest notes and reasons for skipping, then the totals."""
     from tosakit.conformance.running.record import Outcome
 
-    counts, notes = run.counts(), Counter[str]()
+    notes, skips = Counter[str](), Counter[str]()
+    if outdated := run.count_from_other_builds():
+        click.echo(f"note on {_tests(outdated)}: {_OTHER_BUILD}")
     for record in run.records():
-        own = () if record.is_independent else (_NOTHING_STORED,)
-        notes.update({*own, *(note for finding in record.findings for note in finding.notes)})
-    for note, count in notes.items():
-        click.echo(f"note on {_tests(count)}: {printable(note)}")
-    totals = (f"{counts[outcome]:,} {outcome.words}" for outcome in Outcome if counts[outcome])
-    if counts:
+        notes.update(_notes(record))
+        if record.outcome is Outcome.SKIPPED:
+            skips[record.message] += 1
+    for lead, remarks in (("note on", notes), ("skipped", skips)):
+        for remark, count in remarks.most_common(_MOST_REMARKS):
+            click.echo(f"{lead} {_tests(count)}: {printable(remark)}")
+        if len(remarks) > _MOST_REMARKS:
+            click.echo(f"and {len(remarks) - _MOST_REMARKS:,} more, which the reports list")
+    if counts := run.counts():
+        totals = (f"{counts[outcome]:,} {outcome.words}" for outcome in Outcome if counts[outcome])
         click.echo(f"{_tests(counts.total())}: {', '.join(totals)}")
-    if counts.keys() <= {Outcome.SKIPPED}:
-        return None
-    return int(any(outcome.is_failure for outcome in counts))
+
+
+def _notes(record: "Record") -> list[str]:
+    from tosakit.conformance.running.record import Outcome
+
+    notes = [note for finding in record.findings for note in finding.notes]
+    if not record.is_independent:
+        notes.append(_NOTHING_STORED)
+    if record.outcome is Outcome.PASS and record.message:
+        notes.append(record.message)
+    return list(dict.fromkeys(notes))
+
+
+def _status(run: "SuiteRun") -> int:
+    from tosakit.conformance.running.record import Outcome
+
+    outcomes = run.counts().keys()
+    if outcomes <= {Outcome.SKIPPED}:
+        raise malformed("no-tests", "no test is left to run after the filters and skips")
+    return int(any(outcome.is_failure for outcome in outcomes))
 
 
 def _tests(count: int) -> str:

@@ -29,17 +29,15 @@ def command(
 
     Exit status: 0 pass, 1 fail, 3 the test or an option cannot be used.
     """
+    from tosakit.cli.guards import as_unusable
     from tosakit.cli.subject import Subject
     from tosakit.conformance.judging.verification import verify
-    from tosakit.errors import TosaError, UnusableError
 
-    try:
+    with as_unusable():
         subject = Subject.open(path)
         inputs = subject.inputs(input_files) if input_files or not subject.test else None
-        judged = path if inputs is None else subject.graph
+        judged = path if subject.test else subject.graph
         verdict = verify(judged, results, inputs=inputs, tolerance=tolerance)
-    except TosaError as error:
-        raise UnusableError(*error.diagnostics) from None  # 1 would blame the results
     if as_json:
         findings = [finding.to_json() for finding in verdict.findings]
         click.echo(

@@ -108,7 +108,11 @@ def _command(**flags: Any) -> int:
     from tosakit.compat.job import Job
 
     log = LogSettings(
-        *map(flags.pop, ("logfile", "loglevel", "debugmask", "dump_intermediates", "fp_format"))
+        file=flags.pop("logfile"),
+        level=flags.pop("loglevel"),
+        mask=flags.pop("debugmask"),
+        dump_intermediates=flags.pop("dump_intermediates"),
+        fp_format=flags.pop("fp_format"),
     )
     lists = {key: flags.pop(key) for key in _DESCRIPTOR_LISTS}
     overrides = {key: text.removesuffix(",").split(",") for key, text in lists.items() if text}

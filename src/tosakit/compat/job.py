@@ -12,12 +12,13 @@ from tosakit.conformance.descriptor import DESCRIPTOR_NAME, Descriptor, load_des
 from tosakit.conformance.judging.reference_run import BoundsSession
 from tosakit.conformance.settings import Settings
 from tosakit.engine.session import Session
-from tosakit.errors import EXIT_VALID, TosaError, error_for, malformed
+from tosakit.errors import EXIT_VALID, TosaError, error_for, malformed, printable
 from tosakit.files import StrPath, inside
 from tosakit.formats.arrays import write_array
 from tosakit.formats.tensor_files import convention, read_tensor, write_tensor
 from tosakit.ir.graph import Graph, Tensor
 from tosakit.numerics.dtypes import Array
+from tosakit.reference.interpreter import Observer
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,20 +52,23 @@ class Job:
     def _run(self, stream: TextIO) -> None:
         test, home = self._test()
         case = Case.of(test, load(test.graph_path))
-        graph = case.graph
-        if self.validate_only or not self.evaluate:
-            if problems := check(graph, level=self.tosa_level):
-                raise error_for(problems)
-            if not self.validate_only:
-                case.inputs()
-            return
+        for notice in case.notices:
+            print(f"note: {printable(notice)}", file=stream)
+        if self.evaluate and not self.validate_only:
+            self._evaluate(case, Path(self.output_dir or home), self.log.observer(stream))
+        elif problems := check(case.graph, level=self.tosa_level):
+            raise error_for(problems)
+        elif not self.validate_only:
+            case.inputs()  # with --eval=0, Arm's model still reads them
+
+    def _evaluate(self, case: Case, folder: Path, observe: Observer | None) -> None:
+        test, graph = case.descriptor, case.graph
         variables = self._variables(test, graph)
         stored = {
             tensor.name: read_tensor(path, tensor.type, tensor.name)
             for tensor, path in variables
             if self.read_variables
         }
-        observe, folder = self.log.observer(stream), Path(self.output_dir or home)
         session: Session
         if self.precise_mode:
             session = BoundsSession(graph, level=self.tosa_level, variables=stored, precise=True)

@@ -1,15 +1,13 @@
 """A test with its graph and its data, whether that is stored or made from recipes."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from tosakit.api import load
-from tosakit.conformance.data.recipes import Recipe
 from tosakit.conformance.descriptor import Descriptor, load_descriptor
 from tosakit.conformance.results import read_wrapped
 from tosakit.conformance.settings import Settings
-from tosakit.errors import TosaError
+from tosakit.errors import Kind, TosaError, naming
 from tosakit.files import StrPath
 from tosakit.formats.arrays import read_array
 from tosakit.formats.tensor_files import convention, read_tensor
@@ -19,6 +17,9 @@ from tosakit.numerics.block_scale import join
 from tosakit.numerics.containers import to_natural
 from tosakit.numerics.dtypes import Array
 from tosakit.versions import Version
+
+if TYPE_CHECKING:
+    from tosakit.conformance.data.recipes import Recipe
 
 _MISSING_CONSTANT = "constant-missing"
 
@@ -40,7 +41,7 @@ class Case:
     def of(cls, descriptor: Descriptor, graph: Graph) -> "Case":
         """Fills in the constants that a lazily generated test of 0.80 or 0.90 leaves out."""
         case, tensors = cls(descriptor, graph), dict(graph.main.tensors)
-        with case.naming():
+        with naming(descriptor.path):
             lacking = (each.tensor for each in graph.problems if each.rule == _MISSING_CONSTANT)
             names = tuple(name for name in lacking if name in tensors and case.recipe(name))
             if not names:
@@ -56,22 +57,25 @@ class Case:
         blocks = {**graph.blocks, next(iter(graph.blocks)): replace(graph.main, tensors=tensors)}
         return cls(descriptor, replace(graph, blocks=blocks, problems=problems), names)
 
-    @contextmanager
-    def naming(self) -> Iterator[None]:
-        """Have errors that name no file name the descriptor."""
-        try:
-            yield
-        except TosaError as error:
-            raise error.in_file(self.descriptor.path) from error.__cause__
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """What was ignored in reading the descriptor and the graph."""
+        return (*self.descriptor.notices, *self.graph.notices)
 
     def tensor_settings(self, section: str) -> Settings:
         """The entries of `meta.data_gen` or `meta.compliance`, by tensor."""
         return Settings(self.descriptor.meta, "meta.").child(section).child("tensors")
 
-    def recipe(self, name: str) -> Recipe | None:
+    def recipe(self, name: str) -> "Recipe | None":
+        """How to make a tensor's data, if the descriptor says."""
         recipes = self.tensor_settings("data_gen")
+        if name not in recipes:
+            return None
+        # Most tests store their data, and a run of one should not wait for this import.
+        from tosakit.conformance.data.recipes import Recipe
+
         is_early = convention(self.graph) in (Version.V0_70, Version.V0_90)
-        return Recipe(recipes.child(name), is_early) if name in recipes else None
+        return Recipe(recipes.child(name), is_early)
 
     def input(self, name: str) -> Array:
         """An input that the descriptor names, in its natural dtype."""
@@ -79,7 +83,7 @@ class Case:
         if self.graph.frontend is not None:
             return read_array(path, name)
         declared = self.descriptor.tensor_type(self.graph, name)
-        with self.naming():
+        with naming(self.descriptor.path):
             if not path.exists() and self.recipe(name):
                 return self.generated(name, declared)
         return read_tensor(path, declared, name)
@@ -115,3 +119,8 @@ class Case:
         if declared.scale and scales:
             values = join(values, scales.make())
         return to_natural(values, declared, name)
+
+
+def is_test_broken(error: TosaError) -> bool:
+    """Whether the error is about a test's files, and not a verdict on its graph."""
+    return any(problem.kind is Kind.MALFORMED for problem in error.diagnostics)

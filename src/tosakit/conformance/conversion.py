@@ -18,7 +18,7 @@ from tosakit.errors import (
     error_for,
     malformed,
 )
-from tosakit.files import atomic_write, explained, read_bytes
+from tosakit.files import atomic_write, explained, read_bytes, resolved
 from tosakit.formats import tosa
 from tosakit.formats.tensor_files import existing_twin, scale_path, write_tensor
 from tosakit.ir.graph import Graph
@@ -62,15 +62,15 @@ def convert_suite(source: Path, target: Path, request: Request) -> Iterator[Outc
     if not paths:
         raise malformed("descriptor", "there is no desc.json in or below this folder", file=source)
     for path in paths:
-        test = None
+        is_negative = False
         try:
             test = load_descriptor(path)
+            is_negative = test.expected_failure
             folder = target / path.parent.relative_to(source)
             require_apart(source, folder)
             convert_test(test, folder, request)
         except TosaError as error:
-            is_its_fault = test and test.expected_failure and not isinstance(error, UnusableError)
-            yield Outcome(path.parent, error, bool(is_its_fault))
+            yield Outcome(path.parent, error, is_negative and not isinstance(error, UnusableError))
         else:
             yield Outcome(path.parent)
 
@@ -107,7 +107,7 @@ def convert_test(test: Descriptor, target: Path, request: Request) -> None:
 
 def require_apart(source: Path, target: Path) -> None:
     """Refuse a target through which the source could be overwritten."""
-    first, second = source.resolve(), target.resolve()
+    first, second = resolved(source), resolved(target)
     if first.is_relative_to(second) or second.is_relative_to(first):
         message = f"it overlaps the source {source}, which is never changed; name another place"
         raise malformed("option", message, file=target)

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tosakit.errors import TosaError, UnusableError, malformed
+from tosakit.errors import UnusableError, malformed, naming
 from tosakit.files import StrPath, explained, inside, read_bytes
 from tosakit.formats.relaxed_json import describe, parse_json
 from tosakit.formats.tensor_files import convention, existing_twin, read_tensor, write_tensor
@@ -78,9 +78,23 @@ class Descriptor:
         return self._paths("variable_file")
 
     @property
+    def source_files(self) -> list[Path]:
+        """Every file that it names for reading."""
+        lists = (self.input_files, self.variable_files, self.expected_files)
+        return [self.graph_path, *(path for files in lists for path in files.values())]
+
+    @property
     def output_files(self) -> list[tuple[str, str]]:
         """Each output's name, and the name of the file that a run must write for it."""
         return list(zip(self._strings("ofm_name"), self._strings("ofm_file"), strict=True))
+
+    def result_files(self, folder: StrPath) -> dict[str, Path]:
+        """Where a run into `folder` leaves each output, by name. The files there may be links."""
+        for _, file in self.output_files:
+            parts = Path(os.path.normpath(file)).parts
+            if not parts or parts[0] == os.pardir or Path(file).anchor:
+                raise self._error(f"the ofm_file {file!r} does not stay inside the results' folder")
+        return {name: Path(folder, os.path.normpath(file)) for name, file in self.output_files}
 
     @property
     def expected_failure(self) -> bool:
@@ -106,16 +120,17 @@ class Descriptor:
         folder: StrPath,
         locate: Callable[[StrPath, str], Path] = inside,
     ) -> list[Path]:
-        """Write the `ofm_file`s into `folder`, as the reference model of the graph's version."""
+        """Write the `ofm_file`s into `folder`, as the reference model of the graph's version.
+
+        `locate` joins the folder and a name. By default it refuses one that leads elsewhere.
+        """
         planned = []
         for name, file in self.output_files:
             if name not in outputs:
                 known = ", ".join(map(repr, outputs))
                 raise self._error(f"ofm_name has {name!r}, but the graph's outputs are {known}")
-            try:
+            with naming(self.path):
                 planned.append((locate(folder, file), name))
-            except TosaError as error:
-                raise error.in_file(self.path) from None
         for path, name in planned:
             write_tensor(path, outputs[name], self.tensor_type(graph, name), convention(graph))
         return [path for path, _ in planned]
@@ -158,10 +173,8 @@ def load_descriptor(path: StrPath, **overrides: Any) -> Descriptor:
         if not file.exists():
             raise malformed("descriptor", f"this folder has no {DESCRIPTOR_NAME}", file=path)
     text, notices = clean_text(read_bytes(file), str(file))
-    try:
+    with naming(file):
         fields = parse_json(text)
-    except TosaError as error:
-        raise error.in_file(file) from None
     if not isinstance(fields, dict):
         message = f"a descriptor is an object in braces, not {describe(fields)}"
         raise malformed("descriptor", message, file=file)

@@ -83,6 +83,7 @@ def _integers(criterion: Criterion, actual: Array, reference: Array, bounds: Arr
 def _reals(
     criterion: Criterion, actual: Array, reference: Array, bounds: Array, limits: Precision
 ) -> Comparison:
+    """The specification's `tosa_reference_check_fp_bnd`, on mirrored negative references."""
     outward = inward = criterion.margin(reference, bounds, limits)
     if isinstance(criterion, Ulp) and criterion.ulp_lower:
         inward = criterion.ulp_lower * limits.ulp(reference)
@@ -108,6 +109,7 @@ def _reals(
 
 
 def _blocks(criterion: Criterion, actual: Array, reference: Array, dtype: DType) -> Comparison:
+    """Its `tosa_reference_check_scale`: each value is judged under the scale that was chosen."""
     if isinstance(criterion, Tolerance):
         return _reals(criterion, real(actual), real(reference), _NOTHING, precision(DType.FP32))
     is_exact = isinstance(criterion, Exact)
@@ -137,6 +139,7 @@ def _special_values(actual: Array, reference: Array, bounds: Array) -> Compariso
 def _dot_products(
     criterion: DotProduct, actual: Array, reference: Array, bounds: Array, dtype: DType
 ) -> Comparison:
+    """Its `tosa_reference_check_dotproduct`."""
     limits, most = precision(dtype), criterion.most_units
     half_ulp = 2.0 ** (-1 - limits.fraction_bits)
     may_overflow = np.isinf(real(round_to(np.asarray(bounds * (1 + most * half_ulp)), dtype)))
@@ -154,6 +157,7 @@ def _dot_products(
 
 
 def _statistics(criterion: DotProduct, units: Array) -> str | None:
+    """What is wrong with the bias or the variance of the errors, if anything."""
     most_squares = criterion.most_variance * units.size
     bias, most_bias = float(units.sum()), math.sqrt(10 * most_squares)
     if criterion.s in _UNBIASED_DATA_SETS and abs(bias) > most_bias:

@@ -35,28 +35,36 @@ def compliance_entry(expected: Expectation) -> dict[str, Any] | None:
     criterion, declared = expected.criterion, expected.type
     if criterion.mode not in _CRITERIA:
         return None
-    entry = {"mode": criterion.mode, "data_type": declared.dtype.name, "shape": [*declared.shape]}
-    info = {
-        field.name: value
-        for field in fields(criterion)
-        if (value := getattr(criterion, field.name)) != 0 or field.default != 0 or value is False
+    entry: dict[str, Any] = {
+        "mode": criterion.mode,
+        "data_type": declared.dtype.name,
+        "shape": [*declared.shape],
     }
-    return entry | ({f"{criterion.mode.lower()}_info": info} if info else {})
+    info = {}
+    for field in fields(criterion):
+        value = getattr(criterion, field.name)
+        is_unset = type(value) is not bool and value == field.default == 0
+        if not is_unset:
+            info[field.name] = value
+    if info:
+        entry[f"{criterion.mode.lower()}_info"] = info
+    return entry
 
 
 def with_data_set(expected: Expectation, recipes: Settings) -> Expectation:
     """A dot product's expectation, told which data set the recipes of its operands name."""
-    if isinstance(expected.criterion, DotProduct):
-        for name in recipes.values:
-            info = recipes.child(name).child("dot_product_info")
-            if "s" in info:
-                return replace(
-                    expected, criterion=replace(expected.criterion, s=info.get("s", int))
-                )
+    if not isinstance(expected.criterion, DotProduct):
+        return expected
+    for name in recipes.values:
+        info = recipes.child(name).child("dot_product_info")
+        if "s" in info:
+            criterion = replace(expected.criterion, s=info.get("s", int))
+            return replace(expected, criterion=criterion)
     return expected
 
 
 def _criterion(entry: Settings) -> Criterion:
+    """A criterion's fields have the names of the keys in its mode's `_info` block."""
     mode = entry.get("mode", str)
     if mode not in _CRITERIA:
         raise entry.error("mode", f"is {mode!r}; the known ones are {', '.join(_CRITERIA)}")

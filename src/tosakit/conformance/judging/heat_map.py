@@ -11,7 +11,7 @@ import numpy as np
 from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import Array
 
-_MOST_CELLS = (96, 128)
+_MOST_CELLS = {"rows": 96, "columns": 128}
 
 LEVELS = (
     ("#eef1f5", "no error"),
@@ -30,11 +30,11 @@ def heat_map(severity: Array) -> dict[str, Any]:
     `severity` is each element's error over its bound. A cell shows the worst of its elements.
     """
     plane, caption = _plane(severity)
-    for axis, most in enumerate(_MOST_CELLS):
+    for axis, (noun, most) in enumerate(_MOST_CELLS.items()):
         step = math.ceil(plane.shape[axis] / most)
         plane = np.maximum.reduceat(plane, np.arange(0, plane.shape[axis], step), axis)
         if step > 1:
-            caption += f"; {step} {('rows', 'columns')[axis]} to a cell"
+            caption += f"; {step} {noun} to a cell"
     image = _png(np.searchsorted(_LEVEL_TOPS, plane).astype(np.uint8))
     url = f"data:image/png;base64,{base64.b64encode(image).decode()}"
     return {"image": url, "rows": plane.shape[0], "columns": plane.shape[1], "caption": caption}
@@ -56,8 +56,9 @@ def _axes(shape: Shape) -> tuple[int | None, int | None]:
     if len(shape) == 4 and min(shape[1:3]) > 1:
         return 1, 2
     longest = sorted((axis for axis, size in enumerate(shape) if size > 1), key=shape.__getitem__)
-    down, across = [None, None, *sorted(longest[-2:])][-2:]
-    return down, across
+    if len(longest) < 2:
+        return None, longest[0] if longest else None
+    return min(longest[-2:]), max(longest[-2:])
 
 
 def _png(levels: Array) -> bytes:

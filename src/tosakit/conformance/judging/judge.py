@@ -11,7 +11,7 @@ from tosakit.conformance.judging.verdict import Finding, Miss
 from tosakit.numerics.block_scale import join
 from tosakit.numerics.dtypes import Array
 from tosakit.numerics.precision import in_fp64
-from tosakit.ops.accuracy import EXACT, Tolerance
+from tosakit.ops.accuracy import EXACT, DotProduct, Tolerance
 from tosakit.reference.expectation import Expectation
 
 _MOST_MISSES = 5
@@ -19,15 +19,16 @@ _NO_BOUND = (
     "the specification bounds single operators only, and gives no bound for this result of "
     "several; --tolerance sets the one used"
 )
+_OTHER_DATA = (
+    "the specification demands this variance only on its own data sets; on others, a right sum "
+    "that rounds the same way each time can exceed it"
+)
 
 
 def judge(name: str, expected: Expectation, actual: Array) -> Finding:
     """The verdict on an array that has the expected shape and its type's natural dtype."""
     criterion = expected.criterion
-    if (
-        criterion == EXACT
-        and in_fp64(actual, expected.type.dtype).tobytes() == expected.reference.tobytes()
-    ):
+    if criterion == EXACT and _has_same_bits(expected, actual):
         return Finding(name, str(criterion))
     comparison = compare(expected, actual)
     notes = (_NO_BOUND,) if isinstance(criterion, Tolerance) else ()
@@ -38,6 +39,8 @@ def judge(name: str, expected: Expectation, actual: Array) -> Finding:
     severity = comparison.severity
     worst = _worst(comparison, severity, wrong or int(np.count_nonzero(severity)))
     fault = count if wrong else comparison.statistic
+    if not wrong and isinstance(criterion, DotProduct) and criterion.s < 0:
+        notes = (_OTHER_DATA,)
     return Finding(name, str(criterion), fault, worst, notes, heat_map(severity))
 
 
@@ -53,13 +56,17 @@ def judge_output(
     return judge(name, expected, actual)
 
 
+def _has_same_bits(expected: Expectation, actual: Array) -> bool:
+    return in_fp64(actual, expected.type.dtype).tobytes() == expected.reference.tobytes()
+
+
 def _worst(comparison: Comparison, severity: Array, count: int) -> tuple[Miss, ...]:
+    """Those furthest beyond their bounds and, among equals, those with the greatest errors."""
     ranks, error = severity.ravel(), comparison.error
     count = min(count, _MOST_MISSES)
     candidates = np.flatnonzero(ranks >= np.partition(ranks, -count)[-count])
-    order = np.lexsort(
-        (-np.nan_to_num(np.abs(error.ravel()[candidates]), nan=np.inf), -ranks[candidates])
-    )
+    sizes = np.nan_to_num(np.abs(error.ravel()[candidates]), nan=np.inf)
+    order = np.lexsort((-sizes, -ranks[candidates]))
     margin = np.broadcast_to(comparison.margin, severity.shape)
     misses = []
     for offset in candidates[order[:count]]:

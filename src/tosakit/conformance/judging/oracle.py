@@ -12,9 +12,9 @@ from tosakit.conformance.judging.judge import judge, judge_output
 from tosakit.conformance.judging.reference_run import BoundsSession, ReferenceRun
 from tosakit.conformance.judging.verdict import Finding, Verdict
 from tosakit.conformance.old_faults import known_fault
-from tosakit.conformance.results import read_result
+from tosakit.conformance.results import container_note, matches_unwrapped, read_result, read_wrapped
 from tosakit.conformance.settings import Settings
-from tosakit.errors import TosaError, UnusableError, malformed
+from tosakit.errors import TosaError, UnusableError, malformed, naming
 from tosakit.ir.types import TensorType
 from tosakit.numerics.containers import to_natural
 from tosakit.numerics.dtypes import Array
@@ -24,6 +24,8 @@ from tosakit.reference.expectation import Expectation, default_tolerance
 from tosakit.versions import Version
 
 _CONTRADICTION = "the test's stored result contradicts the specification"
+_UNWRAPPED = "the result leaves its type's range just as the stored one does; both are wrapped"
+_OUT_OF_RANGE = "input-range"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +34,11 @@ class Oracle:
 
     expectations: Mapping[str, Expectation]
     notes: Mapping[str, str] = field(default_factory=dict)
+    """What the user should know about how an output is judged."""
     disputed: Mapping[str, Expectation] = field(default_factory=dict)
     """Stored results that break their rule for no known reason. Such a test must not pass."""
+    old_files: Mapping[str, Path] = field(default_factory=dict)
+    """The stored results of a test from before 1.0, whose integers may be unwrapped."""
 
     @classmethod
     def for_test(cls, case: Case, run: ReferenceRun, tolerance: float | None = None) -> "Oracle":
@@ -55,17 +60,19 @@ class Oracle:
                 notes[name] = _CONTRADICTION + (f", and is set aside: {fault}" if fault else "")
                 if not fault:
                     disputed[name] = Expectation.of(expected.type, array)
-        return cls(with_tolerance(expectations, tolerance), notes, disputed)
+        old_files = case.descriptor.expected_files if case.graph.version < Version.V1_0 else {}
+        return cls(with_tolerance(expectations, tolerance), notes, disputed, old_files)
 
     @classmethod
     def from_stored(cls, case: Case, refusal: TosaError, tolerance: float | None) -> "Oracle":
         """For a test that tosakit cannot run, by its stored results alone."""
         expectations, reason = {}, refusal.diagnostics[0]
+        if not case.descriptor.expected_files:
+            raise UnusableError(*refusal.diagnostics)
         for name, _ in case.descriptor.output_files:
             declared = case.descriptor.tensor_type(case.graph, name)
             array = case.stored_result(name, declared)
-            if array is None:
-                raise UnusableError(*refusal.diagnostics)
+            assert array is not None
             criterion = default_tolerance(declared.dtype) if is_real(declared.dtype) else EXACT
             expectations[name] = Expectation.of(
                 replace(declared, shape=array.shape), array, criterion
@@ -74,6 +81,8 @@ class Oracle:
         return cls(with_tolerance(expectations, tolerance), dict.fromkeys(expectations, note))
 
     def judge_arrays(self, results: Mapping[str, ArrayLike]) -> Verdict:
+        """The verdict on arrays by output name, in any dtype that a Session would take."""
+
         def take(name: str, declared: TensorType) -> Array:
             if name not in results:
                 raise malformed("result", "no result is given")
@@ -82,7 +91,24 @@ class Oracle:
         return self._judge(take)
 
     def judge_files(self, files: Mapping[str, Path], version: Version) -> Verdict:
-        return self._judge(lambda name, declared: read_result(files[name], declared, name, version))
+        """The verdict on files by output name, written by the conventions of `version`."""
+        notes: dict[str, str | None] = {}
+
+        def take(name: str, declared: TensorType) -> Array:
+            path, stored = files[name], self.old_files.get(name)
+            try:
+                array = read_result(path, declared, name, version)
+            except TosaError as error:
+                is_out_of_range = error.diagnostics[0].rule == _OUT_OF_RANGE
+                if not (is_out_of_range and stored and matches_unwrapped(path, stored, name)):
+                    raise
+                notes[name] = _UNWRAPPED
+                return read_wrapped(stored, declared, name)
+            notes[name] = container_note(path, declared, name, version)
+            return array
+
+        findings = self._judge(take).findings
+        return Verdict(tuple(each.noting(notes.get(each.name)) for each in findings))
 
     def _judge(self, take: Callable[[str, TensorType], Array]) -> Verdict:
         results, findings = {}, {}
@@ -90,9 +116,8 @@ class Oracle:
             try:
                 results[name] = take(name, expected.type)
             except TosaError as error:
-                findings[name] = Finding(
-                    name, str(expected.criterion), error.diagnostics[0].message
-                )
+                fault = error.diagnostics[0].message
+                findings[name] = Finding(name, str(expected.criterion), fault)
         findings |= {name: self._finding(name, results) for name in results}
         return Verdict(tuple(findings[name] for name in self.expectations))
 
@@ -100,9 +125,7 @@ class Oracle:
         finding = judge_output(name, self.expectations, results)
         if finding.passed and name in self.disputed:
             finding = replace(judge(name, self.disputed[name], results[name]), rule="stored result")
-        if name in self.notes:
-            return replace(finding, notes=(*finding.notes, self.notes[name]))
-        return finding
+        return finding.noting(self.notes.get(name))
 
 
 def with_tolerance(
@@ -123,7 +146,7 @@ def with_tolerance(
 
 def _test_expectations(case: Case, run: ReferenceRun) -> dict[str, Expectation]:
     expectations = {}
-    with case.naming():
+    with naming(case.descriptor.path):
         stated, recipes = case.tensor_settings("compliance"), case.tensor_settings("data_gen")
         # A test that was converted to 1.0 keeps its old compliance block.
         stated_version = Settings(case.descriptor.meta).child("compliance").get("version", str, "")

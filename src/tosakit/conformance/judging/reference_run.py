@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from tosakit.engine.session import Program, Session
@@ -11,10 +12,13 @@ from tosakit.ir.graph import Graph
 from tosakit.numerics.dtypes import Array
 from tosakit.reference.expectation import BoundsInterpreter, Expectation
 from tosakit.reference.interpreter import Observer
+from tosakit.versions import Version
 
 
 @dataclass(frozen=True, slots=True)
 class ReferenceRun:
+    """The reference engine's outputs, and what is needed to judge another's."""
+
     outputs: dict[str, Array]
     expectations: dict[str, Expectation]
 
@@ -61,6 +65,8 @@ class BoundsSession(Session):
             expectations[name] = (
                 found if is_same else Expectation.of(declared, array, found.criterion)
             )
+        if self._graph.version < Version.V1_0:
+            expectations |= _old_rfft_expectations(self._graph, expectations)
         return ReferenceRun(outputs, expectations)
 
     def _program(self, graph: Graph) -> Program:
@@ -71,3 +77,21 @@ class BoundsSession(Session):
             precise=self._precise,
             expectations=self._expectations,
         )
+
+
+def _old_rfft_expectations(
+    graph: Graph, expectations: Mapping[str, Expectation]
+) -> dict[str, Expectation]:
+    """The imaginary parts of RFFT2D, with at least the bounds of the real parts.
+
+    1.0 leaves out the terms whose sine is zero, and so demands exact zeros. Earlier versions sum
+    them, with sines of rounded angles.
+    """
+    widened = {}
+    for node in graph.main.nodes:
+        if node.op == "RFFT2D" and set(node.outputs) <= expectations.keys():
+            real, imaginary = (expectations[name] for name in node.outputs)
+            if real.bounds is not None and imaginary.bounds is not None:
+                bounds = np.maximum(real.bounds, imaginary.bounds)
+                widened[node.outputs[1]] = replace(imaginary, bounds=bounds)
+    return widened

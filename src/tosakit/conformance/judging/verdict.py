@@ -1,7 +1,7 @@
 """What judging a result finds."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from tosakit.errors import printable
@@ -43,6 +43,10 @@ class Finding:
     @property
     def headline(self) -> str:
         return printable(f"{self.name} ({self.rule}): {self.fault or 'pass'}")
+
+    def noting(self, note: str | None) -> "Finding":
+        """The same with one more note, if there is one."""
+        return replace(self, notes=(*self.notes, note)) if note else self
 
     def lines(self) -> Iterator[str]:
         yield self.headline

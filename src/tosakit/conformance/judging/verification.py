@@ -1,16 +1,18 @@
 """The public calls that judge results."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from tosakit.conformance.case import Case
+from tosakit.conformance.case import Case, is_test_broken
 from tosakit.conformance.judging.oracle import Oracle, with_tolerance
 from tosakit.conformance.judging.reference_run import BoundsSession
 from tosakit.conformance.judging.verdict import Finding, Verdict
-from tosakit.errors import Kind, TosaError, malformed
-from tosakit.files import StrPath, file_stems
+from tosakit.errors import TosaError, malformed
+from tosakit.files import StrPath
+from tosakit.formats.dumps import TensorStems
 from tosakit.formats.tensor_files import existing_twin
 from tosakit.ir.graph import Graph
 from tosakit.versions import OLDEST
@@ -36,29 +38,22 @@ def verify(
             has no bound: the share of |element| + the tensor's root mean square that may be lost.
 
     Returns:
-        A verdict that is true if every output passes, and whose `str` explains it. A result that
-        is missing, or has the wrong shape or type, fails.
+        A verdict that is true if every output passes, and whose `str` explains it. A result fails
+        if it is missing, has the wrong shape, or holds values that are not of its type.
 
     Raises:
         TosaError: The test cannot be used, or the graph has no defined result on its inputs.
     """
+    if not isinstance(results, Mapping | str | os.PathLike):
+        wanted = "a dict from output names to arrays, or a folder"
+        raise malformed("option", f"the results must be {wanted}, not {type(results).__name__}")
     if not isinstance(results, Mapping) and not Path(results).is_dir():
         raise malformed("file", "the results must be in a folder", file=results)
     if isinstance(subject, Graph):
-        run = BoundsSession(subject).expect(inputs or {})
-        oracle, version = Oracle(with_tolerance(run.expectations, tolerance)), OLDEST
-        files = {name: f"{stem}.npy" for name, stem in file_stems(run.outputs).items()}
-    elif inputs is not None:
+        return _verify_graph(subject, results, inputs or {}, tolerance)
+    if inputs is not None:
         raise malformed("option", "a test has its own inputs; give a graph to choose others")
-    else:
-        case = Case.open(subject)
-        files, version = dict(case.descriptor.output_files), case.graph.version
-        if case.descriptor.expected_failure:
-            return _absence(files, results)
-        oracle = oracle_for(case, tolerance)
-    if isinstance(results, Mapping):
-        return oracle.judge_arrays(results)
-    return oracle.judge_files({name: Path(results, file) for name, file in files.items()}, version)
+    return _verify_test(Case.open(subject), results, tolerance)
 
 
 def assert_conforms(
@@ -75,8 +70,39 @@ def assert_conforms(
         raise AssertionError(f"the results do not conform\n{verdict}")
 
 
-def oracle_for(case: Case, tolerance: float | None = None) -> Oracle:
-    """The judge of a test that is meant to have results."""
+def _verify_test(case: Case, results: Results, tolerance: float | None) -> Verdict:
+    if case.descriptor.expected_failure:
+        return _verify_negative(case, results)
+    oracle = _oracle(case, tolerance)
+    if isinstance(results, Mapping):
+        return oracle.judge_arrays(results)
+    return oracle.judge_files(case.descriptor.result_files(results), case.graph.version)
+
+
+def _verify_graph(
+    graph: Graph, results: Results, inputs: Mapping[str, ArrayLike], tolerance: float | None
+) -> Verdict:
+    run = BoundsSession(graph).expect(inputs)
+    oracle = Oracle(with_tolerance(run.expectations, tolerance))
+    if isinstance(results, Mapping):
+        return oracle.judge_arrays(results)
+    stems = TensorStems(graph, run.outputs)
+    files = {name: Path(results, f"{stem}.npy") for name, stem in stems.items()}
+    return oracle.judge_files(files, OLDEST)  # whose conventions admit those of every version
+
+
+def _verify_negative(case: Case, results: Results) -> Verdict:
+    if isinstance(results, Mapping):
+        given = list(results)
+    else:
+        files = case.descriptor.result_files(results)
+        given = [name for name, path in files.items() if existing_twin(path).exists()]
+    fault = f"the graph must be refused, but there is a result for {given}" if given else None
+    note = "only `tosakit test` sees whether the implementation reported the error"
+    return Verdict((Finding("no results", "negative test", fault, notes=(note,)),))
+
+
+def _oracle(case: Case, tolerance: float | None) -> Oracle:
     try:
         run = BoundsSession(case.graph, variables=case.variables()).expect(case.inputs())
     except TosaError as error:
@@ -84,19 +110,3 @@ def oracle_for(case: Case, tolerance: float | None = None) -> Oracle:
             raise
         return Oracle.from_stored(case, error, tolerance)
     return Oracle.for_test(case, run, tolerance)
-
-
-def is_test_broken(error: TosaError) -> bool:
-    """Whether the error is about a test's files, and not a verdict on its graph."""
-    return any(problem.kind is Kind.MALFORMED for problem in error.diagnostics)
-
-
-def _absence(files: Mapping[str, str], results: Results) -> Verdict:
-    """The verdict on a negative test."""
-    if isinstance(results, Mapping):
-        given = [name for name in files if name in results]
-    else:
-        given = [name for name in files if existing_twin(Path(results, files[name])).exists()]
-    fault = f"the graph must be refused, but there is a result for {given}" if given else None
-    note = "only `tosakit test` sees whether the implementation reported the error"
-    return Verdict((Finding("no results", "negative test", fault, notes=(note,)),))

@@ -10,13 +10,16 @@ from tosakit.conformance.running.record import Outcome, Record
 from tosakit.conformance.running.suite import SuiteRun
 from tosakit.numerics.dtypes import DTYPES
 
-_TYPE_ORDER = {label: place for place, label in enumerate(DTYPES)}
+_TYPE_PLACES = {label: place for place, label in enumerate(DTYPES)}
 
 
 def html_report(run: SuiteRun) -> Iterator[str]:
     counts = run.counts()
     failures = _failures(counts)
-    verdict = f"{failures:,} of {counts.total():,} failed" if failures else "no failures"
+    if failures:
+        verdict = f"{failures:,} of {counts.total():,} failed"
+    else:
+        verdict = "no failures" if counts[Outcome.PASS] else "no test was run"
     return page(f"TOSA conformance: {verdict}", run.subject, _body(run), asset("filter.js"))
 
 
@@ -25,7 +28,8 @@ def _failures(counts: Counter[Outcome]) -> int:
 
 
 def _tone(outcome: Outcome) -> str:
-    return "bad" if outcome.is_failure else "good" if outcome is Outcome.PASS else "idle"
+    """The style sheet's class for an outcome."""
+    return {Outcome.PASS: "good", Outcome.SKIPPED: "idle"}.get(outcome, "bad")
 
 
 def _body(run: SuiteRun) -> Iterator[str]:
@@ -39,10 +43,8 @@ def _body(run: SuiteRun) -> Iterator[str]:
     yield '</section>\n<section id="tests"><h2>Tests</h2><div id="controls">'
     yield '<input type="search" id="search" aria-label="Search" placeholder="Search the tests">'
     yield '<span id="shown" role="status"></span><button id="clear">Show all</button></div>\n'
-    for failed in (True, False):
-        yield from (
-            _entry(run, each) for each in run.records() if each.outcome.is_failure == failed
-        )
+    yield from (_entry(run, each) for each in run.records() if each.outcome.is_failure)
+    yield from (_entry(run, each) for each in run.records() if not each.outcome.is_failure)
     yield "</section></main>\n"
 
 
@@ -50,16 +52,20 @@ def _matrix(run: SuiteRun) -> Iterator[str]:
     cells: defaultdict[tuple[str, str], Counter[Outcome]] = defaultdict(Counter)
     for record in run.records():
         cells[record.operator, record.type][record.outcome] += 1
-    types = sorted({label for _, label in cells}, key=lambda x: (_TYPE_ORDER.get(x, 99), x))
+    types = sorted({label for _, label in cells}, key=_type_order)
     heads = "".join(f"<th><span>{text(label)}</span></th>" for label in types)
     yield f'<div class="scroll"><table id="matrix"><thead><tr><td></td>{heads}</tr></thead><tbody>'
     failing = {operator for (operator, _), counts in cells.items() if _failures(counts)}
-    for operator in sorted(
-        {operator for operator, _ in cells}, key=lambda x: (x not in failing, x)
-    ):
+    others = {operator for operator, _ in cells} - failing
+    for operator in (*sorted(failing), *sorted(others)):
         row = (_cell(operator, label, cells.get((operator, label))) for label in types)
         yield f"<tr><th>{text(operator)}</th><td>{'</td><td>'.join(row)}</td></tr>\n"
     yield "</tbody></table></div>"
+
+
+def _type_order(label: str) -> tuple[int, str]:
+    """The plain types in their usual order, then the block-scaled ones."""
+    return _TYPE_PLACES.get(label, len(_TYPE_PLACES)), label
 
 
 def _cell(operator: str, label: str, counts: Counter[Outcome] | None) -> str:
@@ -76,14 +82,14 @@ def _cell(operator: str, label: str, counts: Counter[Outcome] | None) -> str:
 
 
 def _entry(run: SuiteRun, record: Record) -> str:
-    outcome = record.outcome
+    outcome, name = record.outcome, PurePath(record.test).name or record.test
     marks = (
         f'class="test" data-outcome="{outcome}" data-operator="{text(record.operator)}" '
         f'data-type="{text(record.type)}"'
     )
     line = (
         f'<span class="badge {_tone(outcome)}">{outcome.words}</span>'
-        f'<span class="name" title="{text(record.test)}">{text(PurePath(record.test).name)}</span>'
+        f'<span class="name" title="{text(record.test)}">{text(name)}</span>'
     )
     if record.message:
         line += f'<span class="message">{text(record.message)}</span>'

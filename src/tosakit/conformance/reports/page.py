@@ -10,7 +10,7 @@ from tosakit.conformance.judging.heat_map import LEVELS
 from tosakit.conformance.judging.verdict import Finding
 from tosakit.conformance.reports.text import markup_text as text
 
-_HEAT_MAP_PIXELS = (260, 440)
+_HEAT_MAP_HEIGHT, _HEAT_MAP_WIDTH = 260, 440
 _LARGEST_CELL_PIXELS = 28
 
 
@@ -59,13 +59,14 @@ def _misses(finding: Finding) -> str:
     return f'<table class="numbers"><tr>{heads}</tr><tr>{"</tr><tr>".join(cells)}</tr></table>'
 
 
+def _pixels(cells: int, most: int) -> int:
+    """The length of a side on which every cell has the same whole number of pixels."""
+    return cells * min(most // cells, _LARGEST_CELL_PIXELS)
+
+
 def _heat_map(heat_map: Mapping[str, Any]) -> str:
-    height, width = (
-        cells * min(pixels // cells, _LARGEST_CELL_PIXELS)
-        for cells, pixels in zip(
-            (heat_map["rows"], heat_map["columns"]), _HEAT_MAP_PIXELS, strict=True
-        )
-    )
+    height = _pixels(heat_map["rows"], _HEAT_MAP_HEIGHT)
+    width = _pixels(heat_map["columns"], _HEAT_MAP_WIDTH)
     key = "".join(
         f'<li><i style="background:{colour}"></i>{words}</li>' for colour, words in LEVELS
     )

@@ -12,6 +12,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -54,7 +55,10 @@ class Command:
 
     @classmethod
     def parse(cls, text: str, is_local: bool = True) -> "Command":
-        """Split a command line as a shell would, though none will ever see it."""
+        """Split a command line as a shell would, though none will ever see it.
+
+        Unless it `is_local`, its program need not be on this machine.
+        """
         try:
             arguments = tuple(shlex.split(text, posix=os.name == "posix"))
         except ValueError as error:
@@ -72,6 +76,17 @@ class Command:
 
     def __str__(self) -> str:
         return self.text
+
+    def results_folder(self, paths: Mapping[str, Path]) -> Path:
+        """Where it writes. One that is not told does as Arm's model does."""
+        is_told = any("{out}" in word for word in self.arguments)
+        return paths["out"] if is_told else paths["desc"].parent
+
+    def own_files(self) -> list[Path]:
+        """Its program, and the first file among its arguments, which may be a script."""
+        program, *others = self.arguments
+        files = (word for word in others if os.path.isfile(word))  # noqa: PTH113
+        return [Path(shutil.which(program) or program), *map(Path, islice(files, 1))]
 
     def run(self, paths: Mapping[str, Path], seconds: float) -> Ending:
         """Run it for so long at most. Whatever it started in its process group ends with it."""

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import tempfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,17 +21,19 @@ class Entry(NamedTuple):
     offset: int
     outcome: Outcome
     stamp: int
+    """Of the test's files when it was run: see `stamps`."""
+    is_of_this_build: bool = True
 
 
 class Journal:
     """Records stay on disk: only their places are held. A test's last record counts."""
 
-    def __init__(self, file: IO[bytes], path: Path) -> None:
-        self._file, self._path = file, path
+    def __init__(self, file: IO[bytes], path: Path, build: int) -> None:
+        self._file, self._path, self._build = file, path, build
         self.entries: dict[str, Entry] = {}
 
     def add(self, record: Record, stamp: int) -> None:
-        offset = self._write({"stamp": stamp, "record": record.to_json()})
+        offset = self._write({"stamp": stamp, "build": self._build, "record": record.to_json()})
         self.entries[record.test] = Entry(offset, record.outcome, stamp)
 
     def read(self, test: str) -> Record:
@@ -55,7 +56,10 @@ class Journal:
             while (line := self._file.readline()).endswith(b"\n"):
                 plain = json.loads(line)
                 record = Record.from_json(plain["record"])
-                self.entries[record.test] = Entry(offset, record.outcome, plain["stamp"])
+                is_current = plain.get("build") == self._build
+                self.entries[record.test] = Entry(
+                    offset, record.outcome, plain["stamp"], is_current
+                )
                 offset += len(line)
         self._file.truncate(offset)
 
@@ -68,30 +72,25 @@ class Journal:
 
 
 @contextmanager
-def open_journal(path: Path | None, settings: Mapping[str, Any], resume: bool) -> Iterator[Journal]:
-    """The journal at `path`, or else the one in the cache folder for a run with these settings."""
+def open_journal(
+    path: Path | None, settings: Mapping[str, Any], build: int, resume: bool
+) -> Iterator[Journal]:
+    """The journal at `path`, or else the one in the cache folder for a run with these settings.
+
+    `build` is the stamp of what is being tested. Without `resume`, the journal starts empty.
+    """
     location = path or _cached_path(settings)
     try:
         file = _opened(location, resume)
     except TosaError:
         if path:
             raise
+        # A run can do without the cache folder.
         file = tempfile.TemporaryFile()  # noqa: SIM115
     with file:
-        journal = Journal(file, location)
+        journal = Journal(file, location, build)
         journal.begin(settings)
         yield journal
-
-
-def stamp_of(test: str) -> int:
-    """A number that changes when a file in the test's folder does."""
-    folder = Path(test) if Path(test).is_dir() else Path(test).parent
-    facts = []
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.is_file():
-                facts.append((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns))
-    return zlib.crc32(ascii(sorted(facts)).encode())
 
 
 def _line(plain: Mapping[str, Any]) -> bytes:
@@ -109,6 +108,7 @@ def _opened(path: Path, resume: bool) -> IO[bytes]:
 
 
 def _cached_path(settings: Mapping[str, Any]) -> Path:
+    """The journal's place in the cache folder, from which those of the oldest runs are removed."""
     folder = cache_root() / "runs"
     path = folder / f"{hashlib.sha256(_line(settings)).hexdigest()[:16]}.jsonl"
     with suppress(OSError):

@@ -56,25 +56,36 @@ def map_work(
     in a `batch`; those of a batch that proves slow or is lost are then done singly.
     """
     window = _QUEUED_ON_CLUSTER if scheduler else _QUEUED_PER_JOB * jobs
+    remaining, unfinished = iter(items), list[Item]()
     with _cluster(scheduler) if scheduler else _local(jobs) as submit:
+        dispatcher = _Dispatcher(submit, window, seconds, scheduler)
+        if batch > 1:
+            batches = iter(lambda: list(islice(remaining, batch)), [])
+            for group, results in dispatcher.map(partial(_while_quick, function), batches):
+                finished = [] if isinstance(results, Lost) else results
+                yield from zip(group, finished, strict=False)
+                unfinished += group[len(finished) :]
+        yield from dispatcher.map(function, chain(unfinished, remaining))
 
-        def each(work: Callable[[Any], Any], pieces: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
-            pending: dict[Future[Any], Any] = {}
-            while True:
-                for piece in islice(pieces, window - len(pending)):
-                    pending[submit(pickle.dumps((work, piece)), seconds)] = piece
-                if not pending:
-                    return
-                for future in wait(pending, return_when=FIRST_COMPLETED).done:
-                    yield pending.pop(future), _result(future, scheduler)
 
-        remaining, singles = iter(items), list[Item]()
-        batches = iter(lambda: list(islice(remaining, batch)), [])
-        for group, results in each(partial(_while_quick, function), batches) if batch > 1 else ():
-            finished = [] if isinstance(results, Lost) else results
-            yield from zip(group, finished, strict=False)
-            singles += group[len(finished) :]
-        yield from each(function, chain(singles, remaining))
+@dataclass(frozen=True, slots=True)
+class _Dispatcher:
+    """Keeps at most `window` pieces of work under way."""
+
+    submit: _Submit
+    window: int
+    seconds: float | None
+    scheduler: str | None
+
+    def map(self, work: Callable[[Any], Any], pieces: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
+        pending: dict[Future[Any], Any] = {}
+        while True:
+            for piece in islice(pieces, self.window - len(pending)):
+                pending[self.submit(pickle.dumps((work, piece)), self.seconds)] = piece
+            if not pending:
+                return
+            for future in wait(pending, return_when=FIRST_COMPLETED).done:
+                yield pending.pop(future), _result(future, self.scheduler)
 
 
 def _while_quick(function: Callable[[Item], Result], items: list[Item]) -> list[Result]:
@@ -96,6 +107,8 @@ def _result(future: Future[Any], scheduler: str | None) -> Any:
 
 
 class _Worker:
+    """A `worker` process, which ends when its standard input is closed."""
+
     def __init__(self) -> None:
         # In a session of its own, it is stopped in good order by its parent and not by Ctrl-C.
         self._process = subprocess.Popen(
@@ -129,11 +142,14 @@ class _Worker:
             timer.cancel()
         return Lost(content) if kind == FAILURE else content
 
-    def stop(self) -> None:
+    def ask_to_stop(self) -> None:
         self.is_stopped = True
         assert self._process.stdin is not None
         with suppress(OSError):
             self._process.stdin.close()
+
+    def stop(self) -> None:
+        self.ask_to_stop()
         try:
             self._process.wait(2 * GRACE_SECONDS)
         except subprocess.TimeoutExpired:
@@ -166,6 +182,8 @@ class _Pool:
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
+        for worker in self._workers.values():
+            worker.ask_to_stop()  # all at once, since each may take its time
         for worker in self._workers.values():
             worker.close()
 

@@ -35,6 +35,7 @@ class Record:
     """The test's folder, as the user's arguments lead to it."""
     outcome: Outcome
     message: str = ""
+    """Why it failed or was skipped. For a pass, anything that the user should know."""
     operator: str = UNKNOWN
     type: str = UNKNOWN
     seconds: float = 0.0

@@ -1,9 +1,11 @@
 """What a test is about, and whether the user wants it."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from tosakit.conformance.case import Case
 from tosakit.conformance.running.record import UNKNOWN
@@ -41,6 +43,7 @@ class Selection:
         profiles: tuple[str, ...],
         extensions: tuple[str, ...],
     ) -> "Selection":
+        """From the words of the command line, in which a type may be `i8` or `int8`."""
         chosen = frozenset(word.upper() for word in _words(operators))
         if unknown := chosen - DEFINITIONS.keys():
             raise malformed("option", f"{min(unknown)} is not a TOSA operator")
@@ -55,15 +58,25 @@ class Selection:
         target = None if is_open else Target.parse(profiles, extensions or None, "none")
         return cls(chosen, labels, tuple(names), target)
 
-    def admits_name(self, test: str) -> bool:
-        """Whether some pattern matches the test's own name, or is a part of its path."""
-        name = re.split(r"[/\\]", test)[-1]
-        return not self.names or any(
-            fnmatchcase(name, each) or fnmatchcase(test, each) or each in test
-            for each in self.names
+    def admits_name(self, test: Path, root: Path) -> bool:
+        """Whether a pattern matches the test's name or path, or is a part of the path.
+
+        A plain word is sought only below `root`, whose own path would match every test.
+        """
+        if not self.names:
+            return True
+        path = str(test)
+        below = test.name if test == root else str(test.relative_to(root))
+        return any(
+            fnmatchcase(test.name, pattern)
+            or fnmatchcase(path, pattern)
+            or fnmatchcase(below, pattern)
+            or pattern in (path if os.sep in pattern else below)
+            for pattern in self.names
         )
 
     def admits(self, case: Case) -> bool:
+        """Whether the test is about a chosen operator and a chosen type."""
         operator, element = subject_of(case)
         operators = {operator}
         if operator == SEVERAL:

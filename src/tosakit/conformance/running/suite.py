@@ -3,49 +3,61 @@
 import os
 import shlex
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from tosakit.conformance.descriptor import walk_tests
-from tosakit.conformance.running.journal import Journal, stamp_of
+from tosakit.conformance.descriptor import DESCRIPTOR_NAME, walk_tests
+from tosakit.conformance.running.journal import Journal
 from tosakit.conformance.running.pool import Lost, map_work
 from tosakit.conformance.running.record import Outcome, Record
+from tosakit.conformance.running.selection import Selection
+from tosakit.conformance.running.stamps import stamp_of_test
 from tosakit.conformance.running.trial import DEFAULT_SECONDS, Trial
 from tosakit.errors import malformed
+from tosakit.files import resolved
 
 _BATCH_TESTS = 24
 
 
-def tests_under(roots: Sequence[Path], trial: Trial) -> list[str]:
+def chosen_tests(roots: Sequence[Path], selection: Selection) -> list[str]:
     """The folders of the tests whose names are selected, each once. A root may be a descriptor."""
-    found: dict[str, None] = {}
+    found: dict[str, str] = {}
     for root in roots:
         if not root.exists():
             raise malformed("file", "there is no such folder", file=root)
-        paths = (path.parent for path in walk_tests(root)) if root.is_dir() else [root]
-        found |= dict.fromkeys(filter(trial.selection.admits_name, map(str, paths)))
-    return list(found)
+        tests: Iterable[Path]
+        if root.is_dir():
+            tests = (path.parent for path in walk_tests(root))
+        else:
+            root = root.parent if root.name == DESCRIPTOR_NAME else root
+            tests = [root]
+        home = resolved(root)
+        for test in tests:
+            if selection.admits_name(test, root):
+                found.setdefault(str(home / test.relative_to(root)), str(test))
+    return list(found.values())
 
 
 def journal_settings(roots: Sequence[Path], trial: Trial) -> dict[str, Any]:
     """What two runs must share for one to go on from the other."""
     selection, target = trial.selection, trial.selection.target
+    filters: list[Iterable[str]] = [selection.operators, selection.types, selection.names]
+    if target:
+        filters += (target.profiles, target.extensions)
     return {
         "directory": str(Path.cwd()),
         "roots": list(map(str, roots)),
+        # Timeouts may be run again with a longer limit.
         "options": _judging_options(replace(trial, seconds=DEFAULT_SECONDS)),
-        "filters": [
-            sorted(each)
-            for each in (selection.operators, selection.types, selection.names)
-            + ((target.profiles, target.extensions) if target else ())
-        ],
+        "filters": list(map(sorted, filters)),
     }
 
 
 def _judging_options(trial: Trial) -> list[str]:
+    """The words of the command line that can change a test's outcome."""
     default = Trial()
     options = (
         ("--sut", trial.sut, default.sut),
@@ -59,6 +71,8 @@ def _judging_options(trial: Trial) -> list[str]:
 
 @dataclass(frozen=True, slots=True)
 class SuiteRun:
+    """The chosen tests, how they are run, and their records so far."""
+
     tests: Sequence[str]
     trial: Trial
     journal: Journal
@@ -69,7 +83,7 @@ class SuiteRun:
             test
             for test in self.tests
             if (entry := self.journal.entries.get(test)) is None
-            or entry.stamp != stamp_of(test)
+            or entry.stamp != stamp_of_test(test)
             or (rerun_failed and entry.outcome.is_failure)
         ]
 
@@ -82,14 +96,16 @@ class SuiteRun:
         seconds = 2 * trial.seconds + 10 * DEFAULT_SECONDS if trial.sut else trial.seconds
         work = _Work(trial, str(Path.cwd()) if scheduler else "")
         batch = 1 if trial.sut else _BATCH_TESTS
-        done = map_work(work, tests, jobs=jobs, scheduler=scheduler, seconds=seconds, batch=batch)
+        # Stamped beforehand, a test that changes while it runs counts as changed.
+        tasks = (_Task(test, stamp_of_test(test)) for test in tests)
+        done = map_work(work, tasks, jobs=jobs, scheduler=scheduler, seconds=seconds, batch=batch)
         with closing(done):
-            for test, record in done:
+            for (test, stamp), record in done:
                 if isinstance(record, Lost):
                     outcome = Outcome.TIMEOUT if record.timed_out else Outcome.CRASH
                     record = Record(test, outcome, record.reason)
                 if record:
-                    self.journal.add(record, stamp_of(test))
+                    self.journal.add(record, stamp)
                 else:
                     self.journal.entries.pop(test, None)
                 yield record
@@ -101,6 +117,11 @@ class SuiteRun:
     def counts(self) -> Counter[Outcome]:
         entries = self.journal.entries
         return Counter(entries[test].outcome for test in self.tests if test in entries)
+
+    def count_from_other_builds(self) -> int:
+        """How many of the records were made before tosakit or the command last changed."""
+        entries = self.journal.entries
+        return sum(not entries[test].is_of_this_build for test in self.tests if test in entries)
 
     @property
     def subject(self) -> str:
@@ -114,6 +135,11 @@ class SuiteRun:
         return shlex.join(["tosakit", "test", test, *_judging_options(self.trial), *keep])
 
 
+class _Task(NamedTuple):
+    test: str
+    stamp: int
+
+
 @dataclass(frozen=True, slots=True)
 class _Work:
     """A trial for a worker that may have another working directory."""
@@ -121,6 +147,6 @@ class _Work:
     trial: Trial
     directory: str
 
-    def __call__(self, test: str) -> Record | None:
-        record = self.trial(Path(self.directory, test))
-        return record and replace(record, test=test)
+    def __call__(self, task: _Task) -> Record | None:
+        record = self.trial(Path(self.directory, task.test))
+        return record and replace(record, test=task.test)

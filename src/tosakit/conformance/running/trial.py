@@ -8,32 +8,37 @@ from pathlib import Path
 
 from tosakit.api import check
 from tosakit.conformance import old_faults
-from tosakit.conformance.case import Case
+from tosakit.conformance.case import Case, is_test_broken
 from tosakit.conformance.judging.oracle import Oracle
 from tosakit.conformance.judging.reference_run import BoundsSession, ReferenceRun
 from tosakit.conformance.judging.verdict import Verdict
-from tosakit.conformance.judging.verification import is_test_broken
 from tosakit.conformance.running.commands import Command, Ending
 from tosakit.conformance.running.listing import graph_listing
 from tosakit.conformance.running.record import UNKNOWN, Outcome, Record
 from tosakit.conformance.running.selection import Selection, subject_of
-from tosakit.conformance.running.staging import stage
+from tosakit.conformance.running.staging import clear_results, stage
 from tosakit.engine.session import Session
 from tosakit.errors import (
     EXIT_INVALID,
     EXIT_UNPREDICTABLE,
     EXIT_VALID,
+    InvalidGraphError,
     Kind,
     TosaError,
     UnpredictableError,
+    naming,
 )
-from tosakit.files import explained, file_stems
-from tosakit.formats.tensor_files import existing_twin
+from tosakit.files import explained, file_stems, resolved
+from tosakit.numerics.dtypes import Array
 from tosakit.reference.custom import CUSTOM_MISSING
 
 DEFAULT_SECONDS = 60.0
 
 _ANY_RESULT = "the specification calls the result unpredictable, and so allows any"
+_NOTHING_TO_REFUSE = "the graph was refused as the test demands, but tosakit finds no fault in it"
+
+_OwnRun = ReferenceRun | TosaError
+"""What the specification says of a test, by the reference engine: its results, or its fault."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,22 +57,26 @@ class Trial:
 
     def __call__(self, path: str | Path) -> Record | None:
         """The test's record, or None if the selection leaves it out."""
-        started, case, subject = time.perf_counter(), None, (UNKNOWN, UNKNOWN)
+        started, case = time.perf_counter(), None
+        operator, element = UNKNOWN, UNKNOWN
         try:
-            case = Case.open(path)
-            with case.naming():
-                subject = subject_of(case)
+            with explained(path, "read"):
+                case = Case.open(path)
+            with naming(case.descriptor.path), explained(path, "run"):
+                operator, element = subject_of(case)
                 if not self.selection.admits(case):
                     return None
                 record = self._run(case)
+            if record.outcome is Outcome.PASS and not record.message:
+                record = replace(record, message="; ".join(dict.fromkeys(case.notices)))
         except TosaError as error:
             is_beyond_us = case and all(each.kind is Kind.UNSUPPORTED for each in error.diagnostics)
             record = _record(Outcome.SKIPPED if is_beyond_us else Outcome.BROKEN_TEST, error)
         return replace(
             record,
             test=str(path),
-            operator=subject[0],
-            type=subject[1],
+            operator=operator,
+            type=element,
             seconds=round(time.perf_counter() - started, 4),
             graph=graph_listing(case.graph) if case and record.outcome.is_failure else (),
         )
@@ -80,16 +89,11 @@ class Trial:
             return _record(Outcome.SKIPPED, reason)
         if self.sut:
             return self._run_command(self.sut, case, own)
-        if not case.descriptor.expected_failure:
-            return self._run_positive(case, own)
-        if isinstance(own, ReferenceRun):
-            return _record(Outcome.WRONGLY_ACCEPTED, _must_refuse(case))
-        if own.exit_code not in (EXIT_UNPREDICTABLE, EXIT_INVALID):
-            raise own
-        return _record(Outcome.PASS)
+        if case.descriptor.expected_failure:
+            return self._run_negative(case, own)
+        return self._run_positive(case, own)
 
-    def _own_run(self, case: Case) -> ReferenceRun | TosaError:
-        """What the specification says of the test, by the reference engine."""
+    def _own_run(self, case: Case) -> _OwnRun:
         try:
             session = BoundsSession(case.graph, level=self.level, variables=case.variables())
             # Suites are written for level 8k, and some negative tests only break that.
@@ -101,7 +105,20 @@ class Trial:
                 raise
             return error
 
-    def _run_positive(self, case: Case, own: ReferenceRun | TosaError) -> Record:
+    def _run_negative(self, case: Case, own: _OwnRun) -> Record:
+        if isinstance(own, ReferenceRun):
+            return _record(Outcome.WRONGLY_ACCEPTED, _must_refuse(case, own))
+        if own.exit_code not in (EXIT_UNPREDICTABLE, EXIT_INVALID):
+            raise own
+        if self.engine == "reference":
+            return _record(Outcome.PASS)
+        try:
+            self._run_engine(case, level="8k")
+        except (InvalidGraphError, UnpredictableError):
+            return _record(Outcome.PASS)
+        return _record(Outcome.WRONGLY_ACCEPTED, _must_refuse(case, own))
+
+    def _run_positive(self, case: Case, own: _OwnRun) -> Record:
         if isinstance(own, TosaError):
             if own.diagnostics[0].rule == CUSTOM_MISSING.id:
                 raise own
@@ -109,28 +126,22 @@ class Trial:
         oracle, outputs = Oracle.for_test(case, own, self.tolerance), own.outputs
         if self.engine != "reference":
             try:
-                session = Session(case.graph, 1, self.engine, variables=case.variables())
-                outputs = session.run(case.inputs())
+                outputs = self._run_engine(case, self.level)
             except TosaError as error:
                 return _record(Outcome.WRONGLY_REFUSED, error)
         is_independent = self.engine == "fast" or bool(case.descriptor.expected_files)
         return replace(_judged(oracle.judge_arrays(outputs)), is_independent=is_independent)
 
-    def _run_command(self, sut: Command, case: Case, own: ReferenceRun | TosaError) -> Record:
-        if case.descriptor.expected_failure:
-            oracle = None
-        elif isinstance(own, ReferenceRun):
-            oracle = Oracle.for_test(case, own, self.tolerance)
-        else:
-            oracle = Oracle.from_stored(case, own, self.tolerance)
+    def _run_engine(self, case: Case, level: str) -> dict[str, Array]:
+        session = Session(case.graph, 1, self.engine, level=level, variables=case.variables())
+        return session.run(case.inputs())
+
+    def _run_command(self, sut: Command, case: Case, own: _OwnRun) -> Record:
+        oracle = self._oracle(case, own)
         with tempfile.TemporaryDirectory(prefix="tosakit-", ignore_cleanup_errors=True) as scratch:
             paths = stage(case, Path(scratch))
-            # A command that is not told where to write does as Arm's model does.
-            home = paths["out"] if "{out}" in sut.text else paths["desc"].parent
-            files = {name: home / file for name, file in case.descriptor.output_files}
-            for file in files.values():
-                file.unlink(missing_ok=True)
-                existing_twin(file).unlink(missing_ok=True)
+            files = case.descriptor.result_files(sut.results_folder(paths))
+            clear_results(files.values())
             ending = sut.run(paths, self.seconds)
             if ending.status not in (EXIT_VALID, EXIT_UNPREDICTABLE, EXIT_INVALID):
                 record = _record(Outcome.TIMEOUT if ending.timed_out else Outcome.CRASH, ending)
@@ -139,18 +150,27 @@ class Trial:
             elif ending.status == EXIT_VALID:
                 record = _judged(oracle.judge_files(files, case.graph.version))
             else:
-                record = _record(Outcome.WRONGLY_REFUSED, f"{ending}, but the test is valid")
+                record = _after_refusal(own, ending)
             if not record.outcome.is_failure:
                 return record
             if self.keep:
-                _keep(Path(scratch), self.keep, case.descriptor.folder.resolve().name)
+                _keep(Path(scratch), self.keep, resolved(case.descriptor.folder).name)
         return replace(record, output=ending.output)
 
+    def _oracle(self, case: Case, own: _OwnRun) -> Oracle | None:
+        """The judge of a command's results. A negative test has none."""
+        if case.descriptor.expected_failure:
+            return None
+        if isinstance(own, ReferenceRun):
+            return Oracle.for_test(case, own, self.tolerance)
+        return Oracle.from_stored(case, own, self.tolerance)
 
-def _reason_to_skip(case: Case, own: ReferenceRun | TosaError) -> str | None:
+
+def _reason_to_skip(case: Case, own: _OwnRun) -> str | None:
     if case.descriptor.expected_failure:
         if isinstance(own, ReferenceRun) and old_faults.was_wrongly_refused(case.graph):
-            return "the specification allows this rank, which the reference model of 0.90 refused"
+            model = f"the reference model of {case.graph.version}"
+            return f"the specification allows this rank, which {model} refused"
     elif isinstance(own, UnpredictableError):
         problem = own.diagnostics[0]
         if old_faults.went_unchecked(case.graph, own):
@@ -160,22 +180,35 @@ def _reason_to_skip(case: Case, own: ReferenceRun | TosaError) -> str | None:
     return None
 
 
-def _after_negative(case: Case, own: ReferenceRun | TosaError, ending: Ending) -> Record:
-    if ending.status == EXIT_INVALID:
-        return _record(Outcome.PASS)
+def _after_refusal(own: _OwnRun, ending: Ending) -> Record:
+    """The record of a positive test that the command refused."""
+    if isinstance(own, InvalidGraphError | UnpredictableError):
+        doubt = f"tosakit refuses it too: {own.diagnostics[0].message}"
+        return _record(Outcome.WRONGLY_REFUSED, f"{ending}, but the test expects results; {doubt}")
+    return _record(Outcome.WRONGLY_REFUSED, f"{ending}, but the test is valid")
+
+
+def _after_negative(case: Case, own: _OwnRun, ending: Ending) -> Record:
+    """The record of a negative test on which the command ended with 0, 1 or 2."""
+    is_unpredictable = isinstance(own, UnpredictableError)
     is_marked = case.descriptor.fields.get("expected_return_code") == EXIT_UNPREDICTABLE
-    if ending.status == EXIT_UNPREDICTABLE and (is_marked or isinstance(own, UnpredictableError)):
-        return _record(Outcome.PASS)
+    if ending.status == EXIT_INVALID or (
+        ending.status == EXIT_UNPREDICTABLE and (is_unpredictable or is_marked)
+    ):
+        return _record(Outcome.PASS, _NOTHING_TO_REFUSE if isinstance(own, ReferenceRun) else "")
     if isinstance(own, UnpredictableError):
         return _record(Outcome.SKIPPED, f"{_ANY_RESULT}: {own.diagnostics[0].message}")
-    cause = f": {own.diagnostics[0].message}" if isinstance(own, TosaError) else ""
-    message = f"{ending}, but {_must_refuse(case)} with exit status {EXIT_INVALID}{cause}"
+    message = f"{ending} and not {EXIT_INVALID}, but {_must_refuse(case, own)}"
     return _record(Outcome.WRONGLY_ACCEPTED, message)
 
 
-def _must_refuse(case: Case) -> str:
+def _must_refuse(case: Case, own: _OwnRun) -> str:
+    """Why, in the descriptor's words and in tosakit's."""
     reason = case.descriptor.fields.get("expected_failure_desc")
-    return "the graph must be refused" + (f" ({reason})" if reason else "")
+    stated = f" ({reason})" if reason else ""
+    if isinstance(own, ReferenceRun):
+        return f"the test says that the graph must be refused{stated}; tosakit finds no fault in it"
+    return f"the graph must be refused{stated}: {own.diagnostics[0].message}"
 
 
 def _record(outcome: Outcome, message: object = "") -> Record:
@@ -191,6 +224,7 @@ def _judged(verdict: Verdict) -> Record:
 
 
 def _keep(scratch: Path, home: Path, name: str) -> None:
+    """Copy the command's files to a new folder in `home`."""
     with explained(home, "write"):
         home.mkdir(parents=True, exist_ok=True)
         kept = tempfile.mkdtemp(prefix=f"{file_stems([name])[name]}-", dir=home)
