@@ -1,9 +1,11 @@
 """If, Loop, Scan, functions and sequences."""
 
+import re
+
 import numpy as np
 import pytest
 
-from tests.onnx.models import assert_agrees, floats, load, operators, written
+from tests.onnx.models import Fixed, assert_agrees, floats, load, operators, single, written
 from tosakit.errors import UnusableError
 
 BRANCHES = """g (bool c, float[2,3] x, int64[2] n) => (y, m) {
@@ -106,3 +108,29 @@ def test_sequences_inside_a_model():
         y = ConcatFromSequence<axis = 0>(mapped)  n = SequenceLength(mapped) }"""
     )
     assert_agrees(model, {"x": floats(5, 2)})
+
+
+WEIGHTS = "{" + ", ".join(map(str, np.linspace(-1, 1, 144).round(3))) + "}"
+SCANNED = """g (float[1,12] h, float[5,1,12] xs) => (y) OUTER {
+    y = Scan(h, xs) <num_scan_inputs = 1, body = b (float[1,12] s, float[1,12] x)
+        => (float[1,12] t) INNER { NODE p = MatMul(s, w)  t = Add(p, x) }> }"""
+
+
+def weight_matrices(model):
+    return [each for each in load(model).main.tensors.values() if each.data and each.type.size > 99]
+
+
+@pytest.mark.parametrize("place", ["OUTER", "INNER", "NODE"])
+def test_the_steps_of_a_scan_share_their_weights(place):
+    is_node = place == "NODE"
+    weights = "w = Constant<value = float[12,12] %s>()" if is_node else "<float[12,12] w = %s>"
+    model = written(re.sub("OUTER|INNER|NODE", "", SCANNED.replace(place, weights % WEIGHTS)))
+    assert len(weight_matrices(model)) == 1
+    assert_agrees(model, {"h": floats(1, 12), "xs": floats(5, 1, 12)})
+
+
+def test_the_steps_of_a_recurrent_cell_share_their_weights():
+    weights = (Fixed(floats(1, 48, 12, seed=seed)) for seed in (1, 2))
+    model, inputs = single("LSTM", floats(5, 1, 12), *weights, hidden_size=12)
+    assert len(weight_matrices(model)) == 2
+    assert_agrees(model, inputs)

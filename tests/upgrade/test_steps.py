@@ -300,3 +300,10 @@ def test_a_graph_of_the_release_candidate():
         graph = tosakit.load(data)
         assert graph.version is Version.V1_0_RC
         assert_gives(graph, np.array([-1, -2, 2, 9]), x=np.int32([0, 3, 7]))
+
+
+@pytest.mark.parametrize("shift", [-1, 64])
+def test_the_shift_of_a_0_23_product_has_six_bits(shift):
+    node = operator("MUL", "x x", "y", "Mul", shift=shift)
+    graph = graph_of("0.23.0", [node], [tensor(name, [2], "INT32") for name in "xy"])
+    assert [problem.rule for problem in tosakit.check(graph)] == ["mul-shift"]

@@ -187,6 +187,12 @@ def _old_product_shift(op: Call) -> Iterator[str]:
     return _bad_product_shift(op)
 
 
+@_PRODUCT_SHIFT.check(until=Version.V0_23)
+def _oldest_product_shift(op: Call) -> Iterator[str]:
+    if op.type("input1").dtype is DType.INT32:  # the other types ignore it
+        yield from _bad_product_shift(op)
+
+
 def _multiply(op: Call, a: Array, b: Array, *_shift: Array) -> Array:
     if op.output.dtype.is_float:
         return np.asarray(widened(a) * widened(b))
@@ -208,7 +214,11 @@ Operator(
         *alike("T T", f"int64|{FLOATS}"),
         Rows("shape shape", until=Version.V0_80),
     ),
-    checks=(_PRODUCT_SHIFT.check(since=Version.V0_70)(_bad_product_shift), _old_product_shift),
+    checks=(
+        _PRODUCT_SHIFT.check(since=Version.V0_70)(_bad_product_shift),
+        _old_product_shift,
+        _oldest_product_shift,
+    ),
     infer=_output_shape,
     compute=_multiply,
     accuracy=ROUNDED,

@@ -123,11 +123,9 @@ class _BlockWriter:
         return self._tensors[value]
 
     def _constant(self, value: Value) -> Tensor:
-        array, declared = types.to_held(value.value(), value.held_as), value.tosa_type
-        key: Hashable = (
-            (declared, array.tobytes()) if array.nbytes <= _MOST_BYTES_COMPARED else value
-        )
+        key = value.tosa_type, value.dtype, _identity(value.value())
         if key not in self._written:
+            array, declared = types.to_held(value.value(), value.held_as), value.tosa_type
             data = Constant(lambda: _contiguous(array)) if self._to_run else Constant.of(array)
             self._written[key] = self._builder.declare(declared, value.name, data=data)
             self._builder.node(value.op, [], [self._written[key]])
@@ -136,3 +134,10 @@ class _BlockWriter:
 
 def _contiguous(array: Array) -> Array:
     return np.require(array, requirements=["C", "A"])
+
+
+def _identity(array: Array) -> Hashable:
+    """A small array's content, or a large one's place: each unrolled step views it anew."""
+    if array.nbytes <= _MOST_BYTES_COMPARED:
+        return array.tobytes()
+    return array.ctypes.data, array.strides
