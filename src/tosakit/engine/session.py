@@ -1,73 +1,29 @@
 """A graph made ready to run."""
 
-import os
+import weakref
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Protocol
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tosakit.engine.boundary import take_inputs, take_variables, with_own_memory
+from tosakit.engine.cores import available_cores
 from tosakit.engine.locks import ForkSafeLock
-from tosakit.errors import TosaError, malformed, unsupported
+from tosakit.engine.specialisation import Program, binding_key, binding_names, specialise
+from tosakit.errors import TosaError, malformed
 from tosakit.ir.graph import Graph, require_graph
-from tosakit.ir.types import Shape
-from tosakit.limits import LOOP_TURNS, TENSOR_BYTES
+from tosakit.limits import LOOP_TURNS
 from tosakit.numerics.containers import as_array
-from tosakit.numerics.dtypes import Array, DType
+from tosakit.numerics.dtypes import Array
 from tosakit.reference.custom import CustomOperator
 from tosakit.reference.interpreter import Interpreter, Observer
 from tosakit.validate.analysis import analyze
-from tosakit.validate.shapes import require_admitted
 from tosakit.validate.target import Target
-from tosakit.versions import Version
 
 ENGINES = ("auto", "reference", "fast")
 
 _SPECIALISATIONS_KEPT = 16
-
-_ByInput = tuple[tuple[str, Shape], ...]
-
-
-class Program(Protocol):
-    """An engine, set up for one static graph."""
-
-    def run(
-        self, inputs: Mapping[str, Array], observe: Observer | None = None
-    ) -> dict[str, Array]: ...
-
-
-@dataclass(frozen=True, slots=True)
-class _Specialisation:
-    """The user's graph with every shape known, and the program that runs its upgraded form."""
-
-    graph: Graph
-    upgraded: Graph
-    program: Program
-
-    def run(self, inputs: Mapping[str, Array], observe: Observer | None) -> dict[str, Array]:
-        if self.upgraded.upgraded_from is None:
-            return self.program.run(inputs, observe)
-
-        def observe_own(name: str, array: Array) -> None:
-            if observe and name in self.graph.main.tensors:
-                observe(name, _seen_from(self.graph, name, array))
-
-        outputs = self.program.run(self.program_inputs(inputs), observe and observe_own)
-        return {name: _seen_from(self.graph, name, x) for name, x in outputs.items()}
-
-    def program_inputs(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        return {name: _seen_from(self.upgraded, name, x) for name, x in inputs.items()}
-
-
-def _seen_from(graph: Graph, name: str, array: Array) -> Array:
-    """An upgrade may change a tensor's signedness, or give a scalar shape value an axis."""
-    declared = graph.main.tensors[name].type
-    if declared.dtype.is_integer:
-        return array.view(declared.numpy).reshape(declared.shape)
-    return array
 
 
 class Session:
@@ -115,8 +71,11 @@ class Session:
         self._loop_limit = loop_limit or LOOP_TURNS.value
         self._state = take_variables(graph, variables or {})
         self._state_lock = ForkSafeLock()
-        self._specialise = lru_cache(_SPECIALISATIONS_KEPT)(self._build)
-        if graph.frontend is None and not any(_binding_names(graph)):
+        this = weakref.proxy(self)  # so that a dropped session frees its memory at once
+        self._specialise = lru_cache(_SPECIALISATIONS_KEPT)(
+            partial(specialise, target=self._target, program=lambda each: this._program(each))
+        )
+        if graph.frontend is None and not any(binding_names(graph)):
             self._specialise(graph, (), ())
         else:
             analyze(graph, self._target).valid_graph()
@@ -164,7 +123,7 @@ class Session:
             binding = graph.frontend.bind(inputs)
             graph, inputs = binding.graph, binding.inputs
         arrays = take_inputs(graph, inputs)
-        specialisation = self._specialise(graph, *_binding_key(graph, arrays))
+        specialisation = self._specialise(graph, *binding_key(graph, arrays))
         return specialisation.program, specialisation.program_inputs(arrays)
 
     def _run(self, inputs: Mapping[str, ArrayLike], observe: Observer | None) -> dict[str, Array]:
@@ -180,7 +139,7 @@ class Session:
         self, graph: Graph, inputs: Mapping[str, ArrayLike], observe: Observer | None
     ) -> dict[str, Array]:
         arrays = take_inputs(graph, inputs)
-        specialisation = self._specialise(graph, *_binding_key(graph, arrays))
+        specialisation = self._specialise(graph, *binding_key(graph, arrays))
         if not graph.variables:
             return with_own_memory(specialisation.run(arrays, observe), arrays)
         with self._state_lock:
@@ -192,19 +151,6 @@ class Session:
                 self._state.update(before)
                 raise
 
-    def _build(self, graph: Graph, shapes: _ByInput, shape_values: _ByInput) -> _Specialisation:
-        require_admitted(graph, dict(shapes))
-        values = {name: np.array(value, np.int64) for name, value in shape_values}
-        static = analyze(graph, self._target, dict(shapes), values).valid_graph()
-        _require_allocatable(static)
-        upgraded = static
-        if static.version < Version.V1_0:
-            from tosakit.upgrade import upgrade
-
-            upgraded = upgrade(static)
-            _require_allocatable(upgraded)  # it has tensors of its own
-        return _Specialisation(static, upgraded, self._program(upgraded))
-
     def _program(self, graph: Graph) -> Program:
         interpreter = Interpreter(
             graph, self._target.level, self._loop_limit, self._custom, self._state
@@ -214,44 +160,3 @@ class Session:
         from tosakit.engine.fast import FastProgram
 
         return FastProgram(graph, interpreter, threads=self._threads, eager=self._engine == "fast")
-
-
-def _require_allocatable(graph: Graph) -> None:
-    for block in graph.blocks.values():
-        for name in block.producers:
-            declared = block.tensors[name].type
-            if block.tensors[name].data:
-                continue
-            if not declared.is_static:
-                message = f"the shape of {name!r} depends on data, not only on input shapes"
-                raise unsupported("dynamic-shape", message, file=graph.source)
-            what = f"the size in bytes of {name!r}, {declared},"
-            TENSOR_BYTES.enforce(declared.size * declared.numpy.itemsize, what, graph.source)
-
-
-def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-def _binding_names(graph: Graph) -> tuple[list[str], list[str]]:
-    """The inputs whose shapes, and those whose values, decide the shapes of other tensors."""
-    main = graph.main
-    if main.is_static:
-        return [], []
-    declared = {name: main.tensors[name].type for name in main.inputs if name in main.tensors}
-    return (
-        [name for name, each in declared.items() if not each.is_static],
-        [name for name, each in declared.items() if each.dtype is DType.SHAPE],
-    )
-
-
-def _binding_key(graph: Graph, inputs: Mapping[str, Array]) -> tuple[_ByInput, _ByInput]:
-    if graph.main.is_static:
-        return (), ()
-    by_shape, by_value = _binding_names(graph)
-    return (
-        tuple((name, inputs[name].shape) for name in by_shape),
-        tuple((name, tuple(inputs[name].ravel().tolist())) for name in by_value),
-    )

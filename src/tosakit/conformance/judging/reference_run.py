@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosakit.engine.session import Program, Session
+from tosakit.engine.session import Session
+from tosakit.engine.specialisation import Program
 from tosakit.errors import unsupported
 from tosakit.ir.graph import Graph
 from tosakit.numerics.dtypes import Array

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tosakit.engine.session import Program, Session
+from tosakit.engine.session import Session
+from tosakit.engine.specialisation import Program
 from tosakit.errors import TosaError
 from tosakit.ir.graph import Graph, Node
 from tosakit.ir.types import TensorType
