@@ -3,12 +3,13 @@
 import tosakit
 from tests.corpus.reasons import expected_rules, expected_status
 from tests.support import arm
+from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import load_descriptor
 from tosakit.formats.tensor_files import read_tensor, scale_path
 
 
 def run_test(test, graph, level="none"):
-    return tosakit.Session(graph, engine="reference", level=level).run(test.read_inputs(graph))
+    return tosakit.Session(graph, engine="reference", level=level).run(Case(test, graph).inputs())
 
 
 def refusal_fault(test, graph, level="none"):

@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.documents import as_text, clamped_sum
 from tosakit import load
+from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import load_descriptor
 from tosakit.errors import UnusableError
 
@@ -27,7 +28,7 @@ def described(folder, **changes):
 def test_json_twins_stand_in_for_missing_files(tmp_path):
     test = described(tmp_path, meta={"compliance": {}}, tag=["kept"])
     (tmp_path / "x.json").write_text('{"type": "float32", "data": [0.5, 2]}')
-    assert test.read_inputs(load(test.graph_path))["x"].tolist() == [0.5, 2]
+    assert Case(test, load(test.graph_path)).inputs()["x"].tolist() == [0.5, 2]
     assert (test.meta, test.fields["tag"]) == ({"compliance": {}}, ["kept"])
 
 
@@ -56,7 +57,7 @@ def test_names_that_the_graph_lacks(tmp_path):
     test = described(tmp_path, ifm_name=["z"], ofm_name=["sum"])
     graph = load(test.graph_path)
     with pytest.raises(UnusableError, match="'z', which the graph does not have"):
-        test.read_inputs(graph)
+        Case(test, graph).inputs()
     with pytest.raises(UnusableError, match="outputs are 'y'"):
         test.write_outputs(graph, OUTPUTS, tmp_path / "out")
 

@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 import tosakit
+from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import load_descriptor
 from tosakit.conformance.running.commands import Ending
 from tosakit.mismatch.system import Response
@@ -174,7 +175,7 @@ def main(descriptor, out, *faults):
     test = load_descriptor(descriptor)
     try:
         graph = tosakit.load(test.graph_path)
-        test.write_outputs(graph, Npu(*faults).run(graph, test.read_inputs(graph)), out)
+        test.write_outputs(graph, Npu(*faults).run(graph, Case(test, graph).inputs()), out)
     except tosakit.TosaError as error:
         print(error, file=sys.stderr)
         return error.exit_code

@@ -7,6 +7,7 @@ import pytest
 
 import tosakit
 from tosakit.builder import Builder
+from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import find_tests, load_descriptor
 from tosakit.errors import InvalidGraphError, UnusableError
 from tosakit.formats.tosa import to_bytes
@@ -86,7 +87,7 @@ def test_going_back_changes_no_result(folder, version, least, corpus_1x):
             outcomes[error.diagnostics[0].rule] += 1
             continue
         assert older.version is version
-        inputs = test.read_inputs(graph)
+        inputs = Case(test, graph).inputs()
         for name, expected in run(graph, inputs).items():
             result = run(older, inputs)[name]
             np.testing.assert_array_equal(result.astype(float), expected.astype(float), test.path)
@@ -101,5 +102,5 @@ def test_a_network_survives_the_way_to_0_80_and_back(name, shared_data):
     graph = original = tosakit.load(test.graph_path)
     for version in (Version.V0_80, Version.V1_0):
         graph = tosakit.load(to_bytes(convert(graph, version)))
-    inputs = test.read_inputs(original)
+    inputs = Case(test, original).inputs()
     np.testing.assert_equal(run(graph, inputs), run(original, inputs))

@@ -10,7 +10,7 @@ from typing import Any
 from tosakit.errors import UnusableError, malformed, naming
 from tosakit.files import StrPath, explained, inside, read_bytes
 from tosakit.formats.relaxed_json import describe, parse_json
-from tosakit.formats.tensor_files import convention, existing_twin, read_tensor, write_tensor
+from tosakit.formats.tensor_files import convention, existing_twin, write_tensor
 from tosakit.formats.text import clean_text
 from tosakit.ir.graph import Graph
 from tosakit.ir.types import TensorType
@@ -105,13 +105,6 @@ class Descriptor:
         """The recipes for the test's data (`data_gen`) and for judging it (`compliance`)."""
         meta: Mapping[str, Any] = self.fields.get("meta", {})
         return meta
-
-    def read_inputs(self, graph: Graph) -> dict[str, Array]:
-        """The test's inputs in their natural dtypes. `graph` is as loaded, not upgraded."""
-        return {
-            name: read_tensor(path, self.tensor_type(graph, name), name)
-            for name, path in self.input_files.items()
-        }
 
     def write_outputs(
         self,

@@ -28,7 +28,7 @@ STAMP_ONLY = Declarations({}, {}, {"Root": "version:Version", "Version": VERSION
     "Root"
 )
 _UNSTAMPED = [layout for version, layout in reversed(LAYOUTS.items()) if version <= Version.V0_60]
-_ASK = "say which version it is with --tosa-version"
+_ASK = "say which version it is with --tosa-version of run, check or convert"
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ def _read_unstamped(source: Source) -> Reading:
             )
     notice = (
         f"states no version; read as TOSA {reading.layout.version}, the newest with this layout "
-        "(--tosa-version applies the rules of another)"
+        "(--tosa-version of run, check or convert applies the rules of another)"
     )
     return reading._replace(notices=(notice,))
 
