@@ -13,8 +13,8 @@ SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, np.inf, -np.inf, np.nan, 1e-40, -1e-
 TINY, EPSILON = 2.0**-126, 2.0**-23
 
 
-def single(op, dtype, *arrays, output=None, **attrs):
-    maker = GraphMaker(0, Version.V1_1)
+def single(op, dtype, *arrays, output=None, version=Version.V1_1, **attrs):
+    maker = GraphMaker(0, version)
     with np.errstate(over="ignore"):
         operands = [maker.input(dtype, np.shape(array), array) for array in arrays]
     extra = {"MUL": [I8], "NEGATE": [dtype, dtype]}.get(op, [])
@@ -81,6 +81,17 @@ def test_power_meets_its_bound():
 @pytest.mark.parametrize(("base", "exponent"), [(-1, 2), (0, 0), (np.inf, 1), (2, np.nan)])
 def test_power_outside_its_domain_is_unpredictable(base, exponent):
     assert "pow-domain" in outcome(*single("POW", FP32, [base], [exponent]), "fast")
+
+
+def test_before_1_0_a_negative_base_stays_on_kernels():
+    bases = [[-2.5], [-1], [-0.0], [0], [3]]
+    exponents = [[1e-45, 0.5, 1, 2, 3, 2**24 - 1, 2**24, 3e38]]
+    for rows, columns in ((bases, exponents), (bases[:2], -np.array(exponents)), ([[-2]], [[0]])):
+        case = single("POW", FP32, rows, columns, version=Version.V0_80)
+        (fast,), (plain,) = run_on_kernels(*case).values(), outcome(*case, "reference").values()
+        np.testing.assert_allclose(fast, plain, rtol=1e-6)
+        numbers = ~np.isnan(plain)
+        np.testing.assert_array_equal(np.signbit(fast[numbers]), np.signbit(plain[numbers]))
 
 
 def assert_same_bits(graph, inputs):
@@ -153,6 +164,18 @@ def test_sums_and_products(op, axis):
     case = single(op, FP32, x, axis=axis)
     (fast,), (plain,) = run_on_kernels(*case).values(), outcome(*case, "reference").values()
     np.testing.assert_allclose(fast, plain, rtol=x.shape[axis] * EPSILON / 2)
+
+
+@pytest.mark.parametrize(
+    "factors",
+    [[1e38, 1e-38] * 400, [[1e30] * 9, [1e30] * 9, [1e-30] * 9], [1e-30, 1e-30, 1e30]],
+    ids=["alternating", "by way of 1e60", "by way of 1e-60"],
+)
+def test_a_product_leaves_the_range_of_fp32_only_if_its_result_does(factors):
+    case = single("REDUCE_PRODUCT", FP32, factors, axis=0)
+    (actual,) = run_on_kernels(*case).values()
+    exact = np.float32(factors).prod(0, np.float64, keepdims=True)
+    np.testing.assert_allclose(actual, exact, rtol=EPSILON)
 
 
 @pytest.mark.parametrize("dtype", [FP32, FP16])

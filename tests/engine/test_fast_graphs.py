@@ -1,5 +1,6 @@
 """Random graphs of many operators agree between the engines, errors included."""
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,6 +12,7 @@ from tests.support.random_graphs import (
     FP32,
     I8,
     I16,
+    I32,
     GraphMaker,
     chain_graph,
     dot_product_graph,
@@ -58,3 +60,15 @@ def test_transposition_in_squares(dtype, shape):
     turned = maker.builder.add("TRANSPOSE", [maker.input(dtype, shape)], perms=[0, 2, 1])
     others = maker.input(BOOL, turned.type.shape), turned, maker.input(dtype, (1, shape[2], 1))
     assert_engines_agree(*maker.finish(maker.builder.add("SELECT", others, dtype)), threads=2)
+
+
+def test_offsets_beyond_32_bits(monkeypatch):
+    monkeypatch.setenv("TOSAKIT_MAX_TENSOR_BYTES", str(2**33))
+    maker, rows, width = GraphMaker(0), 2**17 + 3, 2**15
+    b = maker.builder
+    x = b.input(I8, (1, rows, width))
+    data = maker.inputs[x.name] = np.zeros(x.type.shape, np.int8)  # its pages stay untouched
+    data[0, -1, -40:], data[0, 2**16 + 1, :9] = range(40), 7
+    gathered = b.add("GATHER", [x, maker.input(I32, (1, 9), [[rows - 1, 0, 2**16 + 1] * 3])])
+    corner = b.add("SLICE", [x, b.shape([0, rows - 20, width - 3]), b.shape([1, 20, 3])])
+    assert_engines_agree(*maker.finish(b.add("TRANSPOSE", [gathered], perms=[0, 2, 1]), corner))

@@ -8,6 +8,7 @@ import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
 from types import SimpleNamespace
 
 import numpy as np
@@ -152,6 +153,24 @@ def test_ctrl_c_stops_a_long_kernel_part_of_the_way(monkeypatch):
     assert len(calls) > 10
 
 
+@pytest.mark.usefixtures("eager_threads")
+def test_ctrl_c_while_workers_are_called_leaves_none_waiting(monkeypatch):
+    maker = GraphMaker(0)
+    graph, inputs = maker.finish(maker.multiply(maker.input(FP32, (1, 999, 99)), FP32, 99))
+    started = []
+
+    def start_only_one(jobs):
+        started.append(threading.Thread(target=jobs[0], daemon=True))
+        started[0].start()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(workers, "offer", start_only_one)
+    with pytest.raises(KeyboardInterrupt):
+        tosakit.Session(graph, 8, "fast").run(inputs)
+    started[0].join(10)
+    assert not started[0].is_alive()
+
+
 def test_runs_leave_no_memory_behind():
     graph, inputs = products(I8)
     session = tosakit.Session(graph, 1, "fast")
@@ -172,6 +191,18 @@ def test_outputs_do_not_change_with_the_next_run():
     first = session.run(inputs)
     session.run({name: ~x for name, x in inputs.items()})
     assert_same(first, outcome(graph, inputs, "reference"))
+
+
+@pytest.mark.parametrize("engine", ["reference", "fast"])
+def test_outputs_share_no_memory(engine):
+    maker = GraphMaker(0)
+    b, x = maker.builder, maker.input(I32, (2, 3))
+    sources = x, b.add("ABS", [x]), b.const(np.ones((2, 3)), I32)
+    views = [b.add("RESHAPE", [source, b.shape([6])]) for source in sources for _ in "ab"]
+    graph, inputs = maker.finish(*sources, *views)
+    arrays = [*outcome(graph, inputs, engine).values(), *inputs.values()]
+    assert all(array.flags.writeable for array in arrays)
+    assert not any(np.shares_memory(*pair) for pair in combinations(arrays, 2))
 
 
 def test_a_flagged_run_sees_variables_as_they_were_before_it():

@@ -56,6 +56,13 @@ def test_elements_that_a_slice_drops_are_still_checked():
     assert_flagged(*maker.finish(part), "overflow")
 
 
+def test_the_first_fault_is_reported_though_fusion_puts_its_check_off():
+    maker, total = build("ADD", GREATEST, 1)
+    add, zero_point = maker.builder.add, maker.input(I16, (1,), [3])
+    invalid = add("NEGATE", [maker.input(I16, (1,)), zero_point, zero_point])
+    assert_flagged(*maker.finish(add("ADD", [total, add("CAST", [invalid], I32)])), "overflow")
+
+
 def test_a_partial_sum_that_overflows():
     maker = GraphMaker(0)
     x = maker.input(I32, (3,), [GREATEST, 1, -5])

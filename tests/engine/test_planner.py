@@ -7,11 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.engines import assert_engines_agree, fallbacks, planned_steps
+from tests.support.graphs import case, fed
 from tests.support.random_graphs import FP32, I8, I32, GraphMaker
 from tosakit import Session
 from tosakit.engine.memory import place_buffers
 from tosakit.engine.views import Buffer, NeedsCopy, View
+from tosakit.ir.types import TensorType
 from tosakit.kernels import types
+from tosakit.numerics.dtypes import DType
+from tosakit.versions import Version
 
 
 def layer(maker, x, pad=1, input_zp=0):
@@ -47,8 +51,8 @@ def test_a_residual_block_is_one_step():
     x, add = maker.input(I8, (1, 6, 6, 8)), maker.builder.add
     looked_up = add("TABLE", [layer(maker, x), maker.builder.const(maker.data(I8, 256), I8)])
     total = add("ADD", [add("CAST", [each], I32) for each in (looked_up, x)])
-    case = maker.finish(add("CAST", [total], I8))
-    assert fused_operators(*case) == ["CONV2D RESCALE TABLE CAST CAST ADD CAST"]
+    graph, inputs = maker.finish(add("CAST", [total], I8))
+    assert fused_operators(graph, inputs) == ["CONV2D RESCALE TABLE CAST CAST ADD CAST"]
 
 
 def test_transposes_around_channels_first_layers_cancel():
@@ -119,10 +123,44 @@ def test_like_layers_share_a_kernel_and_two_buffers():
     assert schedule.arena_bytes == 2 * x.type.size
 
 
-@given(st.lists(st.tuples(st.integers(1, 999), st.integers(0, 9), st.integers(0, 9))))
+def test_readers_of_one_constant_share_its_packed_copy_if_they_pack_alike():
+    maker = GraphMaker(0)
+    b = maker.builder
+    weights = b.const(maker.rng.integers(-9, 9, (1, 8, 8)), I8)
+    products = [
+        b.add("MATMUL", [maker.input(I8, (1, 2, 8)), weights, *zero_points], I32)
+        for zero_points in ((b.const([0], I8), b.const([zp], I8)) for zp in (1, 1, 2))
+    ]
+    graph, inputs = maker.finish(*products)
+    assert_engines_agree(graph, inputs)
+    first, second, third = (launch.reads[2] for launch in schedule_of(graph, inputs).launches)
+    assert first == second != third
+
+
+def test_the_empty_shape_of_a_scalar_is_given_out_without_a_kernel():
+    maker = GraphMaker(0)
+    shapes = maker.builder.shape([]), maker.input(DType.SHAPE, (0,), [])
+    x, scalar = maker.input(I32, (1,)), TensorType(I32, ())
+    scalars = [maker.builder.add("RESHAPE", [x, shape], scalar) for shape in shapes]
+    graph, inputs = maker.finish(*scalars, *shapes)
+    assert_engines_agree(graph, inputs)
+    assert all(launch.output.size for launch in schedule_of(graph, inputs).launches)
+
+
+def test_a_shift_that_0_23_leaves_unchecked():
+    operands = fed("int32", [5, -7]), fed("int32", [9, 3])
+    graph, inputs = case("MUL", operands, "int32[2]", version=Version.V0_23, shift=-1)
+    assert_engines_agree(graph, inputs)
+
+
+STEPS = st.integers(0, 9).map(lambda step: 50 * step)
+"""Far enough apart that some lives are too long to share their memory."""
+
+
+@given(st.lists(st.tuples(st.integers(1, 999), STEPS, STEPS)))
 def test_buffers_that_live_together_never_overlap(lives):
     buffers = {Buffer(types.I8, size): sorted(ends) for size, *ends in lives}
-    uses = [[buffer for buffer, ends in buffers.items() if time in ends] for time in range(10)]
+    uses = [[buffer for buffer, ends in buffers.items() if time in ends] for time in range(451)]
     offsets, size = place_buffers(uses)
     assert all(offsets[buffer] + buffer.bytes <= size for buffer in buffers)
     for a, b in combinations(buffers, 2):

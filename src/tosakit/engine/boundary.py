@@ -57,17 +57,25 @@ def take_variables(graph: Graph, values: Mapping[str, ArrayLike]) -> dict[str, A
 
 def with_own_memory(outputs: Mapping[str, Array], inputs: Mapping[str, Array]) -> dict[str, Array]:
     """Outputs that a caller may change without changing a constant, an input or each other."""
-    taken = list(inputs.values())
+    taken = {id(_owner(array)) for array in inputs.values()}
     owned = {}
     for name, array in outputs.items():
-        flags = array.flags
+        owner, flags = _owner(array), array.flags
         if (
             flags.writeable
             and flags.c_contiguous
-            and not any(np.may_share_memory(array, other) for other in taken)
+            and owner.flags.owndata
+            and id(owner) not in taken
         ):
-            taken.append(array)
+            taken.add(id(owner))
             owned[name] = array
         else:
             owned[name] = array.copy()
     return owned
+
+
+def _owner(array: Array) -> Array:
+    """The array that this one is a view of, or else itself."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array

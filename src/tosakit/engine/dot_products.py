@@ -16,13 +16,12 @@ from tosakit.engine.views import View
 from tosakit.ir.types import Shape
 from tosakit.kernels.contraction import ContractionKernel, Panels, depth_walk
 from tosakit.kernels.depthwise import DepthwiseKernel
+from tosakit.kernels.indexing import round_up
 from tosakit.kernels.instructions import DOUBLE_DOT, FLOAT_DOT, Dot, byte_dot, word_dot
-from tosakit.kernels.pointers import blocks
 from tosakit.kernels.targets import Target
-from tosakit.kernels.types import I8, I16, I32, Type
+from tosakit.kernels.types import EXACT_IN_FP32, I8, I16, I32, Type
 from tosakit.kernels.window import Axis, Window
 
-_EXACT_IN_FP32 = 1 << 24
 _WIDENED_WEIGHTS = 1 << 14
 _PREFETCHED_BYTES = 1 << 16
 """Larger weights are unlikely to be in a near cache."""
@@ -64,7 +63,8 @@ class DotProduct(Core):
     def _outputs(self) -> int:
         return math.prod(axis.outputs for axis in self.axes)
 
-    def _window(self, staged: Type | None) -> Window:
+    def _window(self, staged: Type) -> Window:
+        """The input as kernels take it, not yet cut into blocks."""
         view = self.input.view
         axes = tuple(
             axis._replace(size=size, pitch=pitch if size > 1 else 0)
@@ -80,6 +80,7 @@ class DotProduct(Core):
 
 
 def _with_total(body: Expr, total: Expr) -> Expr:
+    """`body`, with its total taken from an expression of any type."""
     return body.rewrite(
         replace=lambda node: total.to(node.type) if node.operation == "total" else None
     )
@@ -101,7 +102,8 @@ class Contraction(DotProduct):
         return self._outputs * math.prod(self.weights.view.shape[1:])
 
     def launches(self, body: Expr, output: View, target: Target) -> Iterator[Launch]:
-        dot, zero_point = self._choose_dot(target), self.weights.zero_point
+        dot = self._choose_dot(target)
+        zero_point = self.weights.zero_point
         window, tile = self._tile(dot, output.buffer.type, target)
         panels = self._panels(window, tile.width, dot, target)
         packed, launches = packing.pack(self.weights.view, zero_point, panels, target)
@@ -131,12 +133,13 @@ class Contraction(DotProduct):
 
     def _panels(self, window: Window, width: int, dot: Dot, target: Target) -> Panels:
         matrices, columns, *_ = self.weights.view.shape
-        element, (runs, run_length) = self._packed_element(dot), depth_walk(window)
+        element = self._packed_element(dot)
+        runs, run_length = depth_walk(window)
         return Panels(
             element,
             columns,
             width,
-            lanes=blocks(width, dot.lanes(target)) * dot.lanes(target),
+            lanes=round_up(width, dot.lanes(target)),
             runs=math.prod(size for size, _ in runs),
             run_length=run_length,
             group=dot.group,
@@ -164,6 +167,7 @@ class Contraction(DotProduct):
         return I16 if is_small and dot.operand == I16 else I8
 
     def _tile(self, dot: Dot, result: Type, target: Target) -> tuple[Window, tiling.Tile]:
+        """The window in blocks, and the register tile that suits a block."""
         matrices, columns, *_ = self.weights.view.shape
         window = self._window(dot.operand)
         if matrices == 1:
@@ -172,8 +176,8 @@ class Contraction(DotProduct):
         if window.element.is_float and window.channel_pitch == 1 and not is_padded:
             window = replace(window, staged=None)
         widens = self._packed_element(dot) != dot.operand
-        extra = int(dot.operand == I8 and not I8.holds(*self.weights.limits))
-        choose = partial(tiling.choose_tile, columns, dot, widens, extra, target)
+        zero_point_sums = int(dot.operand == I8 and not I8.holds(*self.weights.limits))
+        choose = partial(tiling.choose_tile, columns, dot, widens, zero_point_sums, target)
         tile = choose(self._outputs // matrices)
         row_bytes = window.channels * dot.operand.bytes + columns * result.bytes
         window = tiling.block_for_contraction(window, tile.rows, row_bytes, int(matrices > 1))
@@ -196,24 +200,27 @@ class TransposedContraction(Contraction):
         if any(axis.stride > axis.taps for axis in self.axes):  # some outputs meet no tap
             yield map_launch(_with_total(body, literal(0, I32)), output, target)
         first_taps = (range(min(axis.stride, axis.taps)) for axis in self.axes)
+        steps = (*(axis.stride for axis in self.axes), 1)
         for phase in itertools.product(*first_taps):
-            weights, axes, starts = self.weights.view, [], []
-            for index, (axis, first_tap) in enumerate(zip(self.axes, phase, strict=True)):
-                taps = range(first_tap, axis.taps, axis.stride)
-                shift, start = divmod(axis.before + first_tap, axis.stride)
-                outputs = len(range(start, axis.outputs, axis.stride))
-                axes.append(Axis(outputs, len(taps), before=shift + len(taps) - 1))
-                starts.append(start)
-                weights = weights.along(2 + index, taps[-1], len(taps), -axis.stride)
-            shape = (*(axis.outputs for axis in axes), output.shape[-1])
-            if 0 in shape:
-                continue
-            steps = (*(axis.stride for axis in self.axes), 1)
-            select = partial(View.slice, start=(*starts, 0), shape=shape, steps=steps)
-            plain = Contraction(
-                self.input, replace(self.weights, view=weights), tuple(axes), self.bound
-            )
-            yield from plain.launches(body.rewrite(select), select(output), target)
+            plain, start = self._phase(phase)
+            shape = (*(axis.outputs for axis in plain.axes), output.shape[-1])
+            if 0 not in shape:
+                select = partial(View.slice, start=(*start, 0), shape=shape, steps=steps)
+                yield from plain.launches(body.rewrite(select), select(output), target)
+
+    def _phase(self, first_taps: tuple[int, ...]) -> tuple[Contraction, list[int]]:
+        """The plain convolution of the outputs that meet these taps, and the first such output."""
+        weights = self.weights.view
+        axes, starts = [], []
+        for index, (axis, first_tap) in enumerate(zip(self.axes, first_taps, strict=True)):
+            taps = range(first_tap, axis.taps, axis.stride)
+            shift, start = divmod(axis.before + first_tap, axis.stride)
+            outputs = len(range(start, axis.outputs, axis.stride))
+            axes.append(Axis(outputs, len(taps), before=shift + len(taps) - 1))
+            starts.append(start)
+            weights = weights.along(2 + index, taps[-1], len(taps), -axis.stride)  # last tap first
+        factor = replace(self.weights, view=weights)
+        return Contraction(self.input, factor, tuple(axes), self.bound), starts
 
 
 @dataclass(frozen=True)
@@ -226,7 +233,7 @@ class Depthwise(DotProduct):
 
     def launches(self, body: Expr, output: View, target: Target) -> Iterator[Launch]:
         # Integers are multiplied as floats, which is exact within these bounds and no slower.
-        dot = FLOAT_DOT if self.bound <= _EXACT_IN_FP32 else DOUBLE_DOT
+        dot = FLOAT_DOT if self.bound <= EXACT_IN_FP32 else DOUBLE_DOT
         whole = self._window(dot.operand)
         lanes, channels, pixels, height, width = tiling.tile_depthwise(whole, target)
         window = replace(whole, axes=(*whole.axes[:-2], height, width), channels=channels)

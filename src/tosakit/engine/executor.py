@@ -11,10 +11,11 @@ from tosakit.engine import workers
 from tosakit.engine.schedule import Schedule
 from tosakit.engine.steps import Fallback
 from tosakit.engine.timetable import Part, Stretch, Timetable
-from tosakit.engine.views import ALIGNMENT, View, address_of, aligned_bytes
+from tosakit.engine.views import ALIGNMENT, Buffer, View, address_of, aligned_bytes
+from tosakit.errors import InvalidGraphError, UnpredictableError
+from tosakit.kernels.indexing import round_up
 from tosakit.kernels.library import Library
 from tosakit.kernels.llvm import LoadedCode
-from tosakit.kernels.pointers import blocks
 from tosakit.kernels.runner import COUNTER_WORDS, STEP_FIELDS, RunSteps
 from tosakit.numerics.dtypes import Array
 from tosakit.reference.interpreter import Interpreter
@@ -27,7 +28,7 @@ class _Workspace:
     """The memory of one run at a time."""
 
     def __init__(self, arena_bytes: int, scratch_bytes: int, threads: int, tensors: int) -> None:
-        share = blocks(scratch_bytes, ALIGNMENT) * ALIGNMENT
+        share = round_up(scratch_bytes, ALIGNMENT)
         self.memory = aligned_bytes(threads * share + arena_bytes)
         self.arena = self.memory[threads * share :]
         start = self.memory.ctypes.data
@@ -64,7 +65,7 @@ class Executable:
     def run(
         self, inputs: Mapping[str, Array], seconds: list[float] | None = None
     ) -> dict[str, Array] | None:
-        """The outputs, or None if a kernel found that a REQUIRE may not hold.
+        """The outputs, or None if the graph may be at fault on these inputs.
 
         Given a list, the run goes step by step and appends each one's time.
         """
@@ -96,11 +97,14 @@ class Executable:
 
     def _run_parts(self, parts: list[Part], workspace: _Workspace) -> bool:
         """Whether every requirement held."""
-        for part in parts:
-            if isinstance(part, Fallback):
-                self._run_reference(part, workspace)
-            elif not self._run_native(part, workspace):
-                return False
+        try:
+            for part in parts:
+                if isinstance(part, Fallback):
+                    self._run_reference(part, workspace)
+                elif not self._run_native(part, workspace):
+                    return False
+        except (InvalidGraphError, UnpredictableError):
+            return False  # it may not be the graph's first fault, since fusion puts checks off
         return True
 
     def _run_native(self, stretch: Stretch, workspace: _Workspace) -> bool:
@@ -114,7 +118,7 @@ class Executable:
                 self._table_address + stretch.first * STEP_FIELDS * 8,
                 stretch.length,
                 ctypes.addressof(workspace.bases),
-                ctypes.addressof(counters) + ALIGNMENT - 1 & -ALIGNMENT,
+                round_up(ctypes.addressof(counters), ALIGNMENT),
                 workspace.scratch[thread],
                 thread,
                 stretch.threads,
@@ -124,29 +128,36 @@ class Executable:
             )
             return flagged
 
-        if stretch.threads > 1:
-            workers.offer([partial(work, thread) for thread in range(1, stretch.threads)])
-        return not work(0)
+        try:
+            if stretch.threads > 1:
+                workers.offer([partial(work, thread) for thread in range(1, stretch.threads)])
+        finally:
+            # Even after Ctrl-C, or a worker would wait for ever for the shares that nobody got.
+            flagged = work(0)
+        return not flagged
 
     def _run_reference(self, step: Fallback, workspace: _Workspace) -> None:
         def array(view: View | None, name: str) -> Array | None:
             if view is None:
                 return None
-            memory = view.buffer.data
-            if view.buffer in self._bases:
-                tensor = workspace.tensors[self._bases[view.buffer] - _FIRST_TENSOR]
-                memory = tensor.reshape(-1).view(np.uint8)
-            elif memory is None:
-                memory = workspace.arena[self.schedule.offsets[view.buffer] :]
-            return view.array(memory).view(self._block.tensors[name].type.numpy)
+            elements = view.array(self._memory(view.buffer, workspace))
+            return elements.view(self._block.tensors[name].type.numpy)
 
         inputs = list(map(array, step.inputs, step.node.inputs))
+        places = map(array, step.outputs, step.node.outputs)
         results = self._interpreter.run_node(self._block, step.node, inputs)
-        for place, result in zip(
-            map(array, step.outputs, step.node.outputs), results, strict=False
-        ):
+        for place, result in zip(places, results, strict=False):  # a VARIABLE gives no value
             if place is not None:
                 place[...] = result
+
+    def _memory(self, buffer: Buffer, workspace: _Workspace) -> Array:
+        """An array that starts with a buffer's bytes."""
+        if buffer.data is not None:
+            return buffer.data
+        if buffer in self._bases:
+            tensor = workspace.tensors[self._bases[buffer] - _FIRST_TENSOR]
+            return tensor.reshape(-1).view(np.uint8)
+        return workspace.arena[self.schedule.offsets[buffer] :]
 
     def _tabulate(self, library: Library) -> tuple[Array, Array]:
         """The runner's table of steps, and the lists of operands that it points to."""
@@ -161,6 +172,7 @@ class Executable:
         return np.array(rows, np.int64), operands
 
     def _locate(self, view: View) -> tuple[int, int]:
+        """Which base a view's first element is relative to, and by how many bytes."""
         buffer = view.buffer
         offset = view.offset * buffer.type.bytes
         if buffer.data is not None:

@@ -25,7 +25,11 @@ class Unsupported(Exception):
 
 
 class Expr:
-    """An operation of `kernels.formula`. The views under it share one shape, or have none."""
+    """An operation of `kernels.formula.Term`, on other expressions.
+
+    The views under it share one shape, or have none and stand for the same element everywhere. An
+    integer's `type` is the one that it is computed in, which need not be that of its tensor.
+    """
 
     __slots__ = (
         "arguments",
@@ -56,6 +60,7 @@ class Expr:
         self.low, self.high = range or type.limits
         """An integer's bounds, provided that every requirement holds."""
         self.is_checked: bool = operation == "require"
+        """Whether it holds a requirement, so that no element of it may be skipped."""
         self.size: int = 1 if arguments else 0
         """An upper bound on the number of operations."""
         for argument in arguments:
@@ -132,6 +137,8 @@ class Expr:
         """An integer of its own type's width, read without a sign."""
         if self.low >= 0:
             return self
+        if self.type == I64:
+            raise Unsupported  # no type is wide enough
         wider = I32 if self.type.bits < 32 else I64
         return Expr("zero_extend", wider, self, range=(0, (1 << self.type.bits) - 1))
 
@@ -148,7 +155,7 @@ class Expr:
 
     def __mul__(self, other: Operand) -> "Expr":
         a, b = alike(self, other)
-        return a if b.equals(1) else _exact("mul", a, b, product_range(a, b))
+        return a if b.equals(1) else _exact("mul", a, b, _product_range(a, b))
 
     def __truediv__(self, other: Operand) -> "Expr":
         return Expr("sdiv", self.type, *alike(self, other))
@@ -200,14 +207,12 @@ def literal(number: float, type: Type) -> Expr:
 
 
 def load(view: View, range: Range | None = None) -> Expr:
-    data = view.buffer.data
-    if (
-        data is not None
-        and not view.buffer.type.is_float
-        and data.size <= _LARGEST_SCANNED_CONSTANT
-    ):
-        range = _range_of(data)
-    return Expr("load", view.buffer.type, range=range, view=view)
+    """A view's elements. A small constant's own bounds take the place of `range`."""
+    buffer = view.buffer
+    is_small = 0 < buffer.size <= _LARGEST_SCANNED_CONSTANT
+    if buffer.data is not None and is_small and not buffer.type.is_float:
+        range = _range_of(buffer.data)
+    return Expr("load", buffer.type, range=range, view=view)
 
 
 def constant(values: Array | float, type: Type, shape: Shape = ()) -> Expr:
@@ -230,6 +235,13 @@ def gather(view: View, offset: Expr, limit: int, range: Range | None = None) -> 
     offset = offset.to(max(offset.type, _holding(0, limit)))
     bound = literal(limit, offset.type)
     return Expr("gather", view.buffer.type, offset, bound, range=range, view=view)
+
+
+def look_up(table: Array, type: Type, index: Expr) -> Expr:
+    """Entries of a constant table, which is kept as `type`. Processors gather 32 bits best."""
+    entries = table.astype(type.numpy)
+    known = None if type.is_float else _range_of(entries)
+    return gather(View(Buffer(type, entries.size, entries), (), ()), index, entries.size - 1, known)
 
 
 def _holding(low: int, high: int) -> Type:
@@ -256,12 +268,13 @@ def common(*operands: Operand) -> list[Expr]:
     return [each.to(type) for each in expressions]
 
 
-def product_range(a: Expr, b: Expr) -> Range:
+def _product_range(a: Expr, b: Expr) -> Range:
     corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
     return min(corners), max(corners)
 
 
 def _exact(operation: str, a: Expr, b: Expr, range: Range) -> Expr:
+    """Arithmetic in a type that holds `range`, so that it never wraps."""
     if a.type.is_float:
         return Expr(operation, a.type, a, b)
     type = max(a.type, b.type, _holding(*range))

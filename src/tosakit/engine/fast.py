@@ -44,7 +44,8 @@ class FastProgram:
         self._builds: dict[bool, Build] = {}
         self._executables: dict[bool, Executable] = {}
 
-        block, macs = graph.main, count_macs(graph, graph.main)
+        block = graph.main
+        macs = count_macs(graph, block)
         working = [node for node in block.nodes if node.inputs]
         results = sum(block.tensors[name].type.size for node in working for name in node.outputs)
         self._seconds_per_run = (
@@ -55,10 +56,12 @@ class FastProgram:
         self._is_eager = eager or (self._has_floats and macs + results >= _LARGE_FLOAT_GRAPH)
         ports = (block.tensors[name] for name in (*block.inputs, *block.outputs))
         self.can_compile = all(port.variable is None for port in ports)
+        """Whether no input or output is a variable, whose state the reference engine keeps."""
 
     def run(self, inputs: Mapping[str, Array], observe: Observer | None = None) -> dict[str, Array]:
         """The outputs, for C-contiguous inputs of the right shapes and natural dtypes."""
-        observed, tensors = observe is not None, None
+        observed = observe is not None
+        tensors = None
         with suppress(MemoryError):  # the reference engine will say which tensor is too large
             if observed in self._executables or self._should_compile(observed):
                 tensors = self._run_kernels(inputs, observed)
@@ -84,7 +87,8 @@ class FastProgram:
     def _run_kernels(self, inputs: Mapping[str, Array], observed: bool) -> dict[str, Array] | None:
         """None if a kernel flags the run: the reference engine then explains, or finds all well."""
         variables = self._interpreter.variables
-        before, tensors = dict(variables), None
+        before = dict(variables)
+        tensors = None
         try:
             tensors = self.executable(observed=observed).run(inputs)
         finally:
@@ -101,11 +105,15 @@ class FastProgram:
         return self._builds[observed]
 
     def _should_compile(self, observed: bool) -> bool:
-        if not self.can_compile or self._is_eager or self._has_floats:
-            return self.can_compile and self._is_eager
+        if not self.can_compile:
+            return False
+        if self._is_eager or self._has_floats:
+            return self._is_eager
         # Even finding out what the cache holds takes loading, which a single run should not risk.
         if self._seconds_spent < _LOADING and self._seconds_per_run < 2 * _LOADING:
             return False
         with self._lock:
+            if observed in self._executables:  # another thread has just finished it
+                return True
             missing = len(self._build(observed).library.missing)
         return self._seconds_spent + self._seconds_per_run >= missing * _COMPILING_A_KERNEL

@@ -23,27 +23,28 @@ def fused(steps: Sequence[Step | Fallback], outputs: Collection[Buffer]) -> list
     """The steps, with each that only an elementwise step reads moved into that one."""
     readers = Counter(buffer for step in steps for buffer in {view.buffer for view in step.reads()})
     readers.update(outputs)
-    result: dict[Step | Fallback, int] = {}
+    positions: dict[Step | Fallback, int] = {}
     producers: dict[Buffer, Step] = {}
     for position, step in enumerate(steps):
         if isinstance(step, Step) and step.core is None:
             sole = {view.buffer for view in step.reads() if readers[view.buffer] == 1}
             candidates = [producers[buffer] for buffer in sole if buffer in producers]
             # The latest first: its inputs are the likeliest to be in the cache.
-            for producer in sorted(candidates, key=result.__getitem__, reverse=True):
+            for producer in sorted(candidates, key=positions.__getitem__, reverse=True):
                 if merged := _merge(producer, step):
-                    del result[producer]
+                    del positions[producer]
                     step = merged
                     break
-        result[step] = position
+        positions[step] = position
         if isinstance(step, Step) and step.output.is_whole:
             producers[step.output.buffer] = step
-    return list(result)
+    return list(positions)
 
 
 def _merge(producer: Step, consumer: Step) -> Step | None:
     """One step that does the work of both in the producer's loops, if there is one."""
-    buffer, nodes = producer.output.buffer, consumer.body.nodes()
+    buffer = producer.output.buffer
+    nodes = consumer.body.nodes()
     reads = {(n.operation, n.view) for n in nodes if n.view and n.view.buffer is buffer}
     (operation, read), *other_reads = reads
     order = read.memory_order
@@ -63,7 +64,11 @@ def _merge(producer: Step, consumer: Step) -> Step | None:
     except NeedsCopy:
         return None
     # A core's lanes follow its last axis, so it should not have to gather or scatter along that.
-    lane_steps = {view.strides[-1] for view in (output, *body.views()) if view.shape[-1:] > (1,)}
-    if producer.core and not lane_steps <= {0, 1}:
+    if producer.core and any(map(_is_scattered, (output, *body.views()))):
         return None
     return Step(producer.core, body, output, tuple(dict.fromkeys(producer.nodes + consumer.nodes)))
+
+
+def _is_scattered(view: View) -> bool:
+    """Whether the elements along the last axis are neither neighbours nor one and the same."""
+    return bool(view.shape) and view.shape[-1] > 1 and view.strides[-1] not in (0, 1)

@@ -43,7 +43,8 @@ def rows_and_columns(
     output: View, inputs: Sequence[View], lanes: int
 ) -> tuple[list[int], list[int]]:
     """Share the output's axes out, with the columns those that suit vectors best."""
-    runs, views = _runs(output, inputs), [output, *(view for view in inputs if view.shape)]
+    runs = _runs(output, inputs)
+    views = [output, *(view for view in inputs if view.shape)]
 
     def cost_per_element(run: list[int]) -> float:
         scattered = sum(view.strides[run[-1]] not in _IN_STRIDE for view in views)
@@ -63,6 +64,7 @@ def vector_lanes(formula: Formula, target: Target) -> int:
 
 
 def map_launch(body: Expr, output: View, target: Target) -> Launch:
+    """The launch that writes `body` to `output`."""
     if launch := _transposing_launch(body, output):
         return launch
     rows, columns = rows_and_columns(output, list(body.views()), target.lanes)
@@ -81,7 +83,7 @@ def _transposing_launch(body: Expr, output: View) -> Launch | None:
     columns = runs[-1]
     reads = [(node, node.view) for node in body.nodes() if node.view and node.view.shape]
     crossing = [(node, view) for node, view in reads if view.strides[columns[-1]] not in _IN_STRIDE]
-    if len(crossing) != 1 or crossing[0][0].operation != "load":
+    if [node.operation for node, _ in crossing] != ["load"]:
         return None
     ((load, source),) = crossing
     rows = next((run for run in runs if source.strides[run[-1]] == 1), [])

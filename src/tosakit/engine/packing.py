@@ -1,6 +1,7 @@
 """Rearranging weights into the panels that the contraction kernel streams through."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -19,8 +20,19 @@ Copies = list[tuple[View, View]]
 def pack(
     weights: View, zero_point: int, panels: Panels, target: Target
 ) -> tuple[View, list[Launch]]:
-    """Pack [matrix, column, *depth]. Gaps get weights that count as zero."""
-    shape, launches = (*weights.shape[:2], panels.runs, panels.run_length), list[Launch]()
+    """Pack [matrix, column, *depth]: constants now, and others by the launches that are given."""
+    packing = partial(_pack, weights, zero_point, panels, target)
+    if weights.buffer.data is None:
+        return packing()
+    # Every step of an unrolled RNN has the same weights.
+    return weights.shared_copy((zero_point, panels), lambda: packing()[0]), []
+
+
+def _pack(
+    weights: View, zero_point: int, panels: Panels, target: Target
+) -> tuple[View, list[Launch]]:
+    shape = (*weights.shape[:2], panels.runs, panels.run_length)
+    launches: list[Launch] = []
     try:
         weights = weights.reshape(shape)
     except NeedsCopy:
@@ -28,6 +40,7 @@ def pack(
         weights = copy.reshape(shape)
     packed = View.new(panels.element, (weights.shape[0], *panels.shape))
     copies = list(_panel_copies(packed, weights, panels))
+    # Gaps get the weight that counts as zero.
     subtracted, gap = (0, zero_point) if panels.has_zero_point else (zero_point, 0)
     return packed, launches + _fill(packed, copies, subtracted, gap, target)
 
@@ -41,6 +54,7 @@ def convert(
 
 
 def _panel_copies(packed: View, weights: View, panels: Panels) -> Iterator[tuple[View, View]]:
+    """A copy for each member of a group: of the whole panels, and of a last one that moves back."""
     matrices, columns, runs, length = weights.shape
     spans = [(0, 0, columns // panels.width)]
     if columns % panels.width:

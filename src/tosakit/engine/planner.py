@@ -22,6 +22,8 @@ from tosakit.validate.calls import judge
 from tosakit.validate.structure import schedule
 
 _MAX_LAZY_NODES = 150
+_MAX_CREDITED_OPERATORS = 150
+"""How many a profile names for one expression. A chain of views is never cut by being stored."""
 _HAS_EFFECTS = ("CUSTOM", "COND_IF", "WHILE_LOOP", "VARIABLE", "VARIABLE_READ", "VARIABLE_WRITE")
 _NOT_PLAIN_NUMBERS = (DType.UINT8, DType.UINT16, DType.MXINT8, DType.SHAPE)
 
@@ -41,6 +43,8 @@ def make_plan(graph: Graph, interpreter: Interpreter, target: Target, *, observe
 
 
 class _Planner:
+    """Each operator in turn is folded, lowered, or left to the reference engine."""
+
     def __init__(
         self, graph: Graph, interpreter: Interpreter, target: Target, observed: bool
     ) -> None:
@@ -50,6 +54,7 @@ class _Planner:
         self._target = target
         self._observed = observed
         self._steps = StepList()
+        self._output_names = frozenset(self._block.outputs)
         self._outputs: dict[str, View] = {}
         self._ports: set[Buffer] = set()
         """The buffers that are the caller's."""
@@ -95,22 +100,25 @@ class _Planner:
         """Give a tensor a buffer that goes to the caller: the one that it fills, if it can."""
         value = self._value(name)
         output = value.view
-        is_loose = output and output.is_whole and output.buffer.data is None
-        if output is None or not is_loose or output.buffer in self._ports:
+        if output is None or not self._can_give_away(output):
             output = self._new_view(name)
             self._steps.nodes = self._pending.get(name, ())
             self._steps.write(value, output)
         self._ports.add(output.buffer)
         self._outputs[name] = output
 
+    def _can_give_away(self, view: View) -> bool:
+        return view.is_whole and view.buffer.data is None and view.buffer not in self._ports
+
     def _store(self, name: str, order: Sequence[int] | None = None) -> None:
+        """Evaluate a tensor into a new buffer, from which its later readers take it."""
         self._steps.nodes = self._pending.pop(name, ())
         type = storage(self._block.tensors[name].type)
         self._values[name] = self._steps.store(self._value(name), type, order)
 
     def _settle(self, name: str) -> None:
         """Store a new tensor, unless the one operator that reads it can take over its formula."""
-        if name in self._block.outputs:
+        if name in self._output_names:
             self._export(name)
             if name not in self._constants:
                 self._values[name] = self._stored(name, self._outputs[name])
@@ -132,6 +140,7 @@ class _Planner:
         return any(map(self._is_variable, (*node.inputs, *node.outputs)))
 
     def _fold(self, node: Node) -> bool:
+        """Work out the outputs now if the inputs are constants, and say whether that was done."""
         if node.op in _HAS_EFFECTS or self._touches_variables(node):
             return False
         if node.op == "CONST" and (data := self._block.constant(node.outputs[0])) is not None:
@@ -148,13 +157,14 @@ class _Planner:
         return True
 
     def _lower(self, node: Node) -> bool:
+        """Give the output an expression if kernels can compute it, and say whether they can."""
         op = self._call(node)
         if op is None:
             return False
 
         def credit_operators() -> None:
             earlier = (each for name in node.inputs for each in self._pending.get(name, ()))
-            self._steps.nodes = (*dict.fromkeys(earlier), node)
+            self._steps.nodes = (*dict.fromkeys(earlier), node)[-_MAX_CREDITED_OPERATORS:]
 
         def store(index: int, order: Sequence[int] | None) -> Lazy:
             self._store(node.inputs[index], order)

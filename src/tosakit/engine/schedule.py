@@ -52,14 +52,12 @@ class Schedule:
                 steps.append(NativeStep(launches, step.nodes, step.core.macs if step.core else 0))
                 uses += (launch.operands for launch in launches)
         outside = {view.buffer for view in (*plan.inputs.values(), *plan.outputs.values())}
-        offsets, arena_bytes = place_buffers(
-            [
-                view.buffer
-                for view in views
-                if view.buffer.data is None and view.buffer not in outside
-            ]
-            for views in uses
-        )
+
+        def in_arena(views: list[View]) -> list[Buffer]:
+            buffers = (view.buffer for view in views)
+            return [each for each in buffers if each.data is None and each not in outside]
+
+        offsets, arena_bytes = place_buffers(map(in_arena, uses))
         return cls(steps, plan.inputs, plan.outputs, offsets, arena_bytes)
 
     @property

@@ -9,8 +9,9 @@ from tosakit.engine.expr import Expr
 from tosakit.engine.views import View
 from tosakit.ir.graph import Node
 from tosakit.kernels.formula import Epilogue, Formula, Term
+from tosakit.kernels.indexing import merge
 from tosakit.kernels.kernel import Kernel
-from tosakit.kernels.pointers import Access, merge
+from tosakit.kernels.pointers import Access
 from tosakit.kernels.targets import Target
 
 Axes = Sequence[Sequence[int]]
@@ -38,6 +39,7 @@ class Core(ABC):
 
     @property
     def is_checked(self) -> bool:
+        """Whether it may find a REQUIRE broken, and so has to run even if nothing reads it."""
         return False
 
     @abstractmethod
@@ -84,6 +86,7 @@ class Fallback:
 
 
 def access(view: View, axes: Axes) -> Access:
+    """A view as kernels take it."""
     if not view.shape:
         return Access(view.buffer.type, ((),) * len(axes))
     walks = (merge((view.shape[axis], view.strides[axis]) for axis in group) for group in axes)
@@ -105,5 +108,6 @@ def freeze(expr: Expr, axes: Axes) -> tuple[Formula, list[View]]:
 
 
 def freeze_epilogue(body: Expr, output: View, axes: Axes) -> tuple[Epilogue, list[View]]:
+    """Like `freeze`, with the conversion to `output` and the way to it."""
     formula, views = freeze(body.to(output.buffer.type), axes)
     return Epilogue(formula, access(output, axes)), views

@@ -8,8 +8,8 @@ from itertools import product
 from typing import NamedTuple
 
 from tosakit.kernels.contraction import Panels
+from tosakit.kernels.indexing import blocks, even_block, floor_power_of_two, round_up
 from tosakit.kernels.instructions import Dot
-from tosakit.kernels.pointers import blocks, even_block, floor_power_of_two
 from tosakit.kernels.targets import Target
 from tosakit.kernels.window import Axis, Window
 
@@ -87,7 +87,7 @@ def _least_waste(size: int, most: int, inner: int, rows: int) -> int:
     """The block of at most `most` for which overlapping blocks and tiles repeat the least work."""
     fewest = blocks(size, most)
     candidates = {blocks(size, count) for count in range(fewest, fewest + min(2 * fewest, 24))}
-    candidates |= {blocks(block, rows) * rows for block in candidates}
+    candidates |= {round_up(block, rows) for block in candidates}
     return min(
         (block for block in sorted(candidates) if block <= most),
         key=lambda block: blocks(size, block) * (blocks(block * inner, rows) + 0.25),
@@ -138,7 +138,7 @@ def tile_depthwise(window: Window, target: Target) -> DepthwiseTiling:
 def _splits(axis: Axis) -> list[Axis]:
     """A few ways to cut an axis into even blocks."""
     sizes = {even_block(axis.outputs, most) for most in (16, 32, 64)}
-    rounded = {min(blocks(size, 4) * 4, axis.outputs) for size in sizes}
+    rounded = {min(round_up(size, 4), axis.outputs) for size in sizes}
     return [axis._replace(block=size) for size in sorted(sizes | rounded)]
 
 

@@ -34,6 +34,8 @@ Part: TypeAlias = Stretch | Fallback
 
 
 class Timetable:
+    """A schedule's launches as rows of the runner's table, and the calls that go through them."""
+
     def __init__(self, schedule: Schedule, threads: int) -> None:
         self._threads = threads
         self.entries: list[Entry] = []
@@ -70,5 +72,6 @@ class Timetable:
 
 
 def _entries(launch: Launch) -> list[Entry]:
-    tasks, most = range(launch.kernel.tasks), max(_WORK_PER_STRETCH // launch.kernel.task_work, 1)
+    tasks = range(launch.kernel.tasks)
+    most = max(_WORK_PER_STRETCH // launch.kernel.task_work, 1)
     return [Entry(launch, tasks[start : start + most]) for start in tasks[::most]]

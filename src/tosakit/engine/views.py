@@ -2,14 +2,14 @@
 
 import ctypes
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from tosakit.ir.types import Shape
-from tosakit.kernels.pointers import merge
+from tosakit.kernels.indexing import merge
 from tosakit.kernels.types import Type
 from tosakit.numerics.dtypes import Array
 
@@ -24,6 +24,8 @@ class Buffer:
     size: int
     data: Array | None = None
     """A constant's elements, contiguous."""
+    copies: dict[Hashable, "View"] = field(default_factory=dict)
+    """Constants made from this one, by how they were made, so that its readers can share them."""
 
     @property
     def bytes(self) -> int:
@@ -73,6 +75,13 @@ class View(NamedTuple):
             order[place] = axis
         return order
 
+    def shared_copy(self, recipe: Hashable, make: Callable[[], "View"]) -> "View":
+        """What `make` gives for this view of a constant. It is made once for each `recipe`."""
+        key = self.shape, self.strides, self.offset, recipe
+        if key not in self.buffer.copies:
+            self.buffer.copies[key] = make()
+        return self.buffer.copies[key]
+
     def permute(self, order: Sequence[int]) -> "View":
         shape = tuple(self.shape[axis] for axis in order)
         return View(self.buffer, shape, tuple(self.strides[axis] for axis in order), self.offset)
@@ -94,9 +103,8 @@ class View(NamedTuple):
     def broadcast(self, shape: Shape) -> "View":
         """The view repeated as NumPy would, along new leading axes and axes of size 1."""
         own = (0 if size == 1 else by for size, by in zip(self.shape, self.strides, strict=True))
-        return View(
-            self.buffer, shape, (0,) * (len(shape) - len(self.shape)) + (*own,), self.offset
-        )
+        leading = [0] * (len(shape) - len(self.shape))
+        return View(self.buffer, shape, (*leading, *own), self.offset)
 
     def reshape(self, shape: Shape) -> "View":
         """The same elements in another shape. Raises `NeedsCopy` if no strides can give that."""

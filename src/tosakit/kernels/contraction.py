@@ -6,18 +6,10 @@ from dataclasses import dataclass
 
 from tosakit.kernels.dsl import Code, Index, Value, Variable, join
 from tosakit.kernels.formula import BoundEpilogue, Epilogue
+from tosakit.kernels.indexing import Dims, block_start, blocks, locate, merge, pieces, unravel
 from tosakit.kernels.instructions import Dot
 from tosakit.kernels.kernel import Call, Kernel
-from tosakit.kernels.pointers import (
-    Dims,
-    Pointer,
-    block_start,
-    blocks,
-    locate,
-    merge,
-    pieces,
-    unravel,
-)
+from tosakit.kernels.pointers import Pointer
 from tosakit.kernels.types import I8, Type
 from tosakit.kernels.window import Block, Window
 
@@ -63,6 +55,11 @@ class Panels:
     def shape(self) -> tuple[int, ...]:
         return self.count, self.runs, self.groups, self.lanes, self.group
 
+    @property
+    def size(self) -> int:
+        """The elements of one panel."""
+        return math.prod(self.shape[1:])
+
 
 @dataclass(frozen=True)
 class ContractionKernel(Kernel):
@@ -83,6 +80,11 @@ class ContractionKernel(Kernel):
     @property
     def _task_counts(self) -> tuple[int, int]:
         return math.prod(self.window.block_counts), blocks(self.panels.count, self.task_panels)
+
+    @property
+    def _tiles(self) -> int:
+        """How many tiles of `rows` cover a block."""
+        return blocks(self.window.block_outputs, self.rows)
 
     @property
     def tasks(self) -> int:
@@ -108,14 +110,15 @@ class ContractionKernel(Kernel):
         if panels.per_batch:
             weights += block.origin[0] * math.prod(panels.shape)
 
-        with code.when(code.compare("ne", call.previous // self._task_counts[1], block_index)):
+        # The tasks of one block follow each other, so its inputs may be staged already.
+        staged_index = call.previous // self._task_counts[1]
+        with code.when(code.compare("ne", staged_index, block_index)):
             block.stage()
         first_panel = block_start(code, share, self.task_panels, panels.count)
-        panel_size, tiles = math.prod(panels.shape[1:]), blocks(window.block_outputs, self.rows)
         for step in code.range(self.task_panels):
-            panel = weights + (first_panel + step) * panel_size
+            panel = weights + (first_panel + step) * panels.size
             column = block_start(code, first_panel + step, panels.width, panels.columns)
-            for tile in code.range(tiles):
+            for tile in code.range(self._tiles):
                 first = block_start(code, tile, self.rows, window.block_outputs)
                 inputs = [block.data + at for at in self._offsets(first, window.output_walk)]
                 totals = self._multiply(code, inputs, panel, zero_point, tile)
@@ -163,9 +166,9 @@ class ContractionKernel(Kernel):
 
     def _prefetch_next(self, panel: Pointer, tile: Index, depth: Index) -> None:
         """Each tile asks for its share of the next panel, so that memory is busy all the time."""
-        panels, tiles = self.panels, blocks(self.window.block_outputs, self.rows)
-        share = blocks(panels.lanes * panels.group * panels.element.bytes, tiles)
-        following = (panel + math.prod(panels.shape[1:])).cast(I8)
+        panels = self.panels
+        share = blocks(panels.lanes * panels.group * panels.element.bytes, self._tiles)
+        following = (panel + panels.size).cast(I8)
         (following + (tile * panels.runs * panels.groups + depth) * share).prefetch()
 
     def _weights(self, packed: Pointer, lanes: int, zero_point: Pointer) -> list[Value]:
@@ -178,6 +181,7 @@ class ContractionKernel(Kernel):
         return vectors
 
     def _repeat_group(self, inputs: Pointer, lanes: int) -> Value:
+        """One group of inputs in each of `lanes`, loaded as a single wider element."""
         operand, group = self.dot.operand, self.dot.group
         whole = operand if group == 1 else Type(operand.bits * group)
         return inputs.cast(whole).load().splat(lanes).view(operand)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from tosakit.kernels.dsl import Code, Value, Variable, join
 from tosakit.kernels.formula import BoundEpilogue, Epilogue
+from tosakit.kernels.indexing import block_start, blocks, locate, merge, unravel
 from tosakit.kernels.instructions import Dot
 from tosakit.kernels.kernel import Call, Kernel
-from tosakit.kernels.pointers import Pointer, block_start, blocks, locate, merge, unravel
+from tosakit.kernels.pointers import Pointer
 from tosakit.kernels.window import Block, Window
 
 _UNROLLED_TAPS = 9

@@ -46,7 +46,8 @@ class Value:
         if self.type != I64 or isinstance(other, float):
             return self.code.binary("add", self, other)
         # Constants move to the outside of an index, where they become free displacements.
-        (left, offset), (right, more) = self.terms or (self, 0), split_index(other)
+        left, offset = self.terms or (self, 0)
+        right, more = split_index(other)
         variable = left if right is None else self.code.binary("add", left, right)
         if offset + more == 0:
             return variable
@@ -145,7 +146,8 @@ def join(parts: Sequence[Value]) -> Value:
     if len(parts) == 1:
         return parts[0]
     lanes = parts[0].type.lanes * len(parts)
-    half = 1 << (len(parts) - 1).bit_length() - 1
+    # A shuffle takes two vectors of one type, so the second is filled up with lanes to spare.
+    half = 1 << ((len(parts) - 1).bit_length() - 1)
     second = [*parts[half:], *parts[: 2 * half - len(parts)]]
     return join(parts[:half]).shuffle(range(lanes), join(second))
 
@@ -170,6 +172,8 @@ class Variable:
 
 @dataclass
 class _Scope:
+    """The body of the function, a loop or a condition, and the pure values defined in it."""
+
     floor: int
     """The depth of the innermost scope that may be skipped: loads must not leave that one."""
     lines: list[str] = field(default_factory=list)
@@ -205,7 +209,11 @@ class Code:
         return value
 
     def pure(self, type: Type, text: str, *operands: Value, may_fault: bool = False) -> Value:
-        """An instruction whose result depends on its operands alone."""
+        """An instruction whose result depends on its operands alone.
+
+        It is lifted out of loops and conditions; with `may_fault`, out of no scope that may be
+        skipped.
+        """
         depth = self._scopes[-1].floor if may_fault else 0
         for operand in operands:
             depth = max(depth, operand.depth)
@@ -303,6 +311,7 @@ class Code:
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
+        """Code that runs only if a scalar condition holds."""
         then, end = self._name(), self._name()
         with self._scope(may_skip=True) as lines:
             lines += [f"br {condition}, label {then}, label {end}", f"{then[1:]}:"]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from tosakit.kernels.dsl import Code, Index
 from tosakit.kernels.formula import BoundEpilogue, Epilogue
+from tosakit.kernels.indexing import block_start, blocks, even_block, floor_power_of_two, unravel
 from tosakit.kernels.kernel import Call, Kernel
-from tosakit.kernels.pointers import block_start, blocks, even_block, floor_power_of_two, unravel
 
 _TASK_ELEMENTS = 16384
 

@@ -18,7 +18,16 @@ _INTRINSICS = {"smin", "smax", "fmuladd", "sqrt", "fabs", "floor", "ceil", "copy
 
 
 class Term(NamedTuple):
-    """One operation on earlier terms. See `BoundFormula._compute` for what each means."""
+    """One operation on earlier terms, which `arguments` gives by their places.
+
+    Most are named as LLVM names them for signed integers, and serve floats too. The others:
+
+    - `constant`, `load`, and `total`, which is the kernel's own sum.
+    - `gather(offset, limit)`: an operand's element `offset` further on, but at most `limit`.
+    - `convert`, `zero_extend` and `reinterpret`, each to the term's type.
+    - `multiply_high(value, factor, addend)`, `leading_zeros` and `select`.
+    - `require(value, condition)`: the value, and the call is flagged unless the condition holds.
+    """
 
     operation: str
     type: Type
@@ -72,8 +81,10 @@ class BoundFormula:
             elif term.operation in ("load", "gather"):
                 access = self._formula.operands[term.number]
                 pointer = self._pointers[term.number] + access.offset(position)
-                read = _gather if arguments else Pointer.load
-                values.append(read(pointer, lanes, access.step, *arguments))
+                if term.operation == "load":
+                    values.append(pointer.load(lanes, access.step))
+                else:
+                    values.append(_gather(pointer, lanes, access.step, *arguments))
             else:
                 values.append(self._compute(term, arguments))
         return values[-1].splat(lanes)
@@ -111,10 +122,10 @@ class BoundFormula:
                 return code.lanewise(operation, *arguments)
 
 
-def _gather(pointer: Pointer, lanes: int, step: int, *arguments: Value) -> Value:
+def _gather(pointer: Pointer, lanes: int, step: int, offset: Value, limit: Value) -> Value:
     """Elements moved on by a computed offset, which cannot pass its limit whatever the data."""
     code = pointer.address.code
-    offset = code.lanewise("umin", *arguments)
+    offset = code.lanewise("umin", offset, limit)
     if offset.type.lanes == 1:
         return (pointer + offset.to(I64)).load(lanes, step)
     if step:
@@ -131,5 +142,6 @@ class BoundEpilogue:
         self._output = call.operand(epilogue.output.element, read_only=False)
 
     def store(self, position: Sequence[Index], lanes: int, total: Value | None = None) -> None:
+        """Write the results for `lanes` elements from `position` on."""
         result = self._formula.at(position, lanes, total)
         (self._output + self._access.offset(position)).store(result, self._access.step)

@@ -25,6 +25,7 @@ class Dot:
         return target.vector_bits // self.total.bits
 
     def step(self, total: Value, inputs: Value, weights: Value) -> Value:
+        """`total` plus, in each lane, the products of a group of inputs and weights."""
         code = total.code
         if self.total.is_float:
             return code.lanewise("fmuladd", inputs, weights, total)
@@ -71,7 +72,7 @@ def multiply_high(code: Code, value: Value, factor: Value, addend: Value) -> Val
     operands = [each.splat(lanes) for each in (value, factor, addend)]
     if "avx2" not in code.target.features or lanes < 4:
         value, factor, addend = operands
-        return (value.to(I64) * factor.to(I64) + addend >> 32).to(I32)
+        return ((value.to(I64) * factor.to(I64) + addend) >> 32).to(I32)
     width = min(lanes, code.target.lanes)
     return join(
         [

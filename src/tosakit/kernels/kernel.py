@@ -33,7 +33,10 @@ class Call:
         self._taken = 0
 
     def operand(self, element: Type, *, read_only: bool = True) -> Pointer:
-        """The next of the operands, in the order that the kernel's class documents."""
+        """The next of the operands, in the order that the kernel's class documents.
+
+        Loads from one that is `read_only` are shared, and lifted out of loops.
+        """
         self._taken += 1
         return (self._operands + (self._taken - 1)).follow(element, read_only=read_only)
 
@@ -44,7 +47,10 @@ class Call:
 
 
 class Kernel(Function):
-    """A function that does one of `tasks` independent parts of a step, in any order or thread."""
+    """A function that does one of `tasks` independent parts of a step, in any order or thread.
+
+    Tasks may overlap, as long as they write the same values. None may read the kernel's output.
+    """
 
     @property
     @abstractmethod
@@ -57,6 +63,7 @@ class Kernel(Function):
 
     @property
     def scratch_bytes(self) -> int:
+        """How much of `call.scratch` a task uses."""
         return 0
 
     @abstractmethod

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from tosakit.kernels.dsl import Code, Index, Value, Variable
 from tosakit.kernels.elementwise import Grid
 from tosakit.kernels.formula import BoundEpilogue, BoundFormula, Epilogue, Formula
+from tosakit.kernels.indexing import block_start, blocks, floor_power_of_two, pieces
 from tosakit.kernels.kernel import Call, Kernel
-from tosakit.kernels.pointers import block_start, blocks, floor_power_of_two, pieces
 
 _UNROLLED_COST = 40
 
@@ -44,6 +44,7 @@ class ReduceKernel(Kernel):
             epilogue.store((row, column), self.grid.lanes, reduce(code, source, row, column))
 
     def _reduce_down(self, code: Code, source: BoundFormula, row: Index, column: Index) -> Value:
+        """The totals of a vector of outputs, each combined in order."""
         total = Variable(source.at((row, 0, column), self.grid.lanes))
         for step in code.range(self.count - 1, unroll=self._unroll(self.count)):
             following = source.at((row, step + 1, column), self.grid.lanes)
@@ -51,6 +52,7 @@ class ReduceKernel(Kernel):
         return total.value
 
     def _reduce_across(self, code: Code, source: BoundFormula, row: Index, column: Index) -> Value:
+        """The total of one output. An extreme may see an element twice, but a sum may not."""
         lanes = floor_power_of_two(min(self.across, self.count))
         may_overlap = self.combine not in ("add", "mul")
         vectors = blocks(self.count, lanes) if may_overlap else self.count // lanes

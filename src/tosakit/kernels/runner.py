@@ -10,8 +10,9 @@ import ctypes
 from dataclasses import dataclass
 
 from tosakit.kernels.dsl import Code, Index, Value, Variable
+from tosakit.kernels.indexing import round_up
 from tosakit.kernels.kernel import Function
-from tosakit.kernels.pointers import Pointer, blocks
+from tosakit.kernels.pointers import Pointer
 from tosakit.kernels.targets import Target
 from tosakit.kernels.types import BOOL, I32, I64
 
@@ -44,7 +45,7 @@ class Runner(Function):
     @classmethod
     def for_operands(cls, count: int) -> "Runner":
         """A runner with room for `count`, and with enough to spare that most plans share it."""
-        return cls(blocks(count + 1, 128) * 128)
+        return cls(round_up(count + 1, 128))
 
     def to_ir(self, name: str, target: Target) -> str:
         code = Code(target)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from tosakit.kernels.dsl import Code, Value
 from tosakit.kernels.formula import BoundEpilogue, Epilogue
+from tosakit.kernels.indexing import block_start, blocks, even_block, unravel
 from tosakit.kernels.kernel import Call, Kernel
-from tosakit.kernels.pointers import Access, block_start, blocks, even_block, unravel
+from tosakit.kernels.pointers import Access
 
 _TASK_SIDE = 64
 """A task's square uses whole cache lines on both sides, whatever the element."""

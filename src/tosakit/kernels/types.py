@@ -37,7 +37,7 @@ class Type(NamedTuple):
         """The least and greatest value of an integer element."""
         if self.bits == 1:
             return 0, 1
-        return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
+        return -(1 << (self.bits - 1)), (1 << (self.bits - 1)) - 1
 
     def holds(self, low: int, high: int) -> bool:
         least, greatest = self.limits
@@ -58,3 +58,6 @@ I64 = Type(64)
 F16 = Type(16, True)
 F32 = Type(32, True)
 F64 = Type(64, True)
+
+EXACT_IN_FP32 = 1 << 24
+"""fp32 holds every integer of up to this magnitude."""

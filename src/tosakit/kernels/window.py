@@ -11,15 +11,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tosakit.kernels.dsl import Code, Index, Value
+from tosakit.kernels.indexing import Dims, block_start, blocks, floor_power_of_two, unravel
 from tosakit.kernels.kernel import Call
-from tosakit.kernels.pointers import (
-    Dims,
-    Pointer,
-    block_start,
-    blocks,
-    floor_power_of_two,
-    unravel,
-)
+from tosakit.kernels.pointers import Pointer
 from tosakit.kernels.types import I32, Type
 
 _SLACK_BYTES = 64
@@ -42,6 +36,7 @@ class Axis(NamedTuple):
     """How many outputs one task computes."""
 
     def span(self, outputs: int) -> int:
+        """How many inputs so many outputs reach over, those in the gaps included."""
         return (outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1
 
     @property
@@ -60,6 +55,7 @@ class Axis(NamedTuple):
 
     @property
     def staged(self) -> int:
+        """How many inputs a block's staged copy has along this axis."""
         return min(self.taps * self.block, self.span(self.block))
 
 
@@ -167,6 +163,7 @@ class Block:
             )
 
     def stage(self) -> None:
+        """Make `data` hold the block's inputs, unless they are read in place."""
         if self._window.staged:
             self._stage_axis(0, self._input, self.data)
 
@@ -174,9 +171,10 @@ class Block:
         """Stage one axis: padding, the inputs that exist, and padding again."""
         code, window = self._code, self._window
         axis, pitch = window.axes[depth], window.pitches[depth]
-        copies, count, step = (
-            (axis.taps, axis.block, axis.stride) if axis.is_sparse else (1, axis.staged, 1)
-        )
+        if axis.is_sparse:
+            copies, count, step = axis.taps, axis.block, axis.stride
+        else:
+            copies, count, step = 1, axis.staged, 1
         for tap in code.range(copies):
             first = self.origin[depth] * axis.stride + tap * axis.dilation + -axis.before
             line = staged + tap * count * pitch

@@ -51,8 +51,10 @@ def _with_bias(site: Site, core: DotProduct) -> Lazy:
 
 def _sliding_input(site: Site, kernel: Shape) -> tuple[Factor, tuple[Axis, ...]]:
     """The input and its axes. A PAD with the zero point is absorbed."""
-    op, padding = site.op, site.operand(0).padding
-    befores, view = [0, *op.ints("pad")[::2]], None
+    op = site.op
+    befores = [0, *op.ints("pad")[::2]]
+    padding = site.operand(0).padding
+    view = None
     is_zero = padding and padding.fill.tobytes() == op.value("input_zp").tobytes()
     if padding and is_zero and padding.inner.shape[-1] == op.inputs[0].shape[-1]:
         befores = [own + more for own, more in zip(befores, padding.before, strict=False)]
@@ -98,6 +100,7 @@ def _depthwise(site: Site) -> Lazy:
 
 
 def _in_shape(site: Site, view: View, shape: Shape) -> View:
+    """A view in another shape, by way of a copy if need be."""
     try:
         return view.reshape(shape)
     except NeedsCopy:
@@ -111,10 +114,11 @@ def _matmul(site: Site) -> Lazy:
     count, depth = math.prod(batch), site.op.inputs[0].shape[-1]
     input, weights = _factor(site, 0, "A_zp"), _factor(site, 1, "B_zp")
     left = _in_shape(site, input.view.broadcast((*batch, rows, depth)), (count, rows, depth))
-    last = (columns, depth) if site.op.node.op == "MATMUL_T" else (depth, columns)
+    is_transposed = site.op.node.op == "MATMUL_T"
+    last = (columns, depth) if is_transposed else (depth, columns)
     right = _in_shape(site, weights.view.broadcast((*batch, *last)), (count, *last))
-    right = right if site.op.node.op == "MATMUL_T" else right.permute((0, 2, 1))
-    if right.strides[0] == 0:
+    right = right if is_transposed else right.permute((0, 2, 1))
+    if right.strides[0] == 0:  # one matrix serves every batch
         right = right.along(0, 0, 1)
     input, weights = replace(input, view=left), replace(weights, view=right)
     axes = Axis(count), Axis(rows)

@@ -6,8 +6,7 @@ within a fused chain.
 
 import numpy as np
 
-from tosakit.engine.expr import Expr, Range, Unsupported, gather, is_nan, minimum, select
-from tosakit.engine.views import View
+from tosakit.engine.expr import Expr, Range, Unsupported, is_nan, look_up, minimum, select
 from tosakit.ir.types import TensorType
 from tosakit.kernels.targets import Target
 from tosakit.kernels.types import F16, F32, I16, I32, Type
@@ -24,6 +23,7 @@ def storage(type: TensorType) -> Type:
 
 
 def stored_range(type: TensorType) -> Range | None:
+    """The bounds of what is stored, if that is the number itself rather than its bits."""
     is_number = type.dtype is DType.BOOL or (type.dtype.is_integer and type.numpy.kind == "i")
     return type.dtype.limits if is_number else None
 
@@ -39,7 +39,7 @@ def decode(stored: Expr, dtype: DType, target: Target) -> Expr:
     count = 1 << stored.type.bits
     with np.errstate(invalid="ignore"):  # signalling NaNs
         table = np.arange(count, dtype=f"u{stored.type.bytes}").view(dtype.numpy).astype(np.float32)
-    return gather(View(View.constant(table, F32).buffer, (), ()), stored.unsigned(), count - 1)
+    return look_up(table, F32, stored.unsigned())
 
 
 def encode(number: Expr, dtype: DType, target: Target) -> Expr:
@@ -52,5 +52,7 @@ def encode(number: Expr, dtype: DType, target: Target) -> Expr:
         raise Unsupported
     bits = number.reinterpret(I32)
     magnitude = minimum(bits & _MAGNITUDE_MASK, _INFINITY_BITS)
-    rounded = magnitude + 0x7FFF + (magnitude >> 16 & 1) >> 16
-    return select(is_nan(number), _BF16_NAN_BITS, rounded | bits >> 16 & -0x8000).to(I16)
+    is_odd = (magnitude >> 16) & 1
+    rounded = (magnitude + 0x7FFF + is_odd) >> 16
+    sign = (bits >> 16) & -0x8000
+    return select(is_nan(number), _BF16_NAN_BITS, rounded | sign).to(I16)

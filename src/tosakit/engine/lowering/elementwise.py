@@ -11,10 +11,10 @@ from tosakit.engine.expr import (
     clamp,
     compare,
     constant,
-    gather,
     intrinsic,
     is_nan,
     literal,
+    look_up,
     maximum,
     minimum,
     require,
@@ -23,15 +23,13 @@ from tosakit.engine.expr import (
 )
 from tosakit.engine.lowering.elements import storage
 from tosakit.engine.lowering.site import Lazy, Lowering, Site
-from tosakit.engine.views import View
-from tosakit.kernels.types import BOOL, F32, F64, I8, I16, I32, I64
-from tosakit.numerics.dtypes import Array, DType
+from tosakit.kernels.types import BOOL, EXACT_IN_FP32, F32, F64, I8, I16, I32
+from tosakit.numerics.dtypes import DType
 
 ROUNDING_OFFSET = 1.5 * 2**23
 """Adding this rounds an fp32 below 2**22 to an integer, which then stands in the low bits."""
 _ROUNDING_OFFSET_BITS = 0x4B400000
 _GREATEST_FP32_BELOW_INT32_LIMIT = 2.0**31 - 128
-_EXACT_IN_FP32 = 1 << 24
 
 
 def fitted(site: Site, value: Expr) -> Lazy:
@@ -54,9 +52,12 @@ def _comparison(function: Callable[[Expr, Expr], Expr]) -> Lowering:
 
 
 def _multiply(site: Site) -> Lazy:
-    product, shift = site.number(0) * site.number(1), site.op.scalar("shift")
+    product = site.number(0) * site.number(1)
+    shift = site.op.scalar("shift")
+    if not 0 <= shift < 64:  # no rule of TOSA 0.23 has checked it
+        raise Unsupported
     if shift:
-        return fitted(site, (product >> shift - 1) + 1 >> 1)
+        return fitted(site, ((product >> (shift - 1)) + 1) >> 1)
     return site.result(product.to(site.storage) if site.dtype.is_integer else product)
 
 
@@ -71,8 +72,10 @@ def _divide(site: Site) -> Lazy:
 
 
 def _shift_amount(site: Site) -> Expr:
-    amount = require_within(site.number(1), 0, site.dtype.bits - 1)
-    return amount & site.dtype.bits - 1 if amount.is_checked else amount
+    """One that breaks its REQUIRE is masked, since LLVM gives a longer shift no meaning."""
+    longest = site.dtype.bits - 1
+    amount = require_within(site.number(1), 0, longest)
+    return amount & longest if amount.is_checked else amount
 
 
 def _shift_left(site: Site) -> Lazy:
@@ -80,8 +83,6 @@ def _shift_left(site: Site) -> Lazy:
 
 
 def _shift_right(site: Site) -> Lazy:
-    if site.storage == I64:
-        raise Unsupported
     value = site.number(0).to(site.storage).unsigned()
     return site.result((value >> _shift_amount(site)).to(site.storage))
 
@@ -90,7 +91,7 @@ def _shift_arithmetic(site: Site) -> Lazy:
     value, amount = site.number(0), _shift_amount(site)
     result = value >> amount
     if site.op.attr("round") and amount.high > 0:
-        last_bit = value >> maximum(amount - 1, 0) & minimum(amount, 1)
+        last_bit = (value >> maximum(amount - 1, 0)) & minimum(amount, 1)
         # Rounding cannot overflow, since it adds only after a shift.
         highest = min(result.high + 1, max(value.high, 0))
         result = Expr(
@@ -105,20 +106,21 @@ def _extreme(is_maximum: bool) -> Lowering:
         if not a.type.is_float:
             return site.result(maximum(a, b) if is_maximum else minimum(a, b))
         suspect = b if site.op.attr("nan_mode") == "IGNORE" else a
-        return site.result(select((a >= b if is_maximum else a < b) | is_nan(suspect), a, b))
+        is_better = a >= b if is_maximum else a < b
+        return site.result(select(is_better | is_nan(suspect), a, b))
 
     return lower
 
 
 def _clamp(site: Site) -> Lazy:
-    value, low, high = site.number(0), site.op.attr("min_val"), site.op.attr("max_val")
+    value = site.number(0)
+    low, high = site.op.attr("min_val"), site.op.attr("max_val")
     if site.dtype.is_integer:
         bounds = np.clip([low, high], *site.dtype.limits)
         if bounds[0] <= value.low and value.high <= bounds[1]:
             return site.result(value)
-        return site.result(
-            clamp(value.to(site.storage), *(constant(b, site.storage) for b in bounds))
-        )
+        floor, ceiling = (constant(bound, site.storage) for bound in bounds)
+        return site.result(clamp(value.to(site.storage), floor, ceiling))
     floor, ceiling = constant(low, F32), constant(high, F32)
     ignores_nan = site.op.attr("nan_mode") == "IGNORE"
     value = select(value >= floor, value, floor) if ignores_nan else maximum(value, floor)
@@ -149,30 +151,23 @@ def _leading_zeros(site: Site) -> Lazy:
     return site.result(Expr("leading_zeros", value.type, value, range=(0, value.type.bits)))
 
 
-def truth(stored: Expr) -> Expr:
+def _truth(stored: Expr) -> Expr:
     """A stored boolean as a condition."""
     is_comparison = stored.operation == "convert" and stored.arguments[0].type == BOOL
     return stored.arguments[0] if is_comparison else compare("ne", stored, 0)
 
 
 def _select(site: Site) -> Lazy:
-    return Lazy(select(truth(site.bits(0)), site.bits(1), site.bits(2)), site.shape)
-
-
-def look_up(table: Array, index: Expr) -> Expr:
-    """Entries of a constant table. They are kept as int32, which processors can gather."""
-    entries = View.constant(table.astype(np.int32), I32)
-    known = int(table.min()), int(table.max())
-    return gather(View(entries.buffer, (), ()), index, table.size - 1, known)
+    return Lazy(select(_truth(site.bits(0)), site.bits(1), site.bits(2)), site.shape)
 
 
 def _table(site: Site) -> Lazy:
     value, table = site.number(0), site.op.value("table").astype(np.int32)
     if site.dtype is DType.INT8:
-        return site.result(look_up(table, value + 128))
+        return site.result(look_up(table, I32, value + 128))
     entry = (value >> 7) + 256
-    slope = require_within(look_up(np.diff(table), entry), *I16.limits)
-    interpolated = (look_up(table, entry) << 7) + slope * (value & 127)
+    slope = require_within(look_up(np.diff(table), I32, entry), *I16.limits)
+    interpolated = (look_up(table, I32, entry) << 7) + slope * (value & 127)
     return site.result(interpolated.within(int(table.min()) << 7, int(table.max()) << 7))
 
 
@@ -184,7 +179,7 @@ def _cast(site: Site) -> Lazy:
         return site.result(compare("ne", value, 0).to(I8))
     if source.is_float:
         return site.result(value if site.dtype.is_float else _rounded(value, site.dtype))
-    if site.dtype is DType.BF16 and max(-value.low, value.high) > _EXACT_IN_FP32:
+    if site.dtype is DType.BF16 and max(-value.low, value.high) > EXACT_IN_FP32:
         raise Unsupported  # going by way of fp32 would round twice
     return site.result(value.to(F32 if site.dtype.is_float else site.storage))
 
@@ -204,6 +199,7 @@ def _rounded(value: Expr, dtype: DType) -> Expr:
     if dtype.bits < 32:
         return rounded_bits(clamp(value, low, high) + ROUNDING_OFFSET).within(low, high)
     size = intrinsic("fabs", value)
+    # From 2**23 on an fp32 has no fraction, so adding that much rounds.
     whole = intrinsic("copysign", select(size < 2.0**23, size + 2.0**23 - 2.0**23, size), value)
     safe = select(whole >= low, minimum(whole, _GREATEST_FP32_BELOW_INT32_LIMIT), low)
     return select(whole > _GREATEST_FP32_BELOW_INT32_LIMIT, high, safe.to(I32))

@@ -47,7 +47,8 @@ def _tile(site: Site) -> Lazy:
 
 def _concat(site: Site) -> Lazy:
     """Each part is written straight into its place, by the step that makes it if fusion can."""
-    axis, parts = site.op.attr("axis"), [site.operand(at) for at in range(len(site.op.inputs))]
+    axis = site.op.attr("axis")
+    parts = [site.operand(at) for at in range(len(site.op.inputs))]
     largest = max(parts, key=lambda part: math.prod(part.shape))
     output = new_view(site.storage, site.shape, largest.memory_order)
     start = 0
@@ -82,8 +83,9 @@ def _pad(site: Site) -> Lazy:
 def gather_along(view: View, axis: int, index: Expr, shape: Shape) -> Expr:
     """The elements of `view`, broadcast to `shape`, with `index` in place of one coordinate."""
     size, stride = view.shape[axis], view.strides[axis]
-    if stride < 0:
-        view, index, stride = view.along(axis, size - 1, 1), size - 1 - index, -stride
+    if stride < 0:  # offsets only go forwards, so count from the other end
+        view = view.along(axis, size - 1, 1)
+        index, stride = size - 1 - index, -stride
     first = view.along(axis, 0, 1).broadcast(shape)
     return gather(first, index * stride, (size - 1) * stride)
 
@@ -92,7 +94,8 @@ def _gather(site: Site) -> Lazy:
     values, indices = site.view(0), site.repeatable(1)
     spread = indices.expr.rewrite(lambda view: view.reshape((*view.shape, 1)).broadcast(site.shape))
     index = require_within(spread, 0, values.shape[1] - 1).to(I64)
-    rows, known = gather_along(values, 1, index, site.shape), stored_range(site.op.output)
+    rows = gather_along(values, 1, index, site.shape)
+    known = stored_range(site.op.output)
     return Lazy(rows.within(*known) if known else rows, site.shape)
 
 

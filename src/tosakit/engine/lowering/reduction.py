@@ -22,7 +22,7 @@ from tosakit.engine.lowering.rescale import Scaling
 from tosakit.engine.lowering.site import Lazy, Lowering, Site, inverse
 from tosakit.engine.reductions import Reduction
 from tosakit.engine.views import View
-from tosakit.kernels.types import F32, I32, I64
+from tosakit.kernels.types import F32, F64, I32, I64
 from tosakit.numerics.dtypes import Array
 from tosakit.numerics.fixed_point import reciprocal_scale
 
@@ -35,12 +35,11 @@ def _reduce(site: Site, source: Lazy, axes: list[int], combine: str) -> Expr:
     kept = [axis for axis in source.memory_order if axis not in axes]
     arranged = source.permute([*kept, *axes])
     shape, window = arranged.shape[: len(kept)], arranged.shape[len(kept) :]
-    expr, count = arranged.expr, math.prod(window) if combine == "add" else 1
-    known: Range | None = None
-    if not expr.type.is_float:
-        known = expr.low * count, expr.high * count
-        if combine == "add":
-            expr = expr.to(I32 if I32.holds(*known) else I64)
+    expr = arranged.expr
+    known: Range | None = None if expr.type.is_float else (expr.low, expr.high)
+    if known and combine == "add":
+        known = expr.low * math.prod(window), expr.high * math.prod(window)
+        expr = expr.to(I32 if I32.holds(*known) else I64)
     totals = site.steps.compute(Reduction(expr, window, combine), expr.type, shape, known)
     return totals.permute(inverse(kept)).expr.rewrite(lambda view: view.reshape(site.shape))
 
@@ -65,7 +64,8 @@ def _sum(site: Site) -> Lazy:
     value = _input(site)
     if value.type.is_float:
         return site.result(_along_axis(site, value, "add") + 0.0)  # the sum starts from +0
-    count, (low, high) = site.op.inputs[0].shape[site.op.attr("axis")], site.dtype.limits
+    count = site.op.inputs[0].shape[site.op.attr("axis")]
+    low, high = site.dtype.limits
     if low <= value.low * count and value.high * count <= high:
         return site.result(_along_axis(site, value, "add"))
     if not I64.holds(value.low * count, value.high * count):
@@ -79,26 +79,37 @@ def _sum(site: Site) -> Lazy:
     return site.result((losses + gains).to(site.storage))
 
 
+def _product(site: Site) -> Lazy:
+    """In fp64, as the specification checks it: fp32 may overflow on the way to a modest result."""
+    return site.result(_along_axis(site, _input(site).to(F64), "mul").to(F32))
+
+
 def _arg_extreme(site: Site) -> Lazy:
     """The greatest of keys that hold the value above, and the distance from the end below."""
     shape, axis = site.op.inputs[0].shape, site.op.attr("axis")
-    value, is_minimum = _input(site), site.op.node.op == "ARGMIN"
+    value = 0 - _input(site) if site.op.node.op == "ARGMIN" else _input(site)
     if value.type.is_float:
-        bits = ((0 - value if is_minimum else value) + 0.0).reinterpret(I32)
-        nan_rank = I32.limits[site.op.attr("nan_mode") != "IGNORE"]
-        value = select(is_nan(value), nan_rank, bits ^ (bits >> 31 & I32.limits[1]))
-    elif is_minimum:
-        value = 0 - value
+        value = _rank(value, ignores_nan=site.op.attr("nan_mode") == "IGNORE")
     last = shape[axis] - 1
+    width = last.bit_length()
     countdown = np.arange(last, -1, -1).reshape(-1, *[1] * (len(shape) - 1 - axis))
-    keys = (value << last.bit_length()) + constant(countdown, I32, shape)
-    distance = _along_axis(site, keys, "max") & (1 << last.bit_length()) - 1
+    keys = (value << width) + constant(countdown, I32, shape)
+    distance = _along_axis(site, keys, "max") & ((1 << width) - 1)
     return site.result((last - distance).within(0, last))
+
+
+def _rank(value: Expr, *, ignores_nan: bool) -> Expr:
+    """Integers in the order of the floats. The zeros are alike, and NaN is least or greatest."""
+    least, greatest = I32.limits
+    bits = (value + 0.0).reinterpret(I32)
+    ordered = bits ^ ((bits >> 31) & greatest)
+    return select(is_nan(value), least if ignores_nan else greatest, ordered)
 
 
 def _windows(site: Site, fill: Array) -> Lazy:
     """The input as [batch, output row, output column, channel, kernel row, kernel column]."""
-    image, (top, _, left, _) = site.view(0), site.op.ints("pad")
+    image = site.view(0)
+    top, _, left, _ = site.op.ints("pad")
     batch, height, width, channels = image.shape
     kernel, stride = site.op.ints("kernel"), site.op.ints("stride")
     sides = [(site.shape[1 + at] - 1) * stride[at] + kernel[at] for at in (0, 1)]
@@ -137,7 +148,8 @@ def _window_counts(site: Site) -> Array:
 def _average_pool(site: Site) -> Lazy:
     input_zp, counts = site.op.value("input_zp"), _window_counts(site)
     taps = math.prod(site.op.ints("kernel"))
-    if counts.min() < 1 or (site.dtype.is_integer and taps << site.dtype.bits > I32.limits[1]):
+    may_overflow = site.dtype.is_integer and (taps << site.dtype.bits) > I32.limits[1]
+    if counts.min() < 1 or may_overflow:
         raise Unsupported
     total = _reduce(site, _windows(site, input_zp), [4, 5], "add")
     if site.dtype.is_float:
@@ -159,6 +171,6 @@ LOWERINGS: dict[str, Lowering] = {
     "REDUCE_ANY": _simple("max"),
     "REDUCE_MAX": _simple("max"),
     "REDUCE_MIN": _simple("min"),
-    "REDUCE_PRODUCT": _simple("mul"),
+    "REDUCE_PRODUCT": _product,
     "REDUCE_SUM": _sum,
 }

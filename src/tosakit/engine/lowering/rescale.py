@@ -1,7 +1,7 @@
 """RESCALE, and the fixed-point scaling that it shares with AVG_POOL2D.
 
-The specification computes `value * multiplier + round >> shift` in 64 bits. Where the ranges allow,
-the same bits come from the upper half of that sum, which stays in 32-bit lanes.
+The specification computes `(value * multiplier + round) >> shift` in 64 bits. Where the ranges
+allow, the same bits come from the upper half of that sum, which stays in 32-bit lanes.
 """
 
 from dataclasses import dataclass
@@ -52,6 +52,7 @@ class Scaling:
         return result.within(low, high).to(I32) if I32.holds(low, high) else result
 
     def in_64_bits(self, value: Expr) -> Expr:
+        """The scaled value, worked out as the specification does."""
         product = value.to(I64) * self._constant(self.multiplier, I32)
         total = product + self._constant(self._round, I64)
         if self._depends_on_sign(value):
@@ -64,7 +65,7 @@ class Scaling:
 
     @property
     def _round(self) -> Array:
-        return np.asarray((1 << self.shift - 1) + self._nudge)
+        return np.asarray((1 << (self.shift - 1)) + self._nudge)
 
     def _constant(self, values: Array, type: Type) -> Expr:
         return constant(values, type, self.shape)
@@ -74,8 +75,8 @@ class Scaling:
 
     def _range(self, value: Expr) -> Range:
         """The results' bounds, with room for the rounding of negative values to be either way."""
-        low = value.low * self.multiplier + self._round - 2 * self._nudge >> self.shift
-        high = value.high * self.multiplier + self._round >> self.shift
+        low = (value.low * self.multiplier + self._round - 2 * self._nudge) >> self.shift
+        high = (value.high * self.multiplier + self._round) >> self.shift
         return int(low.min()) + self.zero_point, int(high.max()) + self.zero_point
 
     def _by_shifts(self, value: Expr) -> Expr | None:
@@ -86,29 +87,33 @@ class Scaling:
         places = int(self.shift.item()) - (multiplier.bit_length() - 1)
         if multiplier.bit_count() != 1 or places > 31:
             return None
-        scaled = value << -places if places <= 0 else value + (1 << places - 1) >> places
+        scaled = value << -places if places <= 0 else (value + (1 << (places - 1))) >> places
         return scaled + constant(self.zero_point, I32)
 
     def _by_upper_half(self, value: Expr) -> Expr | None:
+        """From the upper half of the sum, shifted down by `drop`, if the value has the room.
+
+        Double rounding nudges negative values the other way, which is the "sign term".
+        """
         has_sign_term = self._depends_on_sign(value)
         # Scale up first, so that the shift is at least 32. With a sign term, stop one bit short
         # of the upper half, where that term is -1.
         lift = np.maximum(32 - self.shift, has_sign_term * (self.shift > 31))
-        factor, drop = self.multiplier, self.shift + lift - 32
+        drop = self.shift + lift - 32
         peak = max(-value.low, value.high + 1)
         # Where the shift is at most 31, the REQUIRE itself leaves room for the lift.
-        if (np.minimum(peak, 1 << self.shift - 1) << lift).max() > 1 << 31:
+        if (np.minimum(peak, 1 << (self.shift - 1)) << lift).max() > 1 << 31:
             return None
         addend, zero_point = self._round << lift, self.zero_point
         if int(drop.max()) + abs(zero_point).bit_length() <= _SPARE_ADDEND_BITS:
-            addend, zero_point = addend + (zero_point << drop + 32), 0
+            addend, zero_point = addend + (zero_point << (drop + 32)), 0
         operand = value.to(I32)
         if not (has_sign_term or lift.any()) and (parts := _split_bias(operand)):
             operand, bias = parts
-            addend = addend + bias * factor
+            addend = addend + bias * self.multiplier
         if lift.any():
             operand = Expr("shl", I32, operand, self._constant(lift, I32))
-        arguments = operand, self._constant(factor, I32), self._constant(addend, I64)
+        arguments = operand, self._constant(self.multiplier, I32), self._constant(addend, I64)
         upper = Expr("multiply_high", I32, *arguments)
         if has_sign_term:
             sign = value.to(I32) >> 31
@@ -131,6 +136,7 @@ def _split_bias(value: Expr) -> tuple[Expr, Array] | None:
 
 
 def _require_range(value: Expr, shift: Array, site: Site) -> Expr:
+    """The REQUIRE of a 32-bit scale: each value fits its channel's `shift` signed bits."""
     spare_bits = 2 if site.written_version == Version.V0_30 else 1
     limit = 1 << np.minimum(shift - spare_bits, 31)
     if -limit.min() <= value.low and value.high < limit.min():
@@ -147,15 +153,15 @@ def _rescale(site: Site) -> Lazy:
         value = value.to(storage(op.inputs[0])).unsigned()
     value += constant(-zero_point(op, "input"), I32)
     multiplier, shift = (op.value(name).astype(np.int64) for name in ("multiplier", "shift"))
-    (low, high), output_zp = meaning(op, "output").limits, zero_point(op, "output")
+    low, high = meaning(op, "output").limits
+    output_zp = zero_point(op, "output")
     is_double = op.attr("rounding_mode") == "DOUBLE_ROUND"
     if op.attr("scale32"):
         scaling = Scaling(multiplier, shift, site.shape, is_double, output_zp, output_zp <= low)
         result = scaling.apply(_require_range(value, shift, site))
     else:
-        scaled = require_within(
-            Scaling(multiplier, shift, site.shape).in_64_bits(value), *I32.limits
-        )
+        scaling = Scaling(multiplier, shift, site.shape)
+        scaled = require_within(scaling.in_64_bits(value), *I32.limits)
         result = require_within(scaled + constant(output_zp, I32), *I32.limits)
     result = clamp(result, low, high).to(I32)
     return site.result(result.to(site.storage) if op.attr("output_unsigned") else result)

@@ -50,7 +50,7 @@ class Lazy:
 
     @property
     def memory_order(self) -> list[int]:
-        """The axes, outermost first, as its largest operand has them in memory."""
+        """The axes, outermost first, as the first operand that is not broadcast has them."""
         for view in self.expr.views():
             spans_all = all(
                 by or size == 1 for size, by in zip(view.shape, view.strides, strict=True)
@@ -60,6 +60,7 @@ class Lazy:
         return list(range(len(self.shape)))
 
     def moved(self, move: Callable[[View], View], shape: Shape) -> "Lazy":
+        """The same expression over other elements: `move` turns each view into one of `shape`."""
         return Lazy(self.expr.rewrite(move), shape)
 
     def permute(self, order: Sequence[int]) -> "Lazy":
@@ -87,6 +88,9 @@ class StepList:
         self._totals: set[Buffer] = set()
 
     def write(self, value: Lazy, output: View) -> None:
+        """Add the step that evaluates `value` into `output`."""
+        if output.size == 0:  # the shape of a scalar; a kernel always writes something
+            return
         order = output.memory_order
         self.steps.append(Step(None, value.permute(order).expr, output.permute(order), self.nodes))
 
@@ -128,6 +132,7 @@ class Site:
     ) -> None:
         self.op = op
         self.operand = operand
+        """An operand as it is. A lowering that reads it so must read each element just once."""
         self._store = store
         self.steps = steps
         self.target = target
@@ -148,6 +153,7 @@ class Site:
         return view
 
     def reshaped(self, index: int, shape: Shape) -> Lazy:
+        """An operand in another shape, stored first if strides alone cannot give it."""
         try:
             return self.operand(index).moved(lambda view: view.reshape(shape), shape)
         except NeedsCopy:
@@ -165,6 +171,7 @@ class Site:
         return self.decode(self.bits(index), index)
 
     def decode(self, bits: Expr, index: int) -> Expr:
+        """The value of bits that have an operand's type."""
         return decode(bits, self.op.inputs[index].dtype, self.target)
 
     def numbers(self, view: View, index: int) -> View:
@@ -173,7 +180,8 @@ class Site:
         if not dtype.is_float or view.buffer.type == F32:
             return view
         if view.buffer.data is not None:
-            return View.constant(view.array().view(dtype.numpy).astype(np.float32), F32)
+            narrow = view.array().view(dtype.numpy)
+            return view.shared_copy(dtype, lambda: View.constant(narrow.astype(np.float32), F32))
         widened = self.steps.store(Lazy(self.decode(load(view), index), view.shape), F32).view
         assert widened is not None
         return widened

@@ -19,11 +19,13 @@ from tosakit.engine.expr import (
 from tosakit.engine.lowering.elementwise import ROUNDING_OFFSET, rounded_bits
 from tosakit.engine.lowering.site import Lazy, Lowering, Site
 from tosakit.kernels.types import F32, I32
+from tosakit.versions import Version
 
 _LN2_HEAD = 355 / 512
 """Short enough that its product with an exponent is exact."""
 _LN2_TAIL = math.log(2) - _LN2_HEAD
 _SIGNIFICAND_BITS = 23
+_SIGNIFICAND_MASK = (1 << _SIGNIFICAND_BITS) - 1
 _EXPONENT_BIAS = 127
 _SQRT_HALF_BITS = 0x3F3504F3
 
@@ -54,7 +56,7 @@ def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
 
 
 def _power_of_two(exponent: Expr) -> Expr:
-    return (exponent + _EXPONENT_BIAS << _SIGNIFICAND_BITS).reinterpret(F32)
+    return ((exponent + _EXPONENT_BIAS) << _SIGNIFICAND_BITS).reinterpret(F32)
 
 
 def _exp_parts(x: Expr) -> tuple[Expr, Expr]:
@@ -78,10 +80,11 @@ def _moderate_exp(x: Expr) -> Expr:
 
 
 def _log(x: Expr) -> Expr:
+    """With x = (1 + excess) * 2**exponent, and 1 + excess from sqrt(1/2) to sqrt(2)."""
     is_subnormal = x < 2.0**-126
     bits = (select(is_subnormal, x * 2.0**24, x).reinterpret(I32) & 0x7FFFFFFF) - _SQRT_HALF_BITS
     exponent = (bits >> _SIGNIFICAND_BITS).to(F32) - select(is_subnormal, literal(24, F32), 0)
-    excess = ((bits & (1 << _SIGNIFICAND_BITS) - 1) + _SQRT_HALF_BITS).reinterpret(F32) - 1
+    excess = ((bits & _SIGNIFICAND_MASK) + _SQRT_HALF_BITS).reinterpret(F32) - 1
     s = excess / (excess + 2)
     square = s * s
     log = _multiply_add(s, _multiply_add(square, _polynomial(square, _ATANH), 0 - excess), excess)
@@ -111,9 +114,23 @@ def _erf(x: Expr) -> Expr:
 
 def _power(site: Site) -> Lazy:
     base, exponent = site.number(0), site.number(1)
-    is_finite = (base < math.inf) & (intrinsic("fabs", exponent) < math.inf)
-    is_defined = is_finite & ((base > 0) | (base >= 0) & (exponent > 0))
-    return site.result(require(_exp(exponent * _log(base)), is_defined))
+    may_be_negative = site.written_version < Version.V1_0
+    size = intrinsic("fabs", base) if may_be_negative else base
+    is_finite = (size < math.inf) & (intrinsic("fabs", exponent) < math.inf)
+    is_defined = is_finite & ((size > 0) | ((size >= 0) & (exponent > 0)))
+    power = _exp(exponent * _log(size))
+    if may_be_negative:
+        power = _with_sign_of_power(power, base, exponent)
+    return site.result(require(power, is_defined))
+
+
+def _with_sign_of_power(size: Expr, base: Expr, exponent: Expr) -> Expr:
+    """A negative base has only whole powers, of which the odd ones are negative."""
+    is_whole = compare("eq", intrinsic("floor", exponent), exponent)
+    half = exponent * 0.5
+    is_odd = is_whole & (intrinsic("floor", half) < half)
+    signed = select(is_odd, intrinsic("copysign", size, base), size)
+    return select(is_whole | (base >= 0), signed, math.nan)
 
 
 def _function(function: Callable[[Expr], Expr]) -> Lowering:
