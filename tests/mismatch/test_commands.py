@@ -72,7 +72,7 @@ def test_other_ways_to_fail(cli, tmp_path, sut, kind, outcome, detail):
 
 
 def test_the_budget_ends_it_and_the_summary_says_what_to_do(cli, tmp_path):
-    options = ("--op", "clz", "--kind", "positive", "--budget", 0.01)
+    options = ("--op", "clz", "--kind", "positive", "--budget", 0.01, "--count", 10**30)
     outcome = cli("fuzz", "--sut", CRASH, *options, "-o", tmp_path)
     assert outcome.status == 1
     assert "| bad DMA" in outcome.out and "next: tosakit shrink" in outcome.out

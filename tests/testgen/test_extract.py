@@ -41,6 +41,7 @@ def assert_holds_real_data(folder, whole):
     ("options", "inputs", "operators"),
     [
         ("--from relu1 --to scaled2", ("relu1",), ["CONV2D", "RESCALE"]),
+        ("--from weight2 --to conv2", ("relu1", "weight2"), ["CONV2D"]),
         ("--to scaled1", ("x",), ["CONV2D", "RESCALE"]),
         ("--from scaled2", ("scaled2", "scaled1"), ["CLAMP", "CONCAT"]),
         ("--from conv1 --to relu1 --to scaled1", ("conv1",), ["RESCALE", "CLAMP"]),

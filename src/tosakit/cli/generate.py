@@ -7,6 +7,7 @@ import click
 
 from tosakit.cli import options, selecting
 from tosakit.cli.guards import termination_as_interrupt
+from tosakit.cli.progress import with_progress
 from tosakit.errors import printable
 
 
@@ -34,5 +35,8 @@ def command(count: int | None, output: Path, no_results: bool, **choices: Any) -
     from tosakit.testgen.storing import Suite
 
     generator, suite = selecting.generator(**choices), Suite(output, not no_results)
-    written = len([suite.add(specimen) for specimen in generator.tests(count)])
+    written = 0
+    for specimen in with_progress(generator.tests(count), count or generator.pass_length, "tests"):
+        suite.add(specimen)
+        written += 1
     click.echo(printable(f"wrote {written:,} test{'s' * (written != 1)} to {output}"))

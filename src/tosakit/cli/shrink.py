@@ -44,6 +44,7 @@ def command(
     """
     from tosakit.conformance.running.commands import Command
     from tosakit.conformance.running.listing import graph_listing
+    from tosakit.files import resolved
     from tosakit.mismatch.shrinking import shrink_failure
     from tosakit.mismatch.system import CommandSystem, failure_of
     from tosakit.testgen.cutting import writable
@@ -59,7 +60,7 @@ def command(
         if test and test.expected_failure:
             raise malformed("option", "only a valid test can be shrunk", file=path)
         best = Specimen.solved(writable(source.example()))
-    name = test.folder.resolve().name if test else path.stem
+    name = resolved(test.folder).name if test else path.stem
     folder = SpecimenFolder(output or Path(f"{name}_shrunk"))
     failure = failure_of(best, system(best))
     if failure is None:

@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from enum import Enum, auto
 from functools import lru_cache
-from itertools import count, islice
+from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -130,7 +130,8 @@ class Fuzzer:
     ) -> Stream[Find, None, None]:
         """The first failure of each kind, until the time is up or so many tests have been tried."""
         deadline = time.monotonic() + (seconds or float("inf"))
-        results = map_work(self._campaign, islice(count(), tests), jobs=jobs, scheduler=scheduler)
+        numbers = count() if tests is None else range(tests)
+        results = map_work(self._campaign, numbers, jobs=jobs, scheduler=scheduler)
         with closing(results):
             for number, result in results:
                 if isinstance(result, UnusableError):

@@ -147,6 +147,8 @@ def extract(example: Example, sources: Collection[str], targets: Sequence[str]) 
         if name not in example.graph.main.tensors:
             message = unknown_tensor(example.graph, name)
             raise malformed("tensor-name", message, file=example.graph.source)
+    for name in sources:
+        example = _with_input(example, name)
     cutter = Cutter(example)
     nodes = cutter.ancestors(targets, sources)
     read = {name for node in nodes for name in node.inputs}
@@ -162,6 +164,22 @@ def extract(example: Example, sources: Collection[str], targets: Sequence[str]) 
         message = f"no operator lies before {' or '.join(map(repr, targets))} that could run alone"
         raise malformed("option", message, file=example.graph.source)
     return cutter.cut(nodes, targets, values_of(example, set(cutter.needs(nodes, targets))))
+
+
+def _with_input(example: Example, name: str) -> Example:
+    """Ready for a tensor to be fed. A constant becomes an input here, a result when it is cut."""
+    main = example.graph.main
+    if example.type(name).dtype is DType.SHAPE and name not in example.inputs:
+        message = f"{name!r} is a shape value, which cannot become an input"
+        raise malformed("option", message, file=example.graph.source)
+    values = main.constant(name)
+    if values is None:
+        return example
+    fed = Example(example.graph, {**example.inputs, name: values}).with_main(
+        inputs=(*main.inputs, name),
+        nodes=tuple(node for node in main.nodes if name not in node.outputs),
+    )
+    return fed.with_tensors(replace(main.tensors[name], data=None))
 
 
 def _descendants(nodes: Iterable[Node], names: Iterable[str]) -> set[str]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property, partial
-from itertools import chain, count, islice, zip_longest
+from itertools import chain, count, zip_longest
 from pathlib import PurePosixPath
 from typing import TypeVar
 
@@ -92,7 +92,7 @@ class Generator:
 
     def tests(self, wanted: int | None = None) -> Iterator[Specimen]:
         """So many tests or, by default, those of one pass."""
-        return self._one_pass() if wanted is None else islice(self._endless(), wanted)
+        return self._one_pass() if wanted is None else self._so_many(wanted)
 
     def _one_pass(self) -> Iterator[Specimen]:
         made = filter(None, map(self.make, range(self.pass_length)))
@@ -101,11 +101,13 @@ class Generator:
             raise self._nothing()
         return chain([first], made)
 
-    def _endless(self) -> Iterator[Specimen]:
-        last_made = 0
+    def _so_many(self, wanted: int) -> Iterator[Specimen]:
+        made = last_made = 0
         for number in count():
+            if made == wanted:
+                return
             if specimen := self.make(number):
-                last_made = number
+                made, last_made = made + 1, number
                 yield specimen
             elif number - last_made > _EMPTY_PASSES * self.pass_length:
                 raise self._nothing()
