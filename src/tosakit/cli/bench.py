@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @click.option(
     "--seconds",
     metavar="S",
-    type=click.FloatRange(0, 3600),
+    type=options.Real(0, 3600),
     default=1.0,
     show_default=True,
     help="How long to keep measuring.",

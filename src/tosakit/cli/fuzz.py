@@ -24,7 +24,7 @@ _DEFAULT_SECONDS = 60.0
 @click.option(
     "--budget",
     metavar="SECONDS",
-    type=click.FloatRange(min=0, min_open=True),
+    type=options.Real(min=0, min_open=True),
     help="Stop after so long.  [default: 60, unless there is a --count]",
 )
 @click.option("--count", metavar="N", type=click.IntRange(min=1), help="Stop after so many tests.")

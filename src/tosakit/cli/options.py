@@ -1,12 +1,23 @@
 """Options that several commands share."""
 
+import math
 import re
 from pathlib import Path
+from typing import Any
 
 import click
 
 FILE = click.Path(path_type=Path, readable=False)
 """Any path. tosakit's own errors say what is wrong with it."""
+
+
+class Real(click.FloatRange):
+    """A range that NaN does not slip through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail("it must be a number, not NaN", param, ctx)
+        return number
 
 
 def _parse_shapes(
@@ -70,7 +81,7 @@ sut = click.option(
 timeout = click.option(
     "--timeout",
     metavar="SECONDS",
-    type=click.FloatRange(min=0, min_open=True),
+    type=Real(min=0, min_open=True),
     default=60.0,
     show_default=True,
     help="The time limit for one test.",
@@ -78,7 +89,7 @@ timeout = click.option(
 tolerance = click.option(
     "--tolerance",
     metavar="T",
-    type=click.FloatRange(min=0, max=1e6),
+    type=Real(min=0, max=1e6),
     help="The relative error allowed after several floating-point operators.  [default: by type]",
 )
 jobs = click.option(

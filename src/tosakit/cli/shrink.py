@@ -19,7 +19,7 @@ from tosakit.errors import malformed, printable
 @click.option(
     "--budget",
     metavar="SECONDS",
-    type=click.FloatRange(min=0, min_open=True),
+    type=options.Real(min=0, min_open=True),
     help="Stop after so long.  [default: when nothing more can go]",
 )
 @click.option(

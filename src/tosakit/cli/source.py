@@ -31,12 +31,10 @@ class Source:
 
     def graph(self) -> "Graph":
         """With the starting values that a test gives its variables as their initial ones."""
-        from tosakit.conformance.case import Case
         from tosakit.ir.graph import Constant
         from tosakit.upgrade.rewriter import retyped
 
-        graph, test = self.subject.graph, self.subject.test
-        given = Case(test, graph).variables() if test else {}
+        graph, given = self.subject.graph, self.subject.variables()
         starts = {graph.variable_named(name).variable: Constant.of(x) for name, x in given.items()}
 
         def started(tensor: "Tensor") -> "Tensor":

@@ -1,6 +1,5 @@
 """`tosakit test`."""
 
-import math
 import tempfile
 from collections import Counter
 from collections.abc import Callable
@@ -144,8 +143,6 @@ def _trial(
     from tosakit.conformance.running.trial import Trial
     from tosakit.ops.profiles import parse_level
 
-    if math.isnan(timeout) or math.isnan(tolerance or 0):
-        raise malformed("option", "--timeout and --tolerance must be numbers, not NaN")
     program = None if sut is None else Command.parse(sut, is_local)
     selection, level = Selection.parse(**filters), parse_level(level).name
     return Trial(program, timeout, engine, level, tolerance, selection, keep and keep.absolute())
