@@ -1,6 +1,7 @@
 """Fixtures for the shared corpora, Arm's tools and the command line."""
 
 import os
+import signal
 import tempfile
 
 import pytest
@@ -18,6 +19,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("tosakit")
+
+# A shell starts a background job with SIGINT ignored, which the tests of Ctrl-C would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_configure(config):
