@@ -2,11 +2,13 @@
 
     python benchmarks/limits.py
 
-Each figure is that of a fresh `tosakit run` on the reference engine, less that of an empty graph.
+Each figure is that of a fresh `tosakit run`, less that of the same case at the least size.
 """
 
+import os
 import sys
 import tempfile
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -21,15 +23,15 @@ RUN = """
 import sys
 from tosakit.cli.main import main
 try:
-    main(['run', sys.argv[1], '--engine=reference', '--random-inputs=0'])
+    main(['run', sys.argv[1], '--engine', sys.argv[3], '--random-inputs=0'])
 except SystemExit as stop:
     sys.exit(stop.code != int(sys.argv[2]))
 """
 
 
-def cost(path, status=0):
-    """CPU seconds and peak megabytes, the best of two."""
-    runs = [python(LAUNCH, sys.executable, "-c", RUN, path, status) for _ in range(2)]
+def cost(path, status=0, engine="reference"):
+    """CPU seconds and peak megabytes, the best of three."""
+    runs = [python(LAUNCH, sys.executable, "-c", RUN, path, status, engine) for _ in range(3)]
     return np.min(runs, axis=0) / [1, 1e3]
 
 
@@ -43,6 +45,23 @@ def tensor(size):
         "TILE", [builder.input(DType.INT8, [1, 10_000]), builder.shape([size // 10_000, 1])]
     )
     return builder.graph([builder.add("BITWISE_NOT", [repeated])])
+
+
+def all_alive(count):
+    """Each result of the first two thirds is needed until the last third."""
+    builder = Builder()
+    results = [x := builder.input(DType.INT32, [4, 4])]
+    for _ in range(count // 3):
+        largest = builder.add("REDUCE_MAX", [results[-1]], axis=0, nan_mode="PROPAGATE")
+        results.append(builder.add("BITWISE_XOR", [x, largest]))
+    return builder.graph([reduce(lambda *pair: builder.add("BITWISE_OR", pair), results[::-1])])
+
+
+def onnx_layers(count):
+    lines = (f"t{n + 1} = MatMul(t{n}, w)  t{n + 2} = Relu(t{n + 1})" for n in range(0, count, 2))
+    return f"""<ir_version: 10, opset_import: ["" : 21]>
+        g (float[2,2] t0) => (float[2,2] t{count}) <float[2,2] w = {{0, 1, 1, 0}}>
+        {{ {" ".join(lines)} }}"""
 
 
 def counting_block(name, turns=None):
@@ -68,23 +87,35 @@ def sparse(path, start, size):
         file.truncate(size)
 
 
+def growth(path, make, least, usual, engine):
+    """CPU seconds and megabytes at the usual size, then at ten times that."""
+    costs = []
+    for size in (least, usual, 10 * usual):
+        made = make(size)
+        if isinstance(made, str):
+            path.write_text(made)
+        else:
+            tosa.write(made, path)
+        costs.append(cost(path, engine=engine))
+    return (costs[1:] - costs[0]).clip(0).round(2).ravel().tolist()
+
+
 def main(folder):
-    path = folder / "graph.tosa"
-    tosa.write(tensor(10_000), path)
-    empty = cost(path)
-    print(f"An empty graph takes {empty[0]:.2f} s and {empty[1]:.0f} MB.")
-    print_header("Quantity", "Usual size", "CPU s", "MB", "CPU s at ten times", "MB at ten times")
-    for name, make, usual in (
-        ("bytes of constants", constants, 100_000_000),
-        ("operators", chain, 5_000),
-        ("bytes of a tensor", tensor, 100_000_000),
-        ("loop turns", loop, 5_000),
+    os.environ["XDG_CACHE_HOME"] = str(folder)
+    path, text = folder / "graph.tosa", folder / "graph.json"
+    print_header(
+        "Quantity", "Engine", "Usual size", "CPU s", "MB", "CPU s at ten times", "MB at ten times"
+    )
+    for name, file, make, least, usual, engine in (
+        ("bytes of constants", path, constants, 400, 100_000_000, "reference"),
+        ("bytes of constants, as text", text, constants, 400, 5_000_000, "reference"),
+        ("bytes of a tensor", path, tensor, 10_000, 100_000_000, "reference"),
+        ("operators, with an upgrade", path, chain, 1, 5_000, "reference"),
+        ("operators whose results stay alive", path, all_alive, 30, 3_000, "fast"),
+        ("ONNX nodes", path, onnx_layers, 2, 2_000, "fast"),
+        ("loop turns", path, loop, 1, 5_000, "reference"),
     ):
-        figures = []
-        for size in (usual, 10 * usual):
-            tosa.write(make(size), path)
-            figures += (cost(path) - empty).clip(0).round(2).tolist()
-        print_row(name, f"{usual:,}", *figures)
+        print_row(name, engine, f"{usual:,}", *growth(file, make, least, usual, engine))
     print_header("Refused", "CPU s in all", "MB in all")
     for name, write in (
         ("a file of 65 GiB", lambda: sparse(path, b"\0\0\0\0TOSA", 65 << 30)),
