@@ -67,6 +67,16 @@ def test_damaged_files_are_replaced(folder, damage):
     assert {path: path.read_bytes() for path in folder.iterdir()} == sound
 
 
+def test_the_key_covers_sources_in_subfolders_but_not_their_bytecode(tmp_path):
+    (tmp_path / "isa/__pycache__").mkdir(parents=True)
+    (tmp_path / "isa/avx2.py").write_text("LANES = 8")
+    before = cache._source_digest(tmp_path)
+    (tmp_path / "isa/__pycache__/avx2.cpython-311.pyc").write_text("bytecode")
+    assert cache._source_digest(tmp_path) == before
+    (tmp_path / "isa/avx2.py").write_text("LANES = 16")
+    assert cache._source_digest(tmp_path) != before
+
+
 def test_a_file_in_place_of_the_folder(folder):
     folder.parent.write_text("in the way")
     run_a_graph()

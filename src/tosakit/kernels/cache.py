@@ -25,9 +25,15 @@ def _generator() -> bytes:
     """What decides a kernel's code besides its description: this package's source, and LLVM."""
     import llvmlite
 
-    digest = hashlib.sha256(llvmlite.__version__.encode())
-    for path in sorted(Path(__file__).parent.glob("*.py*")):
-        digest.update(path.read_bytes())
+    return llvmlite.__version__.encode() + _source_digest(Path(__file__).parent)
+
+
+def _source_digest(package: Path) -> bytes:
+    """Of the modules at any depth. An installation may hold bytecode in place of sources."""
+    digest = hashlib.sha256()
+    for path in sorted(package.rglob("*.py*")):
+        if path.parent.name != "__pycache__":
+            digest.update(path.read_bytes())
     return digest.digest()
 
 
