@@ -16,9 +16,9 @@ from onnx import helper, numpy_helper
 from side_by_side import arm_model, best_times, print_header, print_row, take_turns, time_ratio
 
 import tosakit
-from tosakit.builder import Builder
 from tosakit.formats.tosa import to_bytes
 from tosakit.numerics.dtypes import DType
+from tosakit.transform.builder import Builder
 
 
 class Layer(NamedTuple):

@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 
 import tosakit
-from tosakit.builder import Builder
 from tosakit.formats import tosa
 from tosakit.numerics.dtypes import DType
+from tosakit.transform.builder import Builder
 from tosakit.versions import Version
 
 INFO = "import sys; from tosakit.cli.main import main; main(['info', sys.argv[1]])"

@@ -15,9 +15,9 @@ import numpy as np
 from files import LAUNCH, chain, python, sum_of
 from side_by_side import print_header, print_row
 
-from tosakit.builder import Builder
 from tosakit.formats import tosa
 from tosakit.numerics.dtypes import DType
+from tosakit.transform.builder import Builder
 
 RUN = """
 import sys

@@ -18,7 +18,7 @@ import atheris
 with atheris.instrument_imports(include=["tosakit"]):
     from fuzz.targets import LIMITS, TARGETS
     from tosakit import TosaError, api, onnx, upgrade  # noqa: F401
-    from tosakit.engine import build, fast, session  # noqa: F401
+    from tosakit.runtime import build, fast, session  # noqa: F401
 
 
 def keep(findings: Path, data: bytes, error: Exception) -> None:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import tosakit
 from tosakit.conformance.descriptor import load_descriptor
-from tosakit.engine.random_inputs import random_inputs
 from tosakit.formats.tensor_files import read_tensor
 from tosakit.ir.types import TensorType
 from tosakit.numerics.dtypes import DType
+from tosakit.runtime.random_inputs import random_inputs
 from tosakit.validate.description import describe
 
 # Small, so that a damaged size or loop is refused and the fuzzer moves on.

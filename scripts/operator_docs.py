@@ -81,7 +81,7 @@ def operator_row(operator: Operator) -> list[str]:
 
 
 def pages() -> dict[Path, str]:
-    import_module("tosakit.engine.session")  # and with it every module that declares a rule
+    import_module("tosakit.runtime.session")  # and with it every module that declares a rule
     operators = [each for name in sorted(DEFINITIONS) for each in DEFINITIONS[name]]
     in_files = (each for each in operators if not each.name.startswith("LEGACY_"))
     rules = ([f"`{name}`", rule.kind, rule.summary] for name, rule in sorted(RULES.items()))

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from tosakit.api import check, load, save
     from tosakit.conformance.judging.verdict import Verdict
     from tosakit.conformance.judging.verification import assert_conforms, verify
-    from tosakit.engine.session import Session
     from tosakit.errors import (
         Diagnostic,
         InvalidGraphError,
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
         UnusableError,
     )
     from tosakit.ir.graph import Graph
+    from tosakit.runtime.session import Session
 
 __all__ = [
     "Diagnostic",
@@ -43,7 +43,7 @@ __all__ = [
 _HOMES = (
     "errors",
     "api",
-    "engine.session",
+    "runtime.session",
     "conformance.judging.verdict",
     "conformance.judging.verification",
 )

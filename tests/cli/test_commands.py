@@ -11,10 +11,10 @@ import pytest
 from tests.support.corpora import ROOT
 from tests.support.graphs import case, fed, running_total
 from tests.validate.breaches import DYNAMIC, conv
-from tosakit.builder import Builder
 from tosakit.cli.main import tosakit as tosakit_command
 from tosakit.formats import tosa
 from tosakit.numerics.dtypes import DType
+from tosakit.transform.builder import Builder
 
 EDGES, SQUARE = ROOT / "examples" / "edges.json", ROOT / "examples" / "square.json"
 

@@ -267,7 +267,7 @@ def test_the_chosen_engine_must_refuse_a_negative_test_itself(tmp_path, monkeypa
     test = write_test(tmp_path / "t", by_zero, expected_failure=True)
     assert Trial(engine="auto")(test).outcome is Outcome.PASS
     zero = {"result-0": np.zeros(1, np.int32)}
-    monkeypatch.setattr("tosakit.engine.fast.FastProgram.run", lambda *_: zero)
+    monkeypatch.setattr("tosakit.runtime.fast.FastProgram.run", lambda *_: zero)
     assert Trial(engine="auto")(test).outcome is Outcome.WRONGLY_ACCEPTED
 
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import tosakit
 from tests.conformance.suites import write_negative_test, write_test
 from tests.support.graphs import Case, case, const, fed, rescale, shape, zeros
-from tosakit.builder import Builder
 from tosakit.numerics.dtypes import DType
+from tosakit.transform.builder import Builder
 from tosakit.versions import NEWEST
 
 RNG = np.random.default_rng(0)

@@ -6,7 +6,7 @@ import pytest
 import tosakit
 from tests.support.corpora import SHARED_DATA
 from tests.support.engines import fallbacks
-from tosakit.engine.random_inputs import random_inputs
+from tosakit.runtime.random_inputs import random_inputs
 
 NETWORKS = sorted(path.parent.name for path in SHARED_DATA.glob("networks/*/model.tosa"))
 _LARGE_INPUT = 100_000

@@ -17,11 +17,11 @@ import pytest
 import tosakit
 from tests.support.engines import assert_same, outcome
 from tests.support.random_graphs import FP32, I8, I32, GraphMaker
-from tosakit.engine import build, fast, timetable, workers
 from tosakit.errors import UnpredictableError, UnusableError
 from tosakit.ir.graph import Constant
 from tosakit.ir.types import TensorType
 from tosakit.kernels.targets import TARGET_VARIABLE
+from tosakit.runtime import build, fast, timetable, workers
 
 
 def products(dtype, size=24):
@@ -41,10 +41,10 @@ def test_a_small_run_does_not_import_llvm(tmp_path):
     tosakit.save(products(I8)[0], tmp_path / "graph.tosa")
     script = (
         "import sys, tosakit\n"
-        "from tosakit.engine.random_inputs import random_inputs\n"
+        "from tosakit.runtime.random_inputs import random_inputs\n"
         "graph = tosakit.load(sys.argv[1])\n"
         "tosakit.Session(graph).run(random_inputs(graph, 0))\n"
-        "assert 'tosakit.engine.fast' in sys.modules and 'llvmlite' not in sys.modules"
+        "assert 'tosakit.runtime.fast' in sys.modules and 'llvmlite' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "graph.tosa"], check=True)
 

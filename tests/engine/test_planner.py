@@ -10,8 +10,8 @@ from tests.support.engines import assert_engines_agree, fallbacks, planned_steps
 from tests.support.graphs import case, fed
 from tests.support.random_graphs import FP32, I8, I32, GraphMaker
 from tosakit import Session
-from tosakit.engine.memory import place_buffers
-from tosakit.engine.views import Buffer, NeedsCopy, View
+from tosakit.compiler.memory import place_buffers
+from tosakit.compiler.views import Buffer, NeedsCopy, View
 from tosakit.ir.types import TensorType
 from tosakit.kernels import types
 from tosakit.numerics.dtypes import DType

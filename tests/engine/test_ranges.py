@@ -5,7 +5,7 @@ import operator
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tosakit.engine.expr import Expr, Unsupported, maximum, minimum, select
+from tosakit.compiler.expr import Expr, Unsupported, maximum, minimum, select
 from tosakit.kernels.types import I8, I16, I32, I64
 
 TYPES = st.sampled_from([I8, I16, I32, I64])

@@ -16,9 +16,9 @@ from tests.support.random_graphs import (
     chain_graph,
     dot_product_graph,
 )
-from tosakit.engine.build import Build
 from tosakit.kernels.llvm import LoadedCode
 from tosakit.reference.interpreter import Interpreter
+from tosakit.runtime.build import Build
 
 pytestmark = [
     pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect"),

@@ -6,8 +6,8 @@ import tosakit
 from tests.support.emulators import EMULATED_TARGETS, missing_tools, run_emulated
 from tests.support.engines import assert_same, fallbacks, outcome
 from tests.support.random_graphs import DOT_CASES, chain_graph, dot_product_graph
-from tosakit.engine.random_inputs import random_inputs
 from tosakit.kernels.targets import TARGETS
+from tosakit.runtime.random_inputs import random_inputs
 
 
 def check(target, cases, folder):

@@ -7,13 +7,13 @@ import pytest
 
 from tests.support.faulty_npu import Fault, Npu
 from tests.support.small_network import small_network
-from tosakit.builder import Builder
 from tosakit.conformance.running.commands import Ending
 from tosakit.mismatch.bisection import bisect
 from tosakit.mismatch.diagnosis import Status
 from tosakit.mismatch.system import Response
 from tosakit.numerics.dtypes import DType
 from tosakit.testgen.example import Example
+from tosakit.transform.builder import Builder
 
 
 @pytest.mark.parametrize(

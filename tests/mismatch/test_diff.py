@@ -9,9 +9,9 @@ import tosakit
 from tests.support.faulty_npu import Npu
 from tests.support.graphs import running_total
 from tests.support.small_network import dump, small_network
-from tosakit.builder import Builder
 from tosakit.conformance.descriptor import find_tests
 from tosakit.numerics.dtypes import DType
+from tosakit.transform.builder import Builder
 
 LAYERS = ("conv1", "scaled1", "relu1", "conv2", "scaled2", "relu2", "y")
 

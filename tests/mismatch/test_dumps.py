@@ -8,9 +8,9 @@ import pytest
 import tosakit
 from tests.support.graphs import case, fed
 from tests.support.small_network import small_network
-from tosakit.builder import Builder
 from tosakit.numerics.dtypes import DType
 from tosakit.testgen.cutting import values_of
+from tosakit.transform.builder import Builder
 
 VALUES = values_of(small_network())
 NCHW = (0, 3, 1, 2)

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from tests.support.graphs import case, const, fed, rescale, type_of, zeros
-from tosakit.builder import Builder
 from tosakit.conformance.judging.comparison import compare
 from tosakit.ir.graph import Constant
 from tosakit.mismatch.causes import find_causes
@@ -15,6 +14,7 @@ from tosakit.numerics.dtypes import DType
 from tosakit.testgen.example import Example
 from tosakit.testgen.generator import Generator, Selection
 from tosakit.testgen.specimen import Specimen
+from tosakit.transform.builder import Builder
 
 POOL = {"kernel": [1, 2], "stride": [1, 2], "pad": [0] * 4, "acc_type": DType.INT32}
 PADDED_POOL = {**POOL, "pad": [0, 0, 1, 1]}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.onnx.models import assert_same, floats
-from tosakit.onnx import symbolic as sym
+from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.arithmetic import _floored_remainder
 from tosakit.onnx.quantized.propagation import lower
 

@@ -8,7 +8,7 @@ import pytest
 
 import tosakit
 from tests.support.corpora import ROOT
-from tosakit.engine import cores
+from tosakit.runtime import cores
 
 
 def test_a_containers_quota_caps_the_cores(tmp_path, monkeypatch):

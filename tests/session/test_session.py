@@ -11,8 +11,8 @@ import pytest
 import tosakit
 from tests.support.graphs import case, const, fed, running_total, shape, type_of, zeros
 from tests.validate.breaches import CUSTOM, counting
-from tosakit.builder import Builder
 from tosakit.numerics.dtypes import DType
+from tosakit.transform.builder import Builder
 from tosakit.versions import Version
 
 engines = pytest.mark.parametrize("engine", ["reference", "fast"])

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tosakit.engine.planner import make_plan
-from tosakit.engine.schedule import Schedule
+from tosakit.compiler.planner import make_plan
+from tosakit.compiler.schedule import Schedule
 from tosakit.kernels.library import Library
 from tosakit.kernels.llvm import compile_source
 from tosakit.kernels.runner import COUNTER_WORDS

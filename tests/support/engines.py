@@ -3,8 +3,8 @@
 import numpy as np
 
 import tosakit
-from tosakit.engine.planner import make_plan
-from tosakit.engine.steps import Fallback
+from tosakit.compiler.planner import make_plan
+from tosakit.compiler.steps import Fallback
 from tosakit.errors import TosaError
 from tosakit.kernels.targets import host_target
 from tosakit.reference.interpreter import Interpreter

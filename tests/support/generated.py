@@ -11,7 +11,6 @@ import numpy as np
 import tosakit
 from tests.support import arm
 from tests.support.engines import run_on_kernels
-from tosakit.builder import Builder
 from tosakit.conformance.descriptor import load_descriptor
 from tosakit.conformance.judging.oracle import Oracle
 from tosakit.conformance.judging.verdict import Finding, Verdict
@@ -19,6 +18,7 @@ from tosakit.errors import Kind
 from tosakit.formats.tensor_files import read_tensor, scale_path
 from tosakit.numerics.dtypes import DType
 from tosakit.testgen.networks import Network
+from tosakit.transform.builder import Builder
 
 _MOST_SECONDS = 20
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 import tosakit
-from tosakit.builder import Builder
 from tosakit.ir.graph import Constant
 from tosakit.ir.types import TensorType
 from tosakit.numerics.dtypes import DTYPES, DType
+from tosakit.transform.builder import Builder
 from tosakit.versions import Version
 
 

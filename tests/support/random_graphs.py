@@ -10,9 +10,9 @@ from itertools import product
 
 import numpy as np
 
-from tosakit.builder import Builder
 from tosakit.errors import TosaError
 from tosakit.numerics.dtypes import DType
+from tosakit.transform.builder import Builder
 from tosakit.versions import Version
 
 I4, I8, I16, I32, I48 = DType.INT4, DType.INT8, DType.INT16, DType.INT32, DType.INT48

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tosakit.builder import Builder
 from tosakit.formats.tensor_files import write_tensor
 from tosakit.numerics.dtypes import DType
 from tosakit.testgen.example import Example
+from tosakit.transform.builder import Builder
 
 I8, I32 = DType.INT8, DType.INT32
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import tosakit
-from tosakit.builder import Builder
 from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import find_tests, load_descriptor
 from tosakit.errors import InvalidGraphError, UnusableError
 from tosakit.formats.tosa import to_bytes
 from tosakit.numerics.dtypes import DType
+from tosakit.transform.builder import Builder
 from tosakit.upgrade import convert, upgrade
 from tosakit.versions import Version
 

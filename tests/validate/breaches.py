@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tests.support.graphs import Case, case, const, fed, rescale, shape, type_of, zeros
-from tosakit.builder import Builder
 from tosakit.ir.types import BlockScale, TensorType
 from tosakit.numerics.dtypes import DType
+from tosakit.transform.builder import Builder
 from tosakit.versions import Version
 
 OLD = {"version": Version.V0_30}

@@ -9,10 +9,10 @@ import tosakit
 from tests.support.documents import as_text, block, document, operator, tensor
 from tests.support.graphs import case, const, fed, running_total, shape, type_of
 from tests.validate.breaches import DYNAMIC, STATIC, branching, conv, wired
-from tosakit.builder import Builder
 from tosakit.errors import error_for
 from tosakit.numerics.dtypes import DType
 from tosakit.ops.rules import RULES
+from tosakit.transform.builder import Builder
 from tosakit.versions import Version
 
 

@@ -11,7 +11,7 @@ from tosakit.cli import options
 from tosakit.errors import printable
 
 if TYPE_CHECKING:
-    from tosakit.engine.profile import Profile
+    from tosakit.runtime.profile import Profile
 
 
 @click.command("bench")
@@ -53,7 +53,7 @@ def command(
     from dataclasses import asdict
 
     from tosakit.cli.subject import Subject
-    from tosakit.engine.profile import profile
+    from tosakit.runtime.profile import profile
 
     subject = Subject.open(path, tosa_version, shapes)
     is_complete = subject.test is not None and seed is None

@@ -9,7 +9,6 @@ import click
 
 from tosakit.api import load, save
 from tosakit.cli.subject import Subject
-from tosakit.engine.session import Session
 from tosakit.errors import EXIT_UNPREDICTABLE, EXIT_VALID, printable, unsupported
 from tosakit.ir.frontend import Port
 from tosakit.numerics.dtypes import Array
@@ -24,7 +23,8 @@ from tosakit.onnx.quantized.interface import (
     with_integer_interface,
 )
 from tosakit.onnx.specialise import Lowered
-from tosakit.onnx.symbolic import types
+from tosakit.runtime.session import Session
+from tosakit.symbolic import types
 from tosakit.versions import Version
 
 

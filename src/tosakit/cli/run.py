@@ -54,7 +54,7 @@ def command(
     _tune_process(engine)
     from tosakit.cli.results import dumper, summary, write_outputs
     from tosakit.cli.subject import Subject
-    from tosakit.engine.session import Session
+    from tosakit.runtime.session import Session
 
     subject = Subject.open(path, tosa_version, shapes)
     session = Session(

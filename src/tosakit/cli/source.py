@@ -32,7 +32,7 @@ class Source:
     def graph(self) -> "Graph":
         """With the starting values that a test gives its variables as their initial ones."""
         from tosakit.ir.graph import Constant
-        from tosakit.upgrade.rewriter import retyped
+        from tosakit.transform.rewriter import retyped
 
         graph, given = self.subject.graph, self.subject.variables()
         starts = {graph.variable_named(name).variable: Constant.of(x) for name, x in given.items()}

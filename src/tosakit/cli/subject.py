@@ -10,7 +10,6 @@ from tosakit.api import decode, load
 from tosakit.cli.input_files import assign_files
 from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import Descriptor, load_descriptor
-from tosakit.engine.random_inputs import random_inputs
 from tosakit.errors import printable
 from tosakit.files import read_or_map
 from tosakit.formats.arrays import read_array
@@ -19,6 +18,7 @@ from tosakit.formats.tensor_files import read_tensor
 from tosakit.ir.graph import Graph
 from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import Array
+from tosakit.runtime.random_inputs import random_inputs
 
 
 @dataclass(frozen=True, slots=True)

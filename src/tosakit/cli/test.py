@@ -97,7 +97,7 @@ def command(
     from tosakit.conformance.running.journal import open_journal
     from tosakit.conformance.running.stamps import stamp_of_build
     from tosakit.conformance.running.suite import SuiteRun, chosen_tests, journal_settings
-    from tosakit.engine.cores import available_cores
+    from tosakit.runtime.cores import available_cores
 
     trial = _trial(scheduler is None, **settings)
     tests = chosen_tests(roots, trial.selection)

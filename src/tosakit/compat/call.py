@@ -58,7 +58,7 @@ def run(
     """
     from tosakit.api import load
     from tosakit.conformance.judging.reference_run import BoundsSession
-    from tosakit.engine.session import Session
+    from tosakit.runtime.session import Session
 
     try:
         log = LogSettings(

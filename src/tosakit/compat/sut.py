@@ -10,8 +10,8 @@ from typing import Any
 from tosa_tools.runner.tosa_test_runner import TosaTestRunner
 
 from tosakit.conformance.case import Case
-from tosakit.engine.session import Session
 from tosakit.errors import TosaError, malformed
+from tosakit.runtime.session import Session
 
 
 class TosaSUTRunner(TosaTestRunner):  # type: ignore[misc]

@@ -10,7 +10,6 @@ from tosakit.conformance.judging.comparison import compare
 from tosakit.conformance.judging.judge import judge_output
 from tosakit.conformance.judging.oracle import with_tolerance
 from tosakit.conformance.judging.reference_run import BoundsSession
-from tosakit.engine.session import Session
 from tosakit.errors import TosaError
 from tosakit.ir.graph import Node
 from tosakit.ir.types import TensorType
@@ -21,6 +20,7 @@ from tosakit.mismatch.patterns import find_patterns
 from tosakit.numerics.dtypes import Array
 from tosakit.ops.accuracy import EXACT, Tolerance
 from tosakit.reference.expectation import Expectation, default_tolerance
+from tosakit.runtime.session import Session
 from tosakit.testgen.cutting import Cutter
 from tosakit.testgen.example import Example
 

@@ -8,11 +8,11 @@ import onnx
 from onnx import helper
 from onnx.backend import base
 
-from tosakit.engine.session import Session
 from tosakit.errors import TosaError, malformed
 from tosakit.formats.detect import Format
 from tosakit.ir.graph import Graph
 from tosakit.onnx import load_model
+from tosakit.runtime.session import Session
 
 
 class PreparedModel(base.BackendRep):

@@ -7,16 +7,16 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from tosakit import symbolic as sym
 from tosakit.errors import TosaError, malformed
 from tosakit.ir.frontend import Port
 from tosakit.ir.types import Shape, TensorType, format_shape
 from tosakit.numerics.containers import first_index, to_natural
 from tosakit.numerics.dtypes import Array, DType
-from tosakit.onnx import symbolic as sym
-from tosakit.onnx.symbolic import Value, types
-from tosakit.onnx.symbolic.integers import flip_sign_bit
-from tosakit.onnx.symbolic.types import INT32, Type
-from tosakit.onnx.symbolic.value import placeholder
+from tosakit.symbolic import Value, types
+from tosakit.symbolic.integers import flip_sign_bit
+from tosakit.symbolic.types import INT32, Type
+from tosakit.symbolic.value import placeholder
 
 
 def take_inputs(ports: Sequence[Port], inputs: Mapping[str, Array]) -> dict[str, Array]:

@@ -21,10 +21,10 @@ from tosakit.onnx import boundary
 from tosakit.onnx.model import Model
 from tosakit.onnx.specialise import Case, Input, Lowered, specialise
 from tosakit.onnx.survey import survey
-from tosakit.onnx.symbolic import Value
-from tosakit.onnx.symbolic.emit import emit
-from tosakit.onnx.symbolic.types import INT64
-from tosakit.onnx.symbolic.value import inputs_behind
+from tosakit.symbolic import Value
+from tosakit.symbolic.emit import emit
+from tosakit.symbolic.types import INT64
+from tosakit.symbolic.value import inputs_behind
 from tosakit.versions import Version
 
 _LOWERINGS_KEPT = 32

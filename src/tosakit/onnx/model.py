@@ -17,8 +17,8 @@ from tosakit.ir.graph import Origin
 from tosakit.ir.types import DYNAMIC
 from tosakit.numerics.dtypes import Array
 from tosakit.onnx.parsing import Parsed
-from tosakit.onnx.symbolic.types import FLOAT32
 from tosakit.onnx.tensors import element_type, read_sparse_tensor, read_tensor
+from tosakit.symbolic.types import FLOAT32
 
 NOT_A_TENSOR = np.dtype(np.void)
 """The dtype of a port that is a sequence, a map, an optional or a sparse tensor."""

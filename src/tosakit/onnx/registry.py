@@ -4,7 +4,7 @@ A lowering is a function from an ONNX operator's inputs to its outputs, with its
 keywords. An absent input is None. It may also take `opset`, and `outputs`, the number that the node
 has. Its docstring is its note in the operator table of the docs.
 
-It raises `Refusal` for what TOSA cannot say, and `ValueError` for a node that makes no sense.
+It raises `Refusal` for what TOSA cannot say, and `Malformed` for a node that makes no sense.
 """
 
 import functools
@@ -13,10 +13,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from tosakit import symbolic as sym
 from tosakit.errors import Diagnostic
-from tosakit.onnx import symbolic as sym
 from tosakit.onnx.model import Node
-from tosakit.onnx.symbolic import Value
+from tosakit.symbolic import Value
+from tosakit.symbolic.errors import Malformed
 
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 """A version of an operator that none of these opsets has may mean something else: it is refused."""
@@ -88,5 +89,5 @@ def padded(inputs: Sequence[Any], count: int) -> list[Any]:
 def choice(name: str, given: str, *options: str) -> str:
     """An attribute that must be one of several words."""
     if given not in options:
-        raise ValueError(f"{name} is {given!r}; it must be one of {', '.join(options)}")
+        raise Malformed(f"{name} is {given!r}; it must be one of {', '.join(options)}")
     return given

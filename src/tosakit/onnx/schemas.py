@@ -10,8 +10,9 @@ from onnx import helper
 from onnx.defs import OpSchema
 
 from tosakit.onnx.model import Attribute, Function, Node, Opsets, Reader
-from tosakit.onnx.symbolic import Value
-from tosakit.onnx.symbolic.types import Type
+from tosakit.symbolic import Value
+from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.types import Type
 
 _VARIADIC = OpSchema.FormalParameterOption.Variadic
 _SINGLE = OpSchema.FormalParameterOption.Single
@@ -75,14 +76,14 @@ class Schema:
                     and parameter.is_required
                     and "optional" not in str(parameter.types)
                 ):
-                    raise ValueError(f"its input {parameter.name} is missing")
+                    raise Malformed(f"its input {parameter.name} is missing")
                 continue
             name = _type_name(given)
             if not {name, f"optional({name})"} & parameter.types:
-                raise ValueError(f"its input {parameter.name} cannot be a {name}")
+                raise Malformed(f"its input {parameter.name} cannot be a {name}")
             if parameter.variable and bound.setdefault(parameter.variable, name) != name:
                 wanted = bound[parameter.variable]
-                raise ValueError(f"its input {parameter.name} is a {name}; it must be a {wanted}")
+                raise Malformed(f"its input {parameter.name} is a {name}; it must be a {wanted}")
 
     def expansion(
         self,
@@ -111,7 +112,7 @@ class Schema:
             )
         reader, proto = Reader(), onnx.FunctionProto.FromString(encoded)
         if not proto.node:
-            raise ValueError("its attributes or input types do not fit its definition")
+            raise Malformed("its attributes or input types do not fit its definition")
         del proto.output[len(node.outputs) :]
         defaults = {
             name: reader.attribute(each.default_value)

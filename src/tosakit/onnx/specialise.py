@@ -8,21 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tosakit import symbolic as sym
 from tosakit.errors import Diagnostic, Kind, UnusableError
 from tosakit.ir.frontend import Port
 from tosakit.ir.graph import Graph
 from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import Array
 from tosakit.onnx import boundary
-from tosakit.onnx import symbolic as sym
 from tosakit.onnx.model import Model
 from tosakit.onnx.registry import Blocked
 from tosakit.onnx.survey import port_problem
-from tosakit.onnx.symbolic import Refusal, Value
-from tosakit.onnx.symbolic.emit import emit
-from tosakit.onnx.symbolic.types import Type
-from tosakit.onnx.symbolic.value import NARROW_INT64, inputs_behind
 from tosakit.onnx.translate import translate
+from tosakit.symbolic import Refusal, Value
+from tosakit.symbolic.emit import emit
+from tosakit.symbolic.types import Type
+from tosakit.symbolic.value import NARROW_INT64, inputs_behind
 
 MOST_SPECIALISED_ELEMENTS = 1 << 16
 """A larger input is data, not a parameter, and the model is not specialised to its value."""

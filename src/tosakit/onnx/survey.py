@@ -6,7 +6,7 @@ from tosakit.errors import Diagnostic, Kind
 from tosakit.onnx.model import NOT_A_TENSOR, Body, Model, Node, Opsets
 from tosakit.onnx.registry import LOWERINGS, NEWEST_OPSET, OLDEST_OPSET, REFUSALS
 from tosakit.onnx.schemas import Schema, schema_of
-from tosakit.onnx.symbolic import Refusal, types
+from tosakit.symbolic import Refusal, types
 
 
 def survey(model: Model) -> list[Diagnostic]:

@@ -11,8 +11,9 @@ from tosakit import limits
 from tosakit.errors import TosaError, malformed
 from tosakit.files import explained, inside, resolved
 from tosakit.numerics.dtypes import Array
-from tosakit.onnx.symbolic.types import Refusal, Type
-from tosakit.onnx.symbolic.value import affordable
+from tosakit.symbolic.errors import Refusal
+from tosakit.symbolic.types import Type
+from tosakit.symbolic.value import affordable
 
 
 def element_type(number: int) -> Type:

@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from tosakit import limits
+from tosakit import symbolic as sym
 from tosakit.errors import Kind
 from tosakit.ir.graph import Origin
-from tosakit.onnx import symbolic as sym
 from tosakit.onnx.model import Attribute, Body, Function, Model, Node, Opsets
 from tosakit.onnx.quantized.propagation import lower
 from tosakit.onnx.registry import LOWERINGS, Blocked
 from tosakit.onnx.schemas import schema_of
 from tosakit.onnx.survey import node_problems
-from tosakit.onnx.symbolic import Refusal, Value, types
-from tosakit.onnx.symbolic.value import ORIGIN, NeedsValue
+from tosakit.symbolic import Refusal, Value, types
+from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.value import ORIGIN, NeedsValue
 
 _UNKNOWN = object()
 """Stands for the outputs of a node that could not be lowered."""
@@ -57,7 +58,7 @@ class _Walk:
     def body(self, body: Body, arguments: Sequence[Any], scope: _Scope) -> list[Any]:
         limits.NESTING.enforce(scope.depth, "the nesting of functions and subgraphs")
         if len(arguments) > len(body.inputs):
-            raise ValueError(f"it passes {len(arguments)} values to a graph of {len(body.inputs)}")
+            raise Malformed(f"it passes {len(arguments)} values to a graph of {len(body.inputs)}")
         values = scope.values.new_child(dict.fromkeys(body.inputs))
         values.update(body.constants)
         values.update(
@@ -155,7 +156,7 @@ def _read(scope: _Scope, name: str) -> Any:
     if not name:
         return None
     if name not in scope.values:
-        raise ValueError(f"it reads {name!r}, which nothing gives")
+        raise Malformed(f"it reads {name!r}, which nothing gives")
     value = scope.values[name]
     if isinstance(value, np.ndarray):  # an initializer, which may be unusable if it is never read
         value = scope.values[name] = sym.constant(value)

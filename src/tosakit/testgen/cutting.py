@@ -4,12 +4,12 @@ from collections.abc import Collection, Container, Iterable, Iterator, Mapping, 
 from dataclasses import replace
 from difflib import get_close_matches
 
-from tosakit.engine.boundary import take_inputs
-from tosakit.engine.session import Session
 from tosakit.errors import malformed, naming
 from tosakit.ir.graph import CONSTANT_OPERATORS, Block, Graph, Node
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops import operator_named
+from tosakit.runtime.boundary import take_inputs
+from tosakit.runtime.session import Session
 from tosakit.testgen.example import Example
 from tosakit.upgrade.conversion import convert, default_target
 from tosakit.validate.analysis import analyze

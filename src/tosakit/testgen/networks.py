@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from tosakit.builder import Builder
 from tosakit.conformance.judging.reference_run import BoundsSession, ReferenceRun
 from tosakit.errors import TosaError
 from tosakit.ir.graph import Tensor
@@ -18,6 +17,7 @@ from tosakit.testgen.dice import Dice, Unfit
 from tosakit.testgen.example import Example
 from tosakit.testgen.recipes import draw
 from tosakit.testgen.sketch import Order
+from tosakit.transform.builder import Builder
 
 _LARGEST_TENSOR = 4096
 _TRIES_PER_OPERATOR = 8

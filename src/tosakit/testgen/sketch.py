@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from tosakit.builder import Builder
 from tosakit.conformance.data.dot_product import DataSet, largest_factor
 from tosakit.conformance.data.special import special_values
 from tosakit.ir.graph import Tensor
@@ -25,6 +24,7 @@ from tosakit.ops.type_rows import ABSENT, Row
 from tosakit.testgen import data
 from tosakit.testgen.dice import Dice, Unfit
 from tosakit.testgen.example import Example
+from tosakit.transform.builder import Builder
 from tosakit.validate.target import Target
 from tosakit.versions import Version
 

@@ -6,8 +6,8 @@ from tosakit.errors import Diagnostic, Kind, UnusableError
 from tosakit.formats.tosa import WRITABLE, require_writable
 from tosakit.ir.graph import Block, Graph, Node
 from tosakit.ops import operator_named
+from tosakit.transform.rewriter import rewrite
 from tosakit.upgrade import downgrade, shape_folding
-from tosakit.upgrade.rewriter import rewrite
 from tosakit.upgrade.signatures import attributes_for
 from tosakit.upgrade.steps import apply_steps, upgrade
 from tosakit.validate.analysis import analyze

@@ -6,8 +6,8 @@ from tosakit.ir.graph import Node
 from tosakit.numerics.dtypes import DType
 from tosakit.ops import operator_named
 from tosakit.ops.definition import assign
+from tosakit.transform.rewriter import EVERY_OPERATOR, Rewriter, refusal
 from tosakit.upgrade.from_1_0_rc import CONVOLUTIONS
-from tosakit.upgrade.rewriter import EVERY_OPERATOR, Rewriter, refusal
 from tosakit.upgrade.signatures import attributes_for, operands_to_attributes
 from tosakit.versions import Version
 

@@ -8,7 +8,7 @@ from tosakit.ir.graph import Node, Tensor
 from tosakit.ir.types import Shape
 from tosakit.limits import TENSOR_BYTES
 from tosakit.numerics.dtypes import DType
-from tosakit.upgrade.rewriter import Rewriter
+from tosakit.transform.rewriter import Rewriter
 
 
 def _fit_window(graph: Rewriter, node: Node) -> None:

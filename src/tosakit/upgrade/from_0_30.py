@@ -1,7 +1,7 @@
 """From 0.30, which subtracts `out_pad` and resizes by a stride instead of a ratio."""
 
 from tosakit.ir.graph import Node
-from tosakit.upgrade.rewriter import Rewriter
+from tosakit.transform.rewriter import Rewriter
 
 _MOST_FRACTION_BITS = 11
 _EXACT_IN_FP32 = 1 << 24

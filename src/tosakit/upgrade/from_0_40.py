@@ -2,7 +2,7 @@
 
 from tosakit.ir.graph import Node
 from tosakit.numerics.dtypes import DType
-from tosakit.upgrade.rewriter import Rewriter
+from tosakit.transform.rewriter import Rewriter
 
 
 def _average_pool(graph: Rewriter, node: Node) -> None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tosakit.ir.graph import Graph, Node, Tensor
 from tosakit.numerics.dtypes import DType
-from tosakit.upgrade.rewriter import Rewriter, reinterpreted, retyped
+from tosakit.transform.rewriter import Rewriter, reinterpreted, retyped
 
 _SHAPE_TWINS = {
     "CONST": "CONST_SHAPE",

@@ -5,7 +5,7 @@ from typing import Any
 
 from tosakit.ir.graph import Graph, Node, Tensor
 from tosakit.numerics.dtypes import DType
-from tosakit.upgrade.rewriter import Rewriter, refusal, reinterpreted, retyped
+from tosakit.transform.rewriter import Rewriter, refusal, reinterpreted, retyped
 from tosakit.versions import Version
 
 CONVOLUTIONS = ("CONV2D", "CONV3D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D")

@@ -8,7 +8,7 @@ from tosakit.ops import operator_named
 from tosakit.ops.call import Call
 from tosakit.ops.definition import DEFINITIONS
 from tosakit.ops.rules import Violation
-from tosakit.upgrade.rewriter import Rewriter
+from tosakit.transform.rewriter import Rewriter
 from tosakit.versions import Version
 
 SHAPE_OPERATORS = {"DIM", *(name for name in DEFINITIONS if name.endswith("_SHAPE"))} - {

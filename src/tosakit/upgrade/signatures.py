@@ -9,7 +9,7 @@ from tosakit.numerics.dtypes import DTYPES, Array, DType
 from tosakit.numerics.floats import round_to
 from tosakit.ops import operator_named
 from tosakit.ops.definition import Operand, Operator, attributes_in
-from tosakit.upgrade.rewriter import Rewriter, refusal
+from tosakit.transform.rewriter import Rewriter, refusal
 from tosakit.versions import NEWEST, Version
 
 

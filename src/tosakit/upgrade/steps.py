@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from tosakit.ir.graph import Graph
+from tosakit.transform.rewriter import EVERY_OPERATOR, Rewrite, rewrite
 from tosakit.upgrade import from_0_23, from_0_30, from_0_40, from_0_80, from_1_0_rc, shape_folding
-from tosakit.upgrade.rewriter import EVERY_OPERATOR, Rewrite, rewrite
 from tosakit.upgrade.signatures import attributes_to_operands
 from tosakit.validate.analysis import analyze
 from tosakit.versions import Version

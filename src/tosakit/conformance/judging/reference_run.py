@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosakit.engine.session import Session
-from tosakit.engine.specialisation import Program
 from tosakit.errors import unsupported
 from tosakit.ir.graph import Graph
 from tosakit.numerics.dtypes import Array
 from tosakit.reference.expectation import BoundsInterpreter, Expectation
 from tosakit.reference.interpreter import Observer
+from tosakit.runtime.session import Session
+from tosakit.runtime.specialisation import Program
 from tosakit.versions import Version
 
 

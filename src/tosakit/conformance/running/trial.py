@@ -17,7 +17,6 @@ from tosakit.conformance.running.listing import graph_listing
 from tosakit.conformance.running.record import UNKNOWN, Outcome, Record
 from tosakit.conformance.running.selection import Selection, subject_of
 from tosakit.conformance.running.staging import clear_results, stage
-from tosakit.engine.session import Session
 from tosakit.errors import (
     EXIT_INVALID,
     EXIT_UNPREDICTABLE,
@@ -31,6 +30,7 @@ from tosakit.errors import (
 from tosakit.files import explained, file_stems, resolved
 from tosakit.numerics.dtypes import Array
 from tosakit.reference.custom import CUSTOM_MISSING
+from tosakit.runtime.session import Session
 
 DEFAULT_SECONDS = 60.0
 

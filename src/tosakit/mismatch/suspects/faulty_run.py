@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tosakit.engine.session import Session
-from tosakit.engine.specialisation import Program
 from tosakit.errors import TosaError
 from tosakit.ir.graph import Graph, Node
 from tosakit.ir.types import TensorType
@@ -16,6 +14,8 @@ from tosakit.numerics.dtypes import Array
 from tosakit.numerics.floats import round_to
 from tosakit.ops.call import Call
 from tosakit.reference.interpreter import Interpreter
+from tosakit.runtime.session import Session
+from tosakit.runtime.specialisation import Program
 
 
 @dataclass(frozen=True, slots=True)

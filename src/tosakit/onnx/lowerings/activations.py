@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tosakit.onnx import symbolic as sym
+from tosakit import symbolic as sym
 from tosakit.onnx.registry import choice, in_float32, lowers
-from tosakit.onnx.symbolic import Refusal, Value, types
+from tosakit.symbolic import Refusal, Value, types
 
 
 @lowers("Relu")

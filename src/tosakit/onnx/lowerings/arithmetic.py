@@ -6,14 +6,14 @@ from functools import partial, reduce
 
 import numpy as np
 
-from tosakit.onnx import symbolic as sym
+from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.folding import affine
 from tosakit.onnx.registry import choice, in_float32, lowers
-from tosakit.onnx.symbolic import Value, types
-from tosakit.onnx.symbolic.integers import in_working_type, widened
-from tosakit.onnx.symbolic.layout import held_alike
-from tosakit.onnx.symbolic.pointwise import pointwise
-from tosakit.onnx.symbolic.types import INT32
+from tosakit.symbolic import Value, types
+from tosakit.symbolic.integers import in_working_type, widened
+from tosakit.symbolic.layout import held_alike
+from tosakit.symbolic.pointwise import pointwise
+from tosakit.symbolic.types import INT32
 
 _MOST_FACTORS = 64  # of a power that is multiplied out
 _FLOAT32_RANGE_BITS = 128

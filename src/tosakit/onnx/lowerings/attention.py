@@ -5,12 +5,13 @@ import math
 import numpy as np
 import onnx
 
-from tosakit.onnx import symbolic as sym
+from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.activations import probabilities
 from tosakit.onnx.lowerings.matrices import matmul
 from tosakit.onnx.registry import lowers
-from tosakit.onnx.symbolic import Value
-from tosakit.onnx.symbolic.types import BOOL, FLOAT32, INT64
+from tosakit.symbolic import Value
+from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.types import BOOL, FLOAT32, INT64
 
 
 @lowers("Attention")
@@ -83,7 +84,7 @@ def _by_head(x: Value, heads: int) -> Value:
     if x.rank == 4:
         return x
     if x.rank != 3 or heads < 1:
-        raise ValueError(f"an operand is {x}; it needs rank 4, or rank 3 and a number of heads")
+        raise Malformed(f"an operand is {x}; it needs rank 4, or rank 3 and a number of heads")
     return sym.move_axis(sym.reshape(x, (*x.shape[:2], heads, x.shape[2] // heads)), 2, 1)
 
 

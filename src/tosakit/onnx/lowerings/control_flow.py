@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import DType
-from tosakit.onnx import symbolic as sym
 from tosakit.onnx.registry import Blocked, lowers
-from tosakit.onnx.symbolic import Refusal, Value, blocks
-from tosakit.onnx.symbolic.types import BOOL, INT32, INT64
-from tosakit.onnx.symbolic.value import NeedsValue, placeholder
+from tosakit.symbolic import Refusal, Value, blocks
+from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.types import BOOL, INT32, INT64
+from tosakit.symbolic.value import NeedsValue, placeholder
 
 _MOST_UNROLLED = 4096
 _ALWAYS_UNROLLED = 8
@@ -116,7 +117,7 @@ def _scanned(
     scan_output_directions: Sequence[int] = (),
 ) -> tuple[Value, ...]:
     if not 1 <= count <= len(inputs):
-        raise ValueError(f"num_scan_inputs is {count}, but it has {len(inputs)} inputs")
+        raise Malformed(f"num_scan_inputs is {count}, but it has {len(inputs)} inputs")
     state, sequences = inputs[:-count], []
     for at, x in enumerate(inputs[-count:]):
         x = sym.move_axis(x, scan_input_axes[at] if scan_input_axes else 0, 0)
@@ -125,7 +126,7 @@ def _scanned(
         )
     steps, *others = {each.shape[0] for each in sequences}
     if others:
-        raise ValueError("its scan inputs differ in length")
+        raise Malformed("its scan inputs differ in length")
     if not 0 < steps <= _MOST_UNROLLED:
         raise Refusal(f"it has {steps} steps, and from 1 to {_MOST_UNROLLED} are unrolled")
     scanned = []

@@ -1,9 +1,10 @@
 """Casts."""
 
-from tosakit.onnx import symbolic as sym
+from tosakit import symbolic as sym
 from tosakit.onnx.registry import lowers
-from tosakit.onnx.symbolic import Refusal, Value
 from tosakit.onnx.tensors import element_type
+from tosakit.symbolic import Refusal, Value
+from tosakit.symbolic.errors import Malformed
 
 
 @lowers("Cast")
@@ -23,7 +24,7 @@ def bit_cast(x: Value, *, to: int) -> Value:
     """Between integers, and from bool."""
     dtype = element_type(to)
     if dtype.itemsize != x.dtype.itemsize:
-        raise ValueError(f"{x.dtype} and {dtype} differ in width")
+        raise Malformed(f"{x.dtype} and {dtype} differ in width")
     if x.dtype == dtype:
         return x
     if x.dtype.kind not in "biu" or dtype.kind not in "iu":

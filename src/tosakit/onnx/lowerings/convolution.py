@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import DType
-from tosakit.onnx import symbolic as sym
 from tosakit.onnx.lowerings.window import (
     AUTO_PADS,
     Axis,
@@ -18,8 +18,9 @@ from tosakit.onnx.lowerings.window import (
     shared_out,
 )
 from tosakit.onnx.registry import choice, lowers
-from tosakit.onnx.symbolic import Refusal, Value
-from tosakit.onnx.symbolic.types import INT32
+from tosakit.symbolic import Refusal, Value
+from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.types import INT32
 
 ZeroPoints = tuple[int, int]
 """Of the input and the weights, if those are int8."""
@@ -43,15 +44,15 @@ def dot_products(
 
 def bias_or_zero(bias: Value | None, x: Value, channels: int) -> Value:
     if bias and bias.shape != (channels,):
-        raise ValueError(f"the bias is {bias}; it must have {channels} elements")
+        raise Malformed(f"the bias is {bias}; it must have {channels} elements")
     return bias or sym.full([channels], 0, x.dtype if x.is_float else INT32)
 
 
 def _require_fit(x: Value, w: Value, channels: int, group: int, kernel_shape: Any) -> None:
     if x.rank != w.rank or x.rank < 3 or x.shape[1] != channels or group < 1 or w.shape[0] % group:
-        raise ValueError(f"the weights {w} do not fit the input {x} with group {group}")
+        raise Malformed(f"the weights {w} do not fit the input {x} with group {group}")
     if kernel_shape and tuple(kernel_shape) != w.shape[2:]:
-        raise ValueError(f"kernel_shape is {list(kernel_shape)}, but the weights are {w}")
+        raise Malformed(f"kernel_shape is {list(kernel_shape)}, but the weights are {w}")
     if x.rank > 5:
         raise Refusal(f"it has {x.rank - 2} spatial axes, and TOSA's convolutions have up to 3")
 
@@ -155,7 +156,7 @@ def _transposed_axes(
             size = asked[at] if asked else min(count * axis.stride, whole)
             before = shared_out(max(whole - size, 0), auto_pad)[0]
         if size < 1:
-            raise ValueError(f"pads is {margins}, which leaves none of {whole} elements")
+            raise Malformed(f"pads is {margins}, which leaves none of {whole} elements")
         axes.append(replace(axis, size=size, before=before))
     return axes
 

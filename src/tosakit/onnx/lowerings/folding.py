@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tosakit.onnx import symbolic as sym
-from tosakit.onnx.symbolic import Value
-from tosakit.onnx.symbolic.layout import inverse
-from tosakit.onnx.symbolic.types import FLOAT32, INT32
+from tosakit import symbolic as sym
+from tosakit.symbolic import Value
+from tosakit.symbolic.layout import inverse
+from tosakit.symbolic.types import FLOAT32, INT32
 
 _CONVOLUTIONS = ("CONV2D", "CONV3D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D")
 

@@ -3,9 +3,9 @@
 import math
 from functools import partial
 
-from tosakit.onnx import symbolic as sym
+from tosakit import symbolic as sym
 from tosakit.onnx.registry import in_float32, lowers
-from tosakit.onnx.symbolic import Value
+from tosakit.symbolic import Value
 
 _TAN_PI_8 = math.sqrt(2) - 1
 # Up to tan(pi/8), ten terms of the Taylor series of atan(x)/x reach float32's precision.

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import Array
-from tosakit.onnx import symbolic as sym
 from tosakit.onnx.registry import lowers
-from tosakit.onnx.symbolic import Value
-from tosakit.onnx.symbolic.types import FLOAT32, INT64
 from tosakit.onnx.tensors import element_type
+from tosakit.symbolic import Value
+from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.types import FLOAT32, INT64
 
 _VALUE_TYPES = {"float": FLOAT32, "int": INT64, "string": np.dtype(object)}
 
@@ -18,7 +19,7 @@ _VALUE_TYPES = {"float": FLOAT32, "int": INT64, "string": np.dtype(object)}
 @lowers("Constant")
 def constant(**attributes: Any) -> Value:
     if len(attributes) != 1:
-        raise ValueError(f"it has {len(attributes)} attributes; it must have one")
+        raise Malformed(f"it has {len(attributes)} attributes; it must have one")
     ((name, value),) = attributes.items()
     return sym.constant(value, _VALUE_TYPES.get(name.removeprefix("value_").removesuffix("s")))
 
@@ -43,7 +44,7 @@ def size(x: Value) -> Value:
 def range_(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
     first, last, step = start.item(), limit.item(), delta.item()
     if step == 0:
-        raise ValueError("delta is 0")
+        raise Malformed("delta is 0")
     count = math.ceil((last - first) / step) if start.is_float else -((first - last) // step)
     return sym.constant(first + sym.iota(max(count, 0)).value() * step, start.dtype)
 
@@ -51,7 +52,7 @@ def range_(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> 
 @lowers("EyeLike")
 def eye_like(x: Value, *, dtype: int | None = None, k: int = 0) -> Value:
     if x.rank != 2:
-        raise ValueError(f"the input is {x}; it must be a matrix")
+        raise Malformed(f"the input is {x}; it must be a matrix")
     rows, columns = sym.affordable(x.shape)
     return sym.constant(np.eye(rows, columns, k, bool), element_type(dtype) if dtype else x.dtype)
 

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from tosakit.onnx import symbolic as sym
+from tosakit import symbolic as sym
 from tosakit.onnx.registry import choice, lowers
-from tosakit.onnx.symbolic import Refusal, Value, types
-from tosakit.onnx.symbolic.types import BOOL, FLOAT32, INT64
+from tosakit.symbolic import Refusal, Value, types
+from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.types import BOOL, FLOAT32, INT64
 
 _MOST_PAIRS = 1 << 16
 _COMBINATIONS = {
@@ -26,7 +27,7 @@ def gather(x: Value, indices: Value, *, axis: int = 0) -> Value:
 def _require_element_indices(x: Value, indices: Value, axis: int) -> None:
     others = zip(sym.resized(x.shape, axis), sym.resized(indices.shape, axis), strict=False)
     if indices.rank != x.rank or any(size < count for size, count in others):
-        raise ValueError(f"the indices are {indices}, which does not fit inside {x}")
+        raise Malformed(f"the indices are {indices}, which does not fit inside {x}")
 
 
 @lowers("GatherElements")
@@ -43,7 +44,7 @@ def _rows_at(x: Value, indices: Value, batch_dims: int = 0) -> tuple[Value, Valu
     depth = indices.shape[indices.axis(-1)]
     end = batch_dims + depth
     if not 0 <= batch_dims < end <= x.rank or x.shape[:batch_dims] != indices.shape[:batch_dims]:
-        raise ValueError(f"the indices are {indices}, which does not fit {x}")
+        raise Malformed(f"the indices are {indices}, which does not fit {x}")
     batches, sizes = math.prod(x.shape[:batch_dims]), x.shape[batch_dims:end]
     places = sym.flat_index([sym.element(indices, -1, at) for at in range(depth)], sizes)
     rows = sym.reshape(x, (batches, math.prod(sizes), math.prod(x.shape[end:])))
@@ -112,7 +113,7 @@ def scatter_elements(
     axis = x.axis(axis)
     _require_element_indices(x, indices, axis)
     if updates.shape != indices.shape:
-        raise ValueError(f"the updates are {updates}, but the indices are {indices}")
+        raise Malformed(f"the updates are {updates}, but the indices are {indices}")
     margins = {at: (0, size - indices.shape[at]) for at, size in enumerate(x.shape) if at != axis}
     part = sym.move_axis(sym.pad(x, {at: (0, -n) for at, (_, n) in margins.items()}), axis, -1)
     lines = math.prod(part.shape[:-1])
@@ -156,7 +157,7 @@ def tensor_scatter(
 @lowers("ReverseSequence")
 def reverse_sequence(x: Value, lengths: Value, *, batch_axis: int = 1, time_axis: int = 0) -> Value:
     if {batch_axis, time_axis} != {0, 1}:
-        raise ValueError("of batch_axis and time_axis, one must be 0 and the other 1")
+        raise Malformed("of batch_axis and time_axis, one must be 0 and the other 1")
     rows = sym.move_axis(x, batch_axis, 0)
     batches, count = rows.shape[:2]
     steps, ends = sym.iota(count), sym.reshape(sym.clamp(lengths, 0, count + 1), (batches, 1))

@@ -5,12 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from tosakit.onnx import symbolic as sym
+from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.convolution import ZeroPoints, bias_or_zero, dot_products
 from tosakit.onnx.lowerings.folding import affine
 from tosakit.onnx.registry import lowers
-from tosakit.onnx.symbolic import Value
-from tosakit.onnx.symbolic.types import FLOAT32, INT8, INT32
+from tosakit.symbolic import Value
+from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.types import FLOAT32, INT8, INT32
 
 _POINTWISE = {"pad": (0, 0, 0, 0), "stride": (1, 1), "dilation": (1, 1)}
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
@@ -20,7 +21,7 @@ _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 def matmul(a: Value, b: Value, *, zero_points: ZeroPoints = (0, 0)) -> Value:
     """By a constant matrix it is a CONV2D of one pixel, which also takes the bias."""
     if a.rank == 0 or b.rank == 0 or a.shape[-1] != b.shape[-min(b.rank, 2)]:
-        raise ValueError(f"{a} and {b} cannot be multiplied as matrices")
+        raise Malformed(f"{a} and {b} cannot be multiplied as matrices")
     if b.rank == 1:
         return sym.squeeze(matmul(a, sym.unsqueeze(b, 1), zero_points=zero_points), -1)
     if b.rank == 2:
@@ -79,7 +80,7 @@ def gemm(
     if not a.is_float and (alpha % 1 or beta % 1):
         raise sym.Refusal("ONNX does not say how integers are scaled by a fraction")
     if b.rank != 2:
-        raise ValueError(f"B is {b}; it must be a matrix")
+        raise Malformed(f"B is {b}; it must be a matrix")
     left = sym.move_axis(a, -1, -2) if transA and a.rank > 1 else a
     product = matmul(left, sym.transpose(b, (1, 0)) if transB else b)
     return affine(product, sym.constant(alpha, a.dtype), c * beta if c and beta else None)
@@ -104,12 +105,12 @@ def _subscripts(equation: str, operands: Sequence[Value]) -> tuple[list[list[str
     matches = [_TERM.fullmatch(term) for term in (*inputs.split(","), output)]
     parts = [match.groups("") for match in matches if match]
     if len(parts) != len(matches) or len(parts) != len(operands) + 1:
-        raise ValueError(f"{equation!r} is not an equation for {len(operands)} operands")
+        raise Malformed(f"{equation!r} is not an equation for {len(operands)} operands")
     terms, widest = [], 0
     for (front, dots, back), x in zip(parts, operands, strict=False):
         spare = x.rank - len(front + back)
         if spare < 0 or (spare and not dots):
-            raise ValueError(f"the term {front + dots + back!r} does not fit {x}")
+            raise Malformed(f"the term {front + dots + back!r} does not fit {x}")
         terms.append([*front, *map(str, range(-spare, 0)), *back])
         widest = max(widest, spare)
     uses = Counter(label for term in terms for label in term)
@@ -117,7 +118,7 @@ def _subscripts(equation: str, operands: Sequence[Value]) -> tuple[list[list[str
     front, dots, back = parts[-1] if arrow else ("", "...", "".join(single))
     wanted = [*front, *map(str, range(-widest if dots else 0, 0)), *back]
     if len(set(wanted)) < len(wanted) or not set(wanted) <= set(uses):
-        raise ValueError(f"the output of {equation!r} repeats a label, or has one of its own")
+        raise Malformed(f"the output of {equation!r} repeats a label, or has one of its own")
     return terms, wanted
 
 

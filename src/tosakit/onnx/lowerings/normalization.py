@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable
 
-from tosakit.onnx import symbolic as sym
+from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.arithmetic import power
 from tosakit.onnx.lowerings.folding import affine
 from tosakit.onnx.registry import in_float32, lowers
-from tosakit.onnx.symbolic import Refusal, Value
 from tosakit.onnx.tensors import element_type
+from tosakit.symbolic import Refusal, Value
+from tosakit.symbolic.errors import Malformed
 
 
 def _inverse_root(x: Value, epsilon: float) -> Value:
@@ -25,7 +26,7 @@ def _moments(x: Value, axes: Iterable[int]) -> tuple[Value, Value, Value]:
 def _per_channel(values: Value, x: Value) -> Value:
     """Values for axis 1 of `x`, or for all its axes from there on, shaped to broadcast."""
     if values.shape != x.shape[1 : 1 + max(values.rank, 1)]:
-        raise ValueError(f"an operand is {values}, which does not fit the channels of {x}")
+        raise Malformed(f"an operand is {values}, which does not fit the channels of {x}")
     return sym.reshape(sym.promoted(values), (1, *values.shape, *[1] * (x.rank - 1 - values.rank)))
 
 
@@ -129,7 +130,7 @@ def rms_normalization(
 def p_norm(x: Value, p: int, total: Callable[[Value], Value]) -> Value:
     """The p-th root of a total of p-th powers."""
     if p < 1:
-        raise ValueError(f"p is {p}; it must be at least 1")
+        raise Malformed(f"p is {p}; it must be at least 1")
     powers = power(x if p % 2 == 0 else abs(x), sym.constant(p, x.dtype))
     return power(total(powers), sym.constant(1 / p, x.dtype))
 
@@ -148,7 +149,7 @@ def local_response_normalization(
 ) -> Value:
     channels = x.shape[x.axis(1)]
     if size < 1:
-        raise ValueError(f"size is {size}; it must be at least 1")
+        raise Malformed(f"size is {size}; it must be at least 1")
     before, after = min((size - 1) // 2, channels - 1), min(size // 2, channels - 1)
     squares = sym.pad(x * x, {1: (before, after)})
     total = sym.constant(0, x.dtype)

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import Array, DType
-from tosakit.onnx import symbolic as sym
 from tosakit.onnx.lowerings.indexing import scatter_rows
 from tosakit.onnx.lowerings.normalization import p_norm
 from tosakit.onnx.lowerings.window import (
@@ -26,8 +26,9 @@ from tosakit.onnx.lowerings.window import (
     per_axis,
 )
 from tosakit.onnx.registry import in_float32, lowers
-from tosakit.onnx.symbolic import Value, types
-from tosakit.onnx.symbolic.pointwise import PROPAGATE_NAN
+from tosakit.symbolic import Value, types
+from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.pointwise import PROPAGATE_NAN
 
 
 def _is_native(axes: Sequence[Axis]) -> bool:
@@ -175,7 +176,7 @@ def col2im(x: Value, image_shape: Value, block_shape: Value, **geometry: Any) ->
     axes = axes_of(image_shape.ints(), block_shape.ints(), **geometry)
     kernel, counts = [axis.kernel for axis in axes], [axis.count for axis in axes]
     if x.rank != 3 or x.shape[2] != math.prod(counts) or x.shape[1] % math.prod(kernel):
-        raise ValueError(f"the input is {x}, but there are {counts} blocks of {kernel}")
+        raise Malformed(f"the input is {x}, but there are {counts} blocks of {kernel}")
     blocks = sym.reshape(x, (x.shape[0], -1, math.prod(kernel), *counts))
     image = sym.full((*blocks.shape[:2], *image_shape.ints()), 0, x.dtype)
     for number, tap in enumerate(np.ndindex(*kernel)):

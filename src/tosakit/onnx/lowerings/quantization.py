@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from tosakit.onnx import symbolic as sym
+from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.convolution import conv
 from tosakit.onnx.quantized.forms import Affine, Grid, simplified
 from tosakit.onnx.quantized.products import centred_matmul, centred_product
 from tosakit.onnx.quantized.propagation import lower
 from tosakit.onnx.registry import lowers, padded
-from tosakit.onnx.symbolic import Value, types
-from tosakit.onnx.symbolic.types import FLOAT32, INT8, INT32, UINT8
 from tosakit.onnx.tensors import element_type
+from tosakit.symbolic import Value, types
+from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.types import FLOAT32, INT8, INT32, UINT8
 
 _BYTES = (INT8, UINT8)
 
@@ -27,7 +28,7 @@ def _spread(parameter: Value, x: Value, axis: int, block_size: int) -> Value:
     if block_size > 0:
         return sym.take(parameter, sym.iota(x.shape[axis]) / block_size, axis)
     if parameter.shape != (x.shape[axis],):
-        raise ValueError(
+        raise Malformed(
             f"a scale or zero point is {parameter}, which does not fit axis {axis} of {x}"
         )
     return sym.along(parameter, axis, x.rank)
@@ -36,7 +37,7 @@ def _spread(parameter: Value, x: Value, axis: int, block_size: int) -> Value:
 def _signed(x: Value) -> Value:
     """A uint8 less 128, which is how it is held anyway."""
     if x.dtype not in _BYTES:
-        raise ValueError(f"an operand is {x}; it must be int8 or uint8")
+        raise Malformed(f"an operand is {x}; it must be int8 or uint8")
     return sym.reinterpret(x, INT8)
 
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from tosakit.onnx import symbolic as sym
+from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.folding import affine
 from tosakit.onnx.lowerings.indexing import reverse_sequence
 from tosakit.onnx.lowerings.matrices import matmul
 from tosakit.onnx.registry import LOWERINGS, choice, lowers, padded
-from tosakit.onnx.symbolic import Refusal, Value
-from tosakit.onnx.symbolic.types import INT64
+from tosakit.symbolic import Refusal, Value
+from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.types import INT64
 
 _MOST_STEPS = 4096
 _OWN_ACTIVATIONS: dict[str, Callable[..., Value]] = {
@@ -120,7 +121,7 @@ def _recur(
     choice("direction", direction, "forward", "reverse", "bidirectional")
     backwards = [False, True] if direction == "bidirectional" else [direction == "reverse"]
     if (x.rank, w.rank, r.rank) != (3, 3, 3) or w.shape[0] != len(backwards):
-        raise ValueError(f"X, W and R are {x}, {w} and {r}, which do not fit a {direction} cell")
+        raise Malformed(f"X, W and R are {x}, {w} and {r}, which do not fit a {direction} cell")
     if layout:
         x, *initial = (each and sym.move_axis(each, 0, 1) for each in (x, *initial))
     if x.shape[0] > _MOST_STEPS:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from tosakit.onnx import symbolic as sym
+from tosakit import symbolic as sym
 from tosakit.onnx.registry import Ints, in_float32, ints, lowers
-from tosakit.onnx.symbolic import Refusal, Value, types
-from tosakit.onnx.symbolic.types import BOOL, INT64
+from tosakit.symbolic import Refusal, Value, types
+from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.types import BOOL, INT64
 
 _MOST_PICKED = 2048
 
@@ -88,7 +89,7 @@ def top_k(
     """One pass over the input for each of up to 2,048 results."""
     axis, count = x.axis(axis), k.item() if isinstance(k, Value) else k
     if not 0 <= count <= x.shape[axis]:
-        raise ValueError(f"k is {count}, but axis {axis} has {x.shape[axis]} elements")
+        raise Malformed(f"k is {count}, but axis {axis} has {x.shape[axis]} elements")
     if count > _MOST_PICKED:
         raise Refusal(f"k is {count}; TOSA cannot sort, and up to {_MOST_PICKED} are picked singly")
     keys, places = x if largest else sym.mirrored(x), sym.iota(x.shape[axis], axis, x.rank)

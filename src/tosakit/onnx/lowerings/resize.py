@@ -12,12 +12,13 @@ from fractions import Fraction
 import numpy as np
 import onnx
 
+from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import Array, DType
-from tosakit.onnx import symbolic as sym
 from tosakit.onnx.registry import choice, ints, lowers
-from tosakit.onnx.symbolic import Value
-from tosakit.onnx.symbolic.types import INT8
-from tosakit.onnx.symbolic.value import shape_operand
+from tosakit.symbolic import Value
+from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.types import INT8
+from tosakit.symbolic.value import shape_operand
 
 _TRANSFORMS = (
     *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn"),
@@ -141,12 +142,12 @@ def _lines(
 ) -> list[_Line]:
     given = [each for each in (scales, sizes) if each and each.size]
     if len(given) != 1 or given[0].size != len(axes) or len(crop) not in (0, 2 * len(axes)):
-        raise ValueError(
+        raise Malformed(
             f"it needs either scales or sizes, with an entry for each of {len(axes)} axes"
         )
     numbers, lengths = given[0].value().ravel().tolist(), [x.shape[axis] for axis in axes]
     if not all(0 <= number < math.inf for number in numbers):
-        raise ValueError(f"it cannot resize by or to {numbers}")
+        raise Malformed(f"it cannot resize by or to {numbers}")
     if given[0] is scales:
         factors = numbers
         counts = [int(np.float32(n) * np.float32(f)) for n, f in zip(lengths, factors, strict=True)]

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from tosakit.onnx import symbolic as sym
+from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.matrices import matmul
 from tosakit.onnx.lowerings.window import axes_of
 from tosakit.onnx.registry import choice, in_float32, lowers
-from tosakit.onnx.symbolic import Refusal, Value
-from tosakit.onnx.symbolic.types import INT32
+from tosakit.symbolic import Refusal, Value
+from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.types import INT32
 
 _CUBIC = -0.75
 _MODES = {"bilinear": "linear", "bicubic": "cubic"}
@@ -81,7 +82,7 @@ def grid_sample(
     mode = choice("mode", _MODES.get(mode, mode), "nearest", "linear", "cubic")
     choice("padding_mode", padding_mode, "zeros", "border", "reflection")
     if grid.rank != x.rank or grid.shape[-1] != x.rank - 2 or grid.shape[0] != x.shape[0]:
-        raise ValueError(f"the grid is {grid}, which does not fit the input {x}")
+        raise Malformed(f"the grid is {grid}, which does not fit the input {x}")
 
     def brought_inside(at: Value, size: int) -> Value:
         if padding_mode == "reflection":

@@ -2,17 +2,18 @@
 
 from typing import Any
 
-from tosakit.onnx import symbolic as sym
+from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.shapes import sections
 from tosakit.onnx.registry import lowers
-from tosakit.onnx.symbolic import Value
-from tosakit.onnx.symbolic.types import INT64
+from tosakit.symbolic import Value
+from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.types import INT64
 
 
 def _place(position: Value | None, sequence: list[Value], last: int) -> int:
     place = int(position.item()) if position else last
     if not -len(sequence) <= place <= last or last < 0:
-        raise ValueError(f"the position is {place}, but the sequence has {len(sequence)} tensors")
+        raise Malformed(f"the position is {place}, but the sequence has {len(sequence)} tensors")
     return place + len(sequence) if place < 0 else place
 
 
@@ -53,7 +54,7 @@ def map_(sequence: list[Value], *others: Any, body: Any, outputs: int) -> tuple[
 @lowers("ConcatFromSequence")
 def concat(sequence: list[Value], *, axis: int, new_axis: int = 0) -> Value:
     if not sequence:
-        raise ValueError("the sequence is empty")
+        raise Malformed("the sequence is empty")
     return (sym.stack if new_axis else sym.concat)(sequence, axis)
 
 
@@ -79,5 +80,5 @@ def has_element(content: Any = None) -> Value:
 @lowers("OptionalGetElement")
 def get_element(content: Any = None) -> Any:
     if content is None:
-        raise ValueError("the optional is empty")
+        raise Malformed("the optional is empty")
     return content

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tosakit.onnx import symbolic as sym
+from tosakit import symbolic as sym
 from tosakit.onnx.registry import Ints, choice, ints, lowers
-from tosakit.onnx.symbolic import Value
+from tosakit.symbolic import Value
+from tosakit.symbolic.errors import Malformed
 
 
 @lowers("Identity")
@@ -51,7 +52,7 @@ def transpose(x: Value, *, perm: Ints | None = None) -> Value:
 @lowers("Expand")
 def expand(x: Value, shape: Value) -> Value:
     if min(shape.ints(), default=0) < 0:
-        raise ValueError(f"the shape {shape.ints()} has a negative size")
+        raise Malformed(f"the shape {shape.ints()} has a negative size")
     return sym.expand(x, shape.ints())
 
 
@@ -67,7 +68,7 @@ def concat(*parts: Value, axis: int) -> Value:
 
 def sections(x: Value, axis: int, sizes: list[int]) -> list[Value]:
     if sum(sizes) != x.shape[x.axis(axis)]:
-        raise ValueError(f"the parts {sizes} do not add up to axis {axis} of {x}")
+        raise Malformed(f"the parts {sizes} do not add up to axis {axis} of {x}")
     return [sym.section(x, axis, *ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
@@ -80,7 +81,7 @@ def split(
     if not num_outputs:
         return tuple(sym.split(x, x.axis(axis), outputs))
     if num_outputs != outputs:
-        raise ValueError(f"num_outputs is {num_outputs}, but it has {outputs} outputs")
+        raise Malformed(f"num_outputs is {num_outputs}, but it has {outputs} outputs")
     length = x.shape[x.axis(axis)]
     step = -(-length // outputs)
     return tuple(sections(x, axis, [step] * (outputs - 1) + [length - step * (outputs - 1)]))
@@ -93,7 +94,7 @@ def slice_(
     firsts, lasts = ints(starts), ints(ends)
     chosen, strides = ints(axes, range(len(firsts))), ints(steps, [1] * len(firsts))
     if not len(firsts) == len(lasts) == len(chosen) == len(strides):
-        raise ValueError("starts, ends, axes and steps differ in length")
+        raise Malformed("starts, ends, axes and steps differ in length")
     for axis, start, end, step in zip(map(x.axis, chosen), firsts, lasts, strides, strict=True):
         length = x.shape[axis]
         start = max(start, -length)  # going backwards from before the start takes the first
@@ -113,7 +114,7 @@ def pad(
 ) -> Value:
     amounts, chosen = ints(pads), [x.axis(each) for each in ints(axes, range(x.rank))]
     if len(amounts) != 2 * len(chosen):
-        raise ValueError(f"pads has {len(amounts)} entries; it must have {2 * len(chosen)}")
+        raise Malformed(f"pads has {len(amounts)} entries; it must have {2 * len(chosen)}")
     margins = {axis: (amounts[at], amounts[at + len(chosen)]) for at, axis in enumerate(chosen)}
     if choice("mode", mode, "constant", "reflect", "edge", "wrap") != "constant":
         for axis, (before, after) in margins.items():
@@ -141,7 +142,7 @@ def _pad_from_within(x: Value, axis: int, before: int, after: int, mode: Any) ->
 
 def _image_shape(x: Value) -> tuple[int, ...]:
     if x.rank != 4:
-        raise ValueError(f"the input is {x}; it must have rank 4")
+        raise Malformed(f"the input is {x}; it must have rank 4")
     return x.shape
 
 

@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from tosakit.onnx import symbolic as sym
+from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.matrices import matmul
 from tosakit.onnx.registry import in_float32, lowers
-from tosakit.onnx.symbolic import Value
+from tosakit.symbolic import Value
+from tosakit.symbolic.errors import Malformed
 
 
 def _transform(x: Value, length: int, inverse: bool, onesided: bool) -> Value:
     """Along the last axis but one. The last holds the real part, and perhaps the imaginary."""
     if x.rank < 2 or x.shape[-1] not in (1, 2) or length < 1:
-        raise ValueError(f"it cannot take a transform of length {length} of {x}")
+        raise Malformed(f"it cannot take a transform of length {length} of {x}")
     half = length // 2 + 1
     given = min(x.shape[-2], half if inverse and onesided else length)
     count = half if onesided and not inverse else length
@@ -60,7 +61,7 @@ def stft(
 ) -> Value:
     """As DFT."""
     if signal.rank != 3 or not (window or length):
-        raise ValueError(
+        raise Malformed(
             f"it needs a window or a frame_length, and a signal of rank 3, not {signal}"
         )
     size = length.item() if length else window.size if window else 0

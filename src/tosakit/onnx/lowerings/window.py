@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import Array
-from tosakit.onnx import symbolic as sym
 from tosakit.onnx.registry import choice
-from tosakit.onnx.symbolic import Value
+from tosakit.symbolic import Value
+from tosakit.symbolic.errors import Malformed
 
 AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 
@@ -46,7 +47,7 @@ class Axis:
 def per_axis(name: str, given: Sequence[int] | None, count: int, default: int) -> list[int]:
     values = list(given or [default] * count)
     if len(values) != count or min(values) < default:
-        raise ValueError(f"{name} is {values}; it must have {count} entries of at least {default}")
+        raise Malformed(f"{name} is {values}; it must have {count} entries of at least {default}")
     return values
 
 
@@ -62,7 +63,7 @@ def axes_of(
 ) -> list[Axis]:
     rank = len(sizes)
     if not rank:
-        raise ValueError("the input has no axis after its batch and channels")
+        raise Malformed("the input has no axis after its batch and channels")
     is_explicit = choice("auto_pad", auto_pad or "NOTSET", *AUTO_PADS) == "NOTSET"
     margins = per_axis("pads", pads if is_explicit else None, 2 * rank, 0)
     columns = (
@@ -86,7 +87,7 @@ def _placed(axis: Axis, auto_pad: str, ceil_mode: int) -> Axis:
     if ceil_mode and steps * axis.stride >= axis.size + axis.before:
         steps -= 1  # a window may not start in the padding at the end
     if steps < 0:
-        raise ValueError(
+        raise Malformed(
             f"the window spans {axis.reach}, but the padded input {travel + axis.reach}"
         )
     return replace(axis, count=steps + 1)

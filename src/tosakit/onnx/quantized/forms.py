@@ -10,12 +10,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import Array, DType
-from tosakit.onnx import symbolic as sym
 from tosakit.onnx.lowerings.folding import affine
-from tosakit.onnx.symbolic import Value
-from tosakit.onnx.symbolic.pointwise import pointwise
-from tosakit.onnx.symbolic.types import FLOAT32, INT8, INT32, Type
+from tosakit.symbolic import Value
+from tosakit.symbolic.pointwise import pointwise
+from tosakit.symbolic.types import FLOAT32, INT8, INT32, Type
 
 CODES = np.arange(-128, 128)
 _ROOM = 1 << 30

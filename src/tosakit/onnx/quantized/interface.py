@@ -12,7 +12,7 @@ import numpy as np
 from tosakit.ir.graph import Graph
 from tosakit.numerics.dtypes import Array
 from tosakit.onnx.model import Body, Model, Node
-from tosakit.onnx.symbolic.types import INT8, UINT8
+from tosakit.symbolic.types import INT8, UINT8
 
 _QUANTIZE, _DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
 _WITHOUT_ARITHMETIC = ("CONST", "IDENTITY", "RESHAPE", "TRANSPOSE")

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from tosakit import symbolic as sym
 from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import Array
-from tosakit.onnx import symbolic as sym
 from tosakit.onnx.lowerings import convolution, matrices
 from tosakit.onnx.quantized.forms import Affine
-from tosakit.onnx.symbolic import Value
-from tosakit.onnx.symbolic.types import INT8, INT32
+from tosakit.symbolic import Value
+from tosakit.symbolic.types import INT8, INT32
 
 
 def centred_product(

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import Array
-from tosakit.onnx import symbolic as sym
 from tosakit.onnx.lowerings import activations, convolution, pooling, reductions, resize
 from tosakit.onnx.lowerings.window import axes_of
 from tosakit.onnx.quantized import products
 from tosakit.onnx.quantized.forms import Affine, Deferred, Form, Grid, Tabulated, rescale
 from tosakit.onnx.registry import LOWERINGS, ints
-from tosakit.onnx.symbolic import Value
-from tosakit.onnx.symbolic.layout import peeled
-from tosakit.onnx.symbolic.types import FLOAT32, INT8, INT32
+from tosakit.symbolic import Value
+from tosakit.symbolic.layout import peeled
+from tosakit.symbolic.types import FLOAT32, INT8, INT32
 
 _SUM_BITS = 19  # of precision that an int8 gains before it is added to another
 _MOST_SUMMED = 1 << 22

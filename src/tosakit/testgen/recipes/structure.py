@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from tosakit.builder import Builder
 from tosakit.ir.graph import Constant, Node, Origin, Tensor
 from tosakit.ir.types import TensorType
 from tosakit.numerics.dtypes import Array, DType
@@ -13,6 +12,7 @@ from tosakit.testgen import data
 from tosakit.testgen.cutting import values_of
 from tosakit.testgen.example import Example
 from tosakit.testgen.sketch import Sketch, recipe
+from tosakit.transform.builder import Builder
 from tosakit.versions import Version
 
 

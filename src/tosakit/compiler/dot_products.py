@@ -1,0 +1,246 @@
+"""The cores of convolutions and matrix products: from views to tiled kernels."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from tosakit.compiler import packing, tiling
+from tosakit.compiler.expr import Expr, constant, literal
+from tosakit.compiler.maps import map_launch
+from tosakit.compiler.steps import Core, Launch, freeze_epilogue
+from tosakit.compiler.views import View
+from tosakit.ir.types import Shape
+from tosakit.kernels.contraction import ContractionKernel, Panels, depth_walk
+from tosakit.kernels.depthwise import DepthwiseKernel
+from tosakit.kernels.indexing import round_up
+from tosakit.kernels.instructions import DOUBLE_DOT, FLOAT_DOT, Dot, byte_dot, word_dot
+from tosakit.kernels.targets import Target
+from tosakit.kernels.types import EXACT_IN_FP32, I8, I16, I32, Type
+from tosakit.kernels.window import Axis, Window
+
+_WIDENED_WEIGHTS = 1 << 14
+_PREFETCHED_BYTES = 1 << 16
+"""Larger weights are unlikely to be in a near cache."""
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One side of a dot product."""
+
+    view: View
+    zero_point: int = 0
+
+    @cached_property
+    def limits(self) -> tuple[int, int]:
+        """The bounds of an integer element less the zero point."""
+        data = self.view.buffer.data
+        low, high = self.view.buffer.type.limits if data is None else (data.min(), data.max())
+        return int(low) - self.zero_point, int(high) - self.zero_point
+
+    @property
+    def peak(self) -> int:
+        return max(-self.limits[0], self.limits[1])
+
+
+@dataclass(frozen=True)
+class DotProduct(Core):
+    """The input is [*positions, channel], with one of `axes` for each of the positions."""
+
+    input: Factor
+    weights: Factor
+    axes: tuple[Axis, ...]
+    bound: int
+    """No partial sum of integers is greater in magnitude."""
+
+    def reads(self) -> Iterator[View]:
+        yield from (self.input.view, self.weights.view)
+
+    @property
+    def _outputs(self) -> int:
+        return math.prod(axis.outputs for axis in self.axes)
+
+    def _window(self, staged: Type) -> Window:
+        """The input as kernels take it, not yet cut into blocks."""
+        view = self.input.view
+        axes = tuple(
+            axis._replace(size=size, pitch=pitch if size > 1 else 0)
+            for axis, size, pitch in zip(self.axes, view.shape, view.strides, strict=False)
+        )
+        channels = view.shape[-1]
+        pitch = view.strides[-1] if channels > 1 else 1
+        return Window(view.buffer.type, axes, channels, pitch, staged)
+
+    def _staging_values(self, excess: int = 0) -> View:
+        """What staging subtracts from inputs, and what it writes as padding."""
+        return View.constant(np.array([self.input.zero_point - excess, excess], np.int32), I32)
+
+
+def _with_total(body: Expr, total: Expr) -> Expr:
+    """`body`, with its total taken from an expression of any type."""
+    return body.rewrite(
+        replace=lambda node: total.to(node.type) if node.operation == "total" else None
+    )
+
+
+def _position_and_channel(output: View) -> tuple[range, list[int]]:
+    return range(len(output.shape) - 1), [len(output.shape) - 1]
+
+
+@dataclass(frozen=True)
+class Contraction(DotProduct):
+    """A dense dot product. The weights are [matrix, column, *taps, channel].
+
+    There is one matrix, or one for each position along the first axis.
+    """
+
+    @property
+    def macs(self) -> int:
+        return self._outputs * math.prod(self.weights.view.shape[1:])
+
+    def launches(self, body: Expr, output: View, target: Target) -> Iterator[Launch]:
+        dot = self._choose_dot(target)
+        zero_point = self.weights.zero_point
+        window, tile = self._tile(dot, output.buffer.type, target)
+        panels = self._panels(window, tile.width, dot, target)
+        packed, launches = packing.pack(self.weights.view, zero_point, panels, target)
+        yield from launches
+
+        # Bytes have no room to subtract a zero point, so they are staged with an excess.
+        excess = self.input.zero_point + dot.input_bias if dot.operand == I8 else 0
+        body = _with_total(body, self._total(dot, excess, output.shape))
+        epilogue, views = freeze_epilogue(body, output, _position_and_channel(output))
+        task_panels = tiling.panels_per_task(window, panels)
+        prefetches = packed.buffer.bytes > _PREFETCHED_BYTES and window.block_outputs > tile.rows
+        kernel = ContractionKernel(
+            window, panels, dot, tile.rows, task_panels, prefetches, epilogue
+        )
+        weight_zp = View.constant(np.array(zero_point, dot.operand.numpy), dot.operand)
+        reads = [self.input.view, self._staging_values(excess), packed, weight_zp, *views]
+        yield Launch(kernel, reads, output)
+
+    def _total(self, dot: Dot, excess: int, shape: Shape) -> Expr:
+        """The kernel's sum, less what an excess in every input has added. Both may wrap."""
+        total = Expr("total", dot.total)
+        if not excess:
+            return total
+        weights = self.weights.view.array()[0].reshape(shape[-1], -1)
+        sums = weights.sum(1, np.int64) - self.weights.zero_point * weights.shape[1]
+        return Expr("sub", I32, total, constant((sums * excess).astype(np.int32), I32, shape))
+
+    def _panels(self, window: Window, width: int, dot: Dot, target: Target) -> Panels:
+        matrices, columns, *_ = self.weights.view.shape
+        element = self._packed_element(dot)
+        runs, run_length = depth_walk(window)
+        return Panels(
+            element,
+            columns,
+            width,
+            lanes=round_up(width, dot.lanes(target)),
+            runs=math.prod(size for size, _ in runs),
+            run_length=run_length,
+            group=dot.group,
+            has_zero_point=element == I8 and not I8.holds(*self.weights.limits),
+            per_batch=matrices > 1,
+        )
+
+    def _choose_dot(self, target: Target) -> Dot:
+        view, weights = self.input.view, self.weights
+        if view.buffer.type.is_float:
+            return FLOAT_DOT
+        # A pair of the least int16 would wrap in `pmaddwd`, but has a bound beyond int32 too.
+        if self.bound > I32.limits[1]:
+            return DOUBLE_DOT
+        is_one_constant = weights.view.buffer.data is not None and weights.view.shape[0] == 1
+        takes_bytes = view.buffer.type == I8 and is_one_constant
+        return (byte_dot(target) if takes_bytes else None) or word_dot(target)
+
+    def _packed_element(self, dot: Dot) -> Type:
+        """Weights stay bytes, which the kernel widens, unless they are few."""
+        weights = self.weights.view
+        if weights.buffer.type != I8 or dot.operand == I8:
+            return dot.operand
+        is_small = weights.size <= _WIDENED_WEIGHTS and self._outputs > 1
+        return I16 if is_small and dot.operand == I16 else I8
+
+    def _tile(self, dot: Dot, result: Type, target: Target) -> tuple[Window, tiling.Tile]:
+        """The window in blocks, and the register tile that suits a block."""
+        matrices, columns, *_ = self.weights.view.shape
+        window = self._window(dot.operand)
+        if matrices == 1:
+            window = window.flattened()
+        is_padded = any(axis.is_padded for axis in window.axes)
+        if window.element.is_float and window.channel_pitch == 1 and not is_padded:
+            window = replace(window, staged=None)
+        widens = self._packed_element(dot) != dot.operand
+        zero_point_sums = int(dot.operand == I8 and not I8.holds(*self.weights.limits))
+        choose = partial(tiling.choose_tile, columns, dot, widens, zero_point_sums, target)
+        tile = choose(self._outputs // matrices)
+        row_bytes = window.channels * dot.operand.bytes + columns * result.bytes
+        window = tiling.block_for_contraction(window, tile.rows, row_bytes, int(matrices > 1))
+        return window, choose(window.block_outputs)
+
+
+@dataclass(frozen=True)
+class TransposedContraction(Contraction):
+    """A transposed convolution: input `i` and tap `t` add to output `i * stride + t + before`.
+
+    The outputs that share a remainder by the strides meet the same taps, so each such phase is a
+    plain convolution, and no zeros are inserted or multiplied.
+    """
+
+    @property
+    def macs(self) -> int:
+        return self.input.view.size * math.prod(self.weights.view.shape[1:-1])
+
+    def launches(self, body: Expr, output: View, target: Target) -> Iterator[Launch]:
+        if any(axis.stride > axis.taps for axis in self.axes):  # some outputs meet no tap
+            yield map_launch(_with_total(body, literal(0, I32)), output, target)
+        first_taps = (range(min(axis.stride, axis.taps)) for axis in self.axes)
+        steps = (*(axis.stride for axis in self.axes), 1)
+        for phase in itertools.product(*first_taps):
+            plain, start = self._phase(phase)
+            shape = (*(axis.outputs for axis in plain.axes), output.shape[-1])
+            if 0 not in shape:
+                select = partial(View.slice, start=(*start, 0), shape=shape, steps=steps)
+                yield from plain.launches(body.rewrite(select), select(output), target)
+
+    def _phase(self, first_taps: tuple[int, ...]) -> tuple[Contraction, list[int]]:
+        """The plain convolution of the outputs that meet these taps, and the first such output."""
+        weights = self.weights.view
+        axes, starts = [], []
+        for index, (axis, first_tap) in enumerate(zip(self.axes, first_taps, strict=True)):
+            taps = range(first_tap, axis.taps, axis.stride)
+            shift, start = divmod(axis.before + first_tap, axis.stride)
+            outputs = len(range(start, axis.outputs, axis.stride))
+            axes.append(Axis(outputs, len(taps), before=shift + len(taps) - 1))
+            starts.append(start)
+            weights = weights.along(2 + index, taps[-1], len(taps), -axis.stride)  # last tap first
+        factor = replace(self.weights, view=weights)
+        return Contraction(self.input, factor, tuple(axes), self.bound), starts
+
+
+@dataclass(frozen=True)
+class Depthwise(DotProduct):
+    """A dot product for each channel by itself. The weights are [*taps, channel]."""
+
+    @property
+    def macs(self) -> int:
+        return self._outputs * self.weights.view.size
+
+    def launches(self, body: Expr, output: View, target: Target) -> Iterator[Launch]:
+        # Integers are multiplied as floats, which is exact within these bounds and no slower.
+        dot = FLOAT_DOT if self.bound <= EXACT_IN_FP32 else DOUBLE_DOT
+        whole = self._window(dot.operand)
+        lanes, channels, pixels, height, width = tiling.tile_depthwise(whole, target)
+        window = replace(whole, axes=(*whole.axes[:-2], height, width), channels=channels)
+        weights = self.weights
+        packed, launches = packing.convert(weights.view, weights.zero_point, dot.operand, target)
+        yield from launches
+        body = _with_total(body, Expr("total", dot.total))
+        epilogue, views = freeze_epilogue(body, output, _position_and_channel(output))
+        kernel = DepthwiseKernel(window, output.shape[-1], dot, pixels, lanes, epilogue)
+        yield Launch(kernel, [self.input.view, self._staging_values(), packed, *views], output)

@@ -1,0 +1,176 @@
+"""Reductions, ARGMAX and pools."""
+
+import math
+
+import numpy as np
+
+from tosakit.compiler.expr import (
+    Expr,
+    Range,
+    Unsupported,
+    clamp,
+    constant,
+    is_nan,
+    load,
+    maximum,
+    minimum,
+    require_within,
+    select,
+)
+from tosakit.compiler.lowering.movement import padded
+from tosakit.compiler.lowering.rescale import Scaling
+from tosakit.compiler.lowering.site import Lazy, Lowering, Site, inverse
+from tosakit.compiler.reductions import Reduction
+from tosakit.compiler.views import View
+from tosakit.kernels.types import F32, F64, I32, I64
+from tosakit.numerics.dtypes import Array
+from tosakit.numerics.fixed_point import reciprocal_scale
+
+_MOST_PADDING_PER_ELEMENT = 64
+"""Pools read a padded copy. One that is nearly all padding is not worth the memory."""
+
+
+def _reduce(site: Site, source: Lazy, axes: list[int], combine: str) -> Expr:
+    """`source` combined along `axes`, in the output's shape. Other axes keep their memory order."""
+    kept = [axis for axis in source.memory_order if axis not in axes]
+    arranged = source.permute([*kept, *axes])
+    shape, window = arranged.shape[: len(kept)], arranged.shape[len(kept) :]
+    expr = arranged.expr
+    known: Range | None = None if expr.type.is_float else (expr.low, expr.high)
+    if known and combine == "add":
+        known = expr.low * math.prod(window), expr.high * math.prod(window)
+        expr = expr.to(I32 if I32.holds(*known) else I64)
+    totals = site.steps.compute(Reduction(expr, window, combine), expr.type, shape, known)
+    return totals.permute(inverse(kept)).expr.rewrite(lambda view: view.reshape(site.shape))
+
+
+def _along_axis(site: Site, expr: Expr, combine: str) -> Expr:
+    return _reduce(site, Lazy(expr, site.op.inputs[0].shape), [site.op.attr("axis")], combine)
+
+
+def _input(site: Site) -> Expr:
+    return site.decode(site.operand(0).expr, 0)
+
+
+def _with_nan_mode(site: Site, extreme: str) -> str:
+    return f"{extreme}_number" if site.op.attr("nan_mode") == "IGNORE" else extreme
+
+
+def _simple(combine: str) -> Lowering:
+    return lambda site: site.result(_along_axis(site, _input(site), _with_nan_mode(site, combine)))
+
+
+def _sum(site: Site) -> Lazy:
+    value = _input(site)
+    if value.type.is_float:
+        return site.result(_along_axis(site, value, "add") + 0.0)  # the sum starts from +0
+    count = site.op.inputs[0].shape[site.op.attr("axis")]
+    low, high = site.dtype.limits
+    if low <= value.low * count and value.high * count <= high:
+        return site.result(_along_axis(site, value, "add"))
+    if not I64.holds(value.low * count, value.high * count):
+        raise Unsupported
+    # Every partial sum lies between the sum of the negative terms and that of the positive ones.
+    value = site.repeatable(0).expr
+    losses, gains = (
+        require_within(_along_axis(site, part, "add"), low, high)
+        for part in (minimum(value, 0), maximum(value, 0))
+    )
+    return site.result((losses + gains).to(site.storage))
+
+
+def _product(site: Site) -> Lazy:
+    """In fp64, as the specification checks it: fp32 may overflow on the way to a modest result."""
+    return site.result(_along_axis(site, _input(site).to(F64), "mul").to(F32))
+
+
+def _arg_extreme(site: Site) -> Lazy:
+    """The greatest of keys that hold the value above, and the distance from the end below."""
+    shape, axis = site.op.inputs[0].shape, site.op.attr("axis")
+    value = 0 - _input(site) if site.op.node.op == "ARGMIN" else _input(site)
+    if value.type.is_float:
+        value = _rank(value, ignores_nan=site.op.attr("nan_mode") == "IGNORE")
+    last = shape[axis] - 1
+    width = last.bit_length()
+    countdown = np.arange(last, -1, -1).reshape(-1, *[1] * (len(shape) - 1 - axis))
+    keys = (value << width) + constant(countdown, I32, shape)
+    distance = _along_axis(site, keys, "max") & ((1 << width) - 1)
+    return site.result((last - distance).within(0, last))
+
+
+def _rank(value: Expr, *, ignores_nan: bool) -> Expr:
+    """Integers in the order of the floats. The zeros are alike, and NaN is least or greatest."""
+    least, greatest = I32.limits
+    bits = (value + 0.0).reinterpret(I32)
+    ordered = bits ^ ((bits >> 31) & greatest)
+    return select(is_nan(value), least if ignores_nan else greatest, ordered)
+
+
+def _windows(site: Site, fill: Array) -> Lazy:
+    """The input as [batch, output row, output column, channel, kernel row, kernel column]."""
+    image = site.view(0)
+    top, _, left, _ = site.op.ints("pad")
+    batch, height, width, channels = image.shape
+    kernel, stride = site.op.ints("kernel"), site.op.ints("stride")
+    sides = [(site.shape[1 + at] - 1) * stride[at] + kernel[at] for at in (0, 1)]
+    shape = batch, max(sides[0], top + height), max(sides[1], left + width), channels
+    if math.prod(shape) > _MOST_PADDING_PER_ELEMENT * image.size:
+        raise Unsupported
+    if shape != image.shape:
+        image = padded(site, image, (0, top, left, 0), shape, fill)
+    places = image.slice((0, 0, 0, 0), site.shape, (1, *stride, 1))
+    strides = (*places.strides, *image.strides[1:3])
+    windows = View(image.buffer, (*site.shape, *kernel), strides, image.offset)
+    return Lazy(site.decode(load(windows), 0), windows.shape)
+
+
+def _max_pool(site: Site) -> Lazy:
+    combine = _with_nan_mode(site, "max")
+    if site.dtype.is_float:
+        fill: float = -math.inf if combine == "max" else math.nan
+    else:
+        fill = site.dtype.limits[0]
+    windows = _windows(site, np.array(fill).astype(site.dtype.numpy))
+    return site.result(_reduce(site, windows, [4, 5], combine))
+
+
+def _window_counts(site: Site) -> Array:
+    """How many of each window's elements are inside the image, as [row, column, 1]."""
+    counts = []
+    for axis in (0, 1):
+        starts = np.arange(site.shape[1 + axis]) * site.op.ints("stride")[axis]
+        starts -= site.op.ints("pad")[2 * axis]
+        stops = np.minimum(starts + site.op.ints("kernel")[axis], site.op.inputs[0].shape[1 + axis])
+        counts.append(stops - np.maximum(starts, 0))
+    return np.expand_dims(np.outer(*counts), -1)
+
+
+def _average_pool(site: Site) -> Lazy:
+    input_zp, counts = site.op.value("input_zp"), _window_counts(site)
+    taps = math.prod(site.op.ints("kernel"))
+    may_overflow = site.dtype.is_integer and (taps << site.dtype.bits) > I32.limits[1]
+    if counts.min() < 1 or may_overflow:
+        raise Unsupported
+    total = _reduce(site, _windows(site, input_zp), [4, 5], "add")
+    if site.dtype.is_float:
+        return site.result((total + 0.0) / constant(counts, F32, site.shape))
+    multiplier, shift = reciprocal_scale(counts)
+    scaling = Scaling(multiplier, shift, site.shape, zero_point=site.op.scalar("output_zp"))
+    mean = scaling.apply(total + constant(-taps * input_zp.item(), I32))
+    return site.result(clamp(mean, *site.dtype.limits))
+
+
+LOWERINGS: dict[str, Lowering] = {
+    "ARGMAX": _arg_extreme,
+    "ARGMIN": _arg_extreme,
+    "AVG_POOL2D": _average_pool,
+    "AVG_POOL2D_ADAPTIVE": _average_pool,
+    "MAX_POOL2D": _max_pool,
+    "MAX_POOL2D_ADAPTIVE": _max_pool,
+    "REDUCE_ALL": _simple("min"),
+    "REDUCE_ANY": _simple("max"),
+    "REDUCE_MAX": _simple("max"),
+    "REDUCE_MIN": _simple("min"),
+    "REDUCE_PRODUCT": _product,
+    "REDUCE_SUM": _sum,
+}

@@ -1,0 +1,113 @@
+"""The steps of a plan, and the kernel launches that they become."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tosakit.compiler.expr import Expr
+from tosakit.compiler.views import View
+from tosakit.ir.graph import Node
+from tosakit.kernels.formula import Epilogue, Formula, Term
+from tosakit.kernels.indexing import merge
+from tosakit.kernels.kernel import Kernel
+from tosakit.kernels.pointers import Access
+from tosakit.kernels.targets import Target
+
+Axes = Sequence[Sequence[int]]
+"""For each index of a kernel, the axes of the views that it runs through."""
+
+
+class Launch(NamedTuple):
+    """One kernel, and where each of its operands starts."""
+
+    kernel: Kernel
+    reads: list[View]
+    output: View
+
+    @property
+    def operands(self) -> list[View]:
+        return [*self.reads, self.output]
+
+
+class Core(ABC):
+    """The part of a step that makes a `total` for each output from many inputs."""
+
+    @property
+    def macs(self) -> int:
+        return 0
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether it may find a REQUIRE broken, and so has to run even if nothing reads it."""
+        return False
+
+    @abstractmethod
+    def reads(self) -> Iterator[View]: ...
+
+    @abstractmethod
+    def launches(self, body: Expr, output: View, target: Target) -> Iterator[Launch]:
+        """The launches that write `body`, an expression of the total, to `output`."""
+
+
+@dataclass(eq=False)
+class Step:
+    """Writes an expression to a view, in generated code."""
+
+    core: Core | None
+    body: Expr
+    output: View
+    nodes: tuple[Node, ...]
+    """The operators whose work it does."""
+
+    @property
+    def is_checked(self) -> bool:
+        return self.body.is_checked or (self.core is not None and self.core.is_checked)
+
+    def reads(self) -> list[View]:
+        return [*(self.core.reads() if self.core else ()), *self.body.views()]
+
+
+@dataclass(eq=False)
+class Fallback:
+    """Runs one node on the reference engine."""
+
+    node: Node
+    inputs: list[View | None]
+    """None stands for a variable, whose state the reference engine keeps."""
+    outputs: list[View | None]
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        return (self.node,)
+
+    def reads(self) -> list[View]:
+        return [view for view in self.inputs if view is not None]
+
+
+def access(view: View, axes: Axes) -> Access:
+    """A view as kernels take it."""
+    if not view.shape:
+        return Access(view.buffer.type, ((),) * len(axes))
+    walks = (merge((view.shape[axis], view.strides[axis]) for axis in group) for group in axes)
+    # An operand that only repeats is described alike whatever the sizes.
+    return Access(view.buffer.type, tuple(w if any(by for _, by in w) else () for w in walks))
+
+
+def freeze(expr: Expr, axes: Axes) -> tuple[Formula, list[View]]:
+    """An expression as kernels take it, and the views for its operands."""
+    terms: dict[Term, int] = {}
+    operands: dict[View, int] = {}
+    places: dict[Expr, int] = {}
+    for node in expr.nodes():
+        number = operands.setdefault(node.view, len(operands)) if node.view else node.number
+        arguments = tuple(places[argument] for argument in node.arguments)
+        term = Term(node.operation, node.type, arguments, number)
+        places[node] = terms.setdefault(term, len(terms))
+    return Formula(tuple(terms), tuple(access(view, axes) for view in operands)), list(operands)
+
+
+def freeze_epilogue(body: Expr, output: View, axes: Axes) -> tuple[Epilogue, list[View]]:
+    """Like `freeze`, with the conversion to `output` and the way to it."""
+    formula, views = freeze(body.to(output.buffer.type), axes)
+    return Epilogue(formula, access(output, axes)), views

@@ -1,1 +1,0 @@
-"""Sessions, and the fast engine: planning, fusion, memory and threads."""

@@ -1,0 +1,1 @@
+"""Running models: sessions, specialisation, the executor and its threads."""

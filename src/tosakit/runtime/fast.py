@@ -1,0 +1,119 @@
+"""The fast engine, and the choice of when it is worth its start."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from tosakit.ir.graph import Graph
+from tosakit.numerics.dtypes import Array
+from tosakit.reference.interpreter import Interpreter, Observer
+from tosakit.runtime.locks import ForkSafeLock
+from tosakit.validate.description import count_macs
+
+if TYPE_CHECKING:
+    from tosakit.runtime.build import Build
+    from tosakit.runtime.executor import Executable
+
+# Rough costs in seconds. They decide only how soon an answer comes.
+_LOADING = 0.2
+_COMPILING_A_KERNEL = 0.03
+_REFERENCE_NODE = 5e-5
+_REFERENCE_ELEMENT = 8e-9
+_REFERENCE_MAC = 1e-10
+
+_LARGE_FLOAT_GRAPH = 1_000_000
+"""A graph with floats is compiled if it has this many multiply-accumulates and results."""
+
+
+class FastProgram:
+    """Runs a checked, static graph in TOSA 1.0 or 1.1 form on generated code.
+
+    Unless it is `eager`, it compiles only where that pays. An integer graph runs on the reference
+    engine until that has taken as long as getting the code would. For a graph with floats, whose
+    last bits depend on the engine, the graph's size alone decides.
+    """
+
+    def __init__(
+        self, graph: Graph, interpreter: Interpreter, *, threads: int, eager: bool
+    ) -> None:
+        self.graph = graph
+        self.threads = threads
+        self._interpreter = interpreter
+        self._lock = ForkSafeLock()
+        self._builds: dict[bool, Build] = {}
+        self._executables: dict[bool, Executable] = {}
+
+        block = graph.main
+        macs = count_macs(graph, block)
+        working = [node for node in block.nodes if node.inputs]
+        results = sum(block.tensors[name].type.size for node in working for name in node.outputs)
+        self._seconds_per_run = (
+            len(working) * _REFERENCE_NODE + results * _REFERENCE_ELEMENT + macs * _REFERENCE_MAC
+        )
+        self._seconds_spent = 0.0
+        self._has_floats = any(tensor.type.dtype.is_float for tensor in block.tensors.values())
+        self._is_eager = eager or (self._has_floats and macs + results >= _LARGE_FLOAT_GRAPH)
+        ports = (block.tensors[name] for name in (*block.inputs, *block.outputs))
+        self.can_compile = all(port.variable is None for port in ports)
+        """Whether no input or output is a variable, whose state the reference engine keeps."""
+
+    def run(self, inputs: Mapping[str, Array], observe: Observer | None = None) -> dict[str, Array]:
+        """The outputs, for C-contiguous inputs of the right shapes and natural dtypes."""
+        observed = observe is not None
+        tensors = None
+        with suppress(MemoryError):  # the reference engine will say which tensor is too large
+            if observed in self._executables or self._should_compile(observed):
+                tensors = self._run_kernels(inputs, observed)
+        if tensors is None:
+            start = time.perf_counter()
+            outputs = self._interpreter.run(inputs, observe)
+            self._seconds_spent += time.perf_counter() - start
+            return outputs
+        if observe is not None:
+            for name, array in tensors.items():
+                observe(name, array)
+        return {name: tensors[name] for name in self.graph.main.outputs}
+
+    def executable(self, *, observed: bool = False) -> "Executable":
+        """The loaded code, compiled now if need be. If `observed`, it gives every tensor."""
+        if observed not in self._executables:
+            with self._lock:
+                if observed not in self._executables:
+                    self._executables[observed] = self._build(observed).finish(self.threads)
+                    del self._builds[observed]
+        return self._executables[observed]
+
+    def _run_kernels(self, inputs: Mapping[str, Array], observed: bool) -> dict[str, Array] | None:
+        """None if a kernel flags the run: the reference engine then explains, or finds all well."""
+        variables = self._interpreter.variables
+        before = dict(variables)
+        tensors = None
+        try:
+            tensors = self.executable(observed=observed).run(inputs)
+        finally:
+            if tensors is None:
+                variables.clear()
+                variables.update(before)
+        return tensors
+
+    def _build(self, observed: bool) -> "Build":
+        from tosakit.runtime.build import Build
+
+        if observed not in self._builds:
+            self._builds[observed] = Build(self.graph, self._interpreter, observed=observed)
+        return self._builds[observed]
+
+    def _should_compile(self, observed: bool) -> bool:
+        if not self.can_compile:
+            return False
+        if self._is_eager or self._has_floats:
+            return self._is_eager
+        # Even finding out what the cache holds takes loading, which a single run should not risk.
+        if self._seconds_spent < _LOADING and self._seconds_per_run < 2 * _LOADING:
+            return False
+        with self._lock:
+            if observed in self._executables:  # another thread has just finished it
+                return True
+            missing = len(self._build(observed).library.missing)
+        return self._seconds_spent + self._seconds_per_run >= missing * _COMPILING_A_KERNEL

@@ -1,0 +1,107 @@
+"""Where the fast engine's time goes."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from tosakit.compiler.schedule import NativeStep
+from tosakit.compiler.steps import Fallback
+from tosakit.errors import unsupported
+from tosakit.ir.graph import Block, Graph
+from tosakit.kernels.targets import host_target
+from tosakit.numerics.dtypes import Array
+from tosakit.runtime.fast import FastProgram
+from tosakit.runtime.session import Session
+
+_FEWEST_RUNS = 3
+
+
+@dataclass(frozen=True)
+class StepProfile:
+    operators: list[str]
+    """Those fused into the step, as the user's graph names them."""
+    tensor: str | None
+    """The name of the last one's output."""
+    output: str
+    """That tensor's type."""
+    engine: str
+    macs: int
+    seconds: float
+    """The best time of the step when it is started from Python by itself."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    target: str
+    threads: int
+    kernels: int
+    arena_bytes: int
+    macs: int
+    """Those that kernels do."""
+    first_run_seconds: float
+    runs: int
+    best_seconds: float
+    median_seconds: float
+    steps: list[StepProfile]
+
+
+def profile(
+    graph: Graph, inputs: Mapping[str, Array], threads: int | None, seconds: float
+) -> Profile:
+    """Run a graph for about `seconds`: half of it step by step, and half as users do."""
+    start = time.perf_counter()
+    session = Session(graph, threads, "fast")
+    session.run(inputs)
+    first_run_seconds = time.perf_counter() - start
+    program, arrays = session._program_for(inputs)
+    assert isinstance(program, FastProgram)
+
+    def step_by_step() -> list[float]:
+        times: list[float] = []
+        if not program.can_compile or program.executable().run(arrays, times) is None:
+            message = "only the reference engine can run this graph on these inputs"
+            raise unsupported("bench", message, file=graph.source)
+        return times
+
+    def whole() -> list[float]:
+        start = time.perf_counter()
+        session.run(inputs)
+        return [time.perf_counter() - start]
+
+    step_times = _repeat(step_by_step, seconds / 2)
+    (whole_times,) = _repeat(whole, seconds / 2)
+    schedule = program.executable().schedule
+    steps = [
+        _describe(step, program.graph.main, min(times))
+        for step, times in zip(schedule.steps, step_times, strict=True)
+    ]
+    return Profile(
+        host_target().name,
+        program.threads,
+        len(set(schedule.kernels)),
+        schedule.arena_bytes,
+        sum(step.macs for step in steps),
+        first_run_seconds,
+        len(whole_times),
+        min(whole_times),
+        statistics.median(whole_times),
+        steps,
+    )
+
+
+def _repeat(measure: Callable[[], list[float]], seconds: float) -> list[tuple[float, ...]]:
+    """All the samples of each thing that `measure` times."""
+    samples: list[list[float]] = []
+    deadline = time.perf_counter() + seconds
+    while len(samples) < _FEWEST_RUNS or time.perf_counter() < deadline:
+        samples.append(measure())
+    return list(zip(*samples, strict=True))
+
+
+def _describe(step: NativeStep | Fallback, block: Block, seconds: float) -> StepProfile:
+    origins = dict.fromkeys(node.origin for node in step.nodes)
+    tensor = next((name for node in reversed(step.nodes) for name in node.outputs), None)
+    output = "" if tensor is None else str(block.tensors[tensor].type)
+    engine, macs = ("reference", 0) if isinstance(step, Fallback) else ("fast", step.macs)
+    return StepProfile([each.operator for each in origins], tensor, output, engine, macs, seconds)

@@ -1,0 +1,162 @@
+"""A graph made ready to run."""
+
+import weakref
+from collections.abc import Mapping
+from functools import lru_cache, partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tosakit.errors import TosaError, malformed
+from tosakit.ir.graph import Graph, require_graph
+from tosakit.limits import LOOP_TURNS
+from tosakit.numerics.containers import as_array
+from tosakit.numerics.dtypes import Array
+from tosakit.reference.custom import CustomOperator
+from tosakit.reference.interpreter import Interpreter, Observer
+from tosakit.runtime.boundary import take_inputs, take_variables, with_own_memory
+from tosakit.runtime.cores import available_cores
+from tosakit.runtime.locks import ForkSafeLock
+from tosakit.runtime.specialisation import Program, binding_key, binding_names, specialise
+from tosakit.validate.analysis import analyze
+from tosakit.validate.target import Target
+
+ENGINES = ("auto", "reference", "fast")
+
+_SPECIALISATIONS_KEPT = 16
+
+
+class Session:
+    """Runs a graph. It may be shared between threads.
+
+    Args:
+        graph: From `tosakit.load`. One that is not valid raises here.
+        threads: How many the fast engine may use; by default, one per available core.
+        engine: "reference" (NumPy), "fast" (generated code), or "auto" to compile when it pays.
+        level: "none" or "8k".
+        intermediates: Have `run` return every tensor of the entry block, after the outputs.
+        custom: The functions of CUSTOM operators, by `name` or `domain::name`. Each is given the
+            list of input arrays and the `implementation_attrs` bytes, and returns the outputs.
+        variables: Values for variables to start from, in place of the graph's.
+        loop_limit: The most turns that one WHILE_LOOP may take before the run ends in an error;
+            by default a million, or TOSAKIT_MAX_LOOP_TURNS.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        threads: int | None = None,
+        engine: str = "auto",
+        *,
+        level: str = "none",
+        intermediates: bool = False,
+        custom: Mapping[str, CustomOperator] | None = None,
+        variables: Mapping[str, ArrayLike] | None = None,
+        loop_limit: int | None = None,
+    ) -> None:
+        require_graph(graph, "a Session")
+        if engine not in ENGINES:
+            raise malformed(
+                "option", f"unknown engine {engine!r}; choose from {', '.join(ENGINES)}"
+            )
+        for name, count in (("threads", threads), ("loop_limit", loop_limit)):
+            if count is not None and not (isinstance(count, int | np.integer) and count >= 1):
+                raise malformed("option", f"{name} is {count!r}; it must be an integer from 1 up")
+        self._graph = graph
+        self._threads = threads or available_cores()
+        self._engine = engine
+        self._target = Target.parse(None, None, level)
+        self._intermediates = intermediates
+        self._custom = dict(custom or {})
+        self._loop_limit = loop_limit or LOOP_TURNS.value
+        self._state = take_variables(graph, variables or {})
+        self._state_lock = ForkSafeLock()
+        this = weakref.proxy(self)  # so that a dropped session frees its memory at once
+        self._specialise = lru_cache(_SPECIALISATIONS_KEPT)(
+            partial(specialise, target=self._target, program=lambda each: this._program(each))
+        )
+        if graph.frontend is None and not any(binding_names(graph)):
+            self._specialise(graph, (), ())
+        else:
+            analyze(graph, self._target).valid_graph()
+
+    @property
+    def variables(self) -> dict[str, Array]:
+        """A copy of the present value of each variable that has one."""
+        declared = self._graph.variables
+        initial = {name: each.data.array for name, each in declared.items() if each.data}
+        with self._state_lock:
+            return {name: array.copy() for name, array in (initial | self._state).items()}
+
+    def run(
+        self, inputs: Mapping[str, ArrayLike] | None = None, *, observe: Observer | None = None
+    ) -> dict[str, Array]:
+        """The outputs by name, in the graph's order.
+
+        `observe(name, array)` is called with each tensor of the entry block as it is computed;
+        the array is only valid during the call.
+
+        Raises:
+            UnusableError: An input is missing, or has the wrong shape, type or range.
+            UnpredictableError: The data breaks a REQUIRE.
+            InvalidGraphError: The data breaks an ERROR_IF.
+        """
+        inputs = {} if inputs is None else inputs
+        if not isinstance(inputs, Mapping):
+            raise malformed("input-name", "run takes a dict from input names to arrays")
+        if not self._intermediates:
+            return self._run(inputs, observe)
+        kept: dict[str, Array] = {}
+
+        def keep(name: str, array: Array) -> None:
+            kept[name] = np.array(array)
+            if observe:
+                observe(name, array)
+
+        outputs = self._run(inputs, keep)
+        return outputs | {name: array for name, array in kept.items() if name not in outputs}
+
+    def _program_for(self, inputs: Mapping[str, Array]) -> tuple[Program, dict[str, Array]]:
+        """For profiling: the program that these inputs run on, and the arrays that it is given."""
+        graph = self._graph
+        if graph.frontend is not None:
+            binding = graph.frontend.bind(inputs)
+            graph, inputs = binding.graph, binding.inputs
+        arrays = take_inputs(graph, inputs)
+        specialisation = self._specialise(graph, *binding_key(graph, arrays))
+        return specialisation.program, specialisation.program_inputs(arrays)
+
+    def _run(self, inputs: Mapping[str, ArrayLike], observe: Observer | None) -> dict[str, Array]:
+        try:
+            if self._graph.frontend is None:
+                return self._run_graph(self._graph, inputs, observe)
+            binding = self._graph.frontend.bind({k: as_array(x, k) for k, x in inputs.items()})
+            return binding.finish(self._run_graph(binding.graph, binding.inputs, observe))
+        except TosaError as error:
+            raise error.in_file(self._graph.source) from error.__cause__
+
+    def _run_graph(
+        self, graph: Graph, inputs: Mapping[str, ArrayLike], observe: Observer | None
+    ) -> dict[str, Array]:
+        arrays = take_inputs(graph, inputs)
+        specialisation = self._specialise(graph, *binding_key(graph, arrays))
+        if not graph.variables:
+            return with_own_memory(specialisation.run(arrays, observe), arrays)
+        with self._state_lock:
+            before = dict(self._state)
+            try:
+                return with_own_memory(specialisation.run(arrays, observe), arrays)
+            except BaseException:
+                self._state.clear()  # a run that fails changes nothing
+                self._state.update(before)
+                raise
+
+    def _program(self, graph: Graph) -> Program:
+        interpreter = Interpreter(
+            graph, self._target.level, self._loop_limit, self._custom, self._state
+        )
+        if self._engine == "reference":
+            return interpreter
+        from tosakit.runtime.fast import FastProgram
+
+        return FastProgram(graph, interpreter, threads=self._threads, eager=self._engine == "fast")

@@ -1,0 +1,105 @@
+"""Conversion between any two of ONNX's numeric types."""
+
+import ml_dtypes
+import numpy as np
+
+from tosakit.numerics.dtypes import DType
+from tosakit.numerics.floats import round_to
+from tosakit.symbolic import types
+from tosakit.symbolic.arithmetic import clamp, equal, shift_right, where
+from tosakit.symbolic.floats import (
+    exactly,
+    is_finite,
+    is_nan,
+    leading_bits,
+    promoted,
+    round_to_even,
+    truncate,
+)
+from tosakit.symbolic.integers import widened, wrapped
+from tosakit.symbolic.layout import held
+from tosakit.symbolic.pointwise import pointwise, reinterpret
+from tosakit.symbolic.types import BOOL, FLOAT32, FLOAT64, INT32, INT64, Type
+from tosakit.symbolic.value import Value, constant, integer_holder
+
+_LIMB_BITS = 24  # as many as a float32 holds exactly
+
+
+def cast(x: Value, dtype: Type, saturate: bool = True) -> Value:
+    """Floats are truncated to integers, and integers wrap. `saturate` is for 8-bit floats."""
+    if x.dtype == dtype:
+        return x
+    if dtype == BOOL:
+        return ~equal(as_float32(x) if x.is_float and x.dtype != FLOAT64 else x, 0)
+    if types.is_integer(dtype):
+        return wrapped(_truncated(x, dtype) if x.is_float else widened(x), dtype)
+    if dtype == FLOAT64 and x.array is not None:
+        return constant(x.array, FLOAT64)
+    holder = types.run_time_holder(dtype)
+    if x.dtype == FLOAT64 and holder.bits > 8 and holder.numpy == dtype:
+        return constant(round_to(x.value(), holder))
+    x = as_float32(x)
+    if dtype == FLOAT32:
+        return x
+    if dtype.itemsize == 1:
+        return _to_tiny_float(x, dtype, saturate)
+    return pointwise("CAST", [x], dtype)
+
+
+def as_float32(x: Value) -> Value:
+    if x.dtype == FLOAT32:
+        return x
+    if x.array is not None:
+        return constant(x.array, FLOAT32)
+    if x.is_float:
+        return reinterpret(x, FLOAT32) if x.held_as is DType.FP32 else promoted(x)
+    if x.dtype == BOOL:
+        return where(x, constant(1, FLOAT32), 0)
+    if x.dtype.kind == "i" and x.held_as.bits <= 32:
+        return pointwise("CAST", [x], FLOAT32)
+    x = widened(x)
+    if types.within(x.bounds, DType.INT32.limits):
+        return pointwise("CAST", [held(x, DType.INT32)], FLOAT32)
+    low = wrapped(x & (1 << _LIMB_BITS) - 1, INT32)
+    return as_float32(shift_right(x, _LIMB_BITS)) * 2.0**_LIMB_BITS + as_float32(low)
+
+
+def rounded(x: Value, dtype: Type) -> Value:
+    """TOSA's own cast to int8, int16 or int32: to even, saturating. NaN gives the least value."""
+    return pointwise("CAST", [where(equal(x, x), x, -np.inf)], dtype)
+
+
+def _truncated(x: Value, dtype: Type) -> Value:
+    """A float as an int64, if it is in the range of `dtype`."""
+    if x.array is not None:
+        return widened(constant(np.nan_to_num(x.array.astype(float)), _whole_type(dtype)))
+    rest = truncate(as_float32(exactly(x)))
+    if integer_holder(types.limits(dtype))[0] is DType.INT32:
+        return widened(rounded(rest, INT32))
+    total, rest = constant(0, INT64), where(is_nan(rest), 0, rest)
+    for place in (2 * _LIMB_BITS, _LIMB_BITS, 0):
+        limb = truncate(rest * 2.0**-place)
+        total += widened(rounded(limb, INT32)) * (1 << place)
+        rest -= limb * 2.0**place
+    return total
+
+
+def _whole_type(dtype: Type) -> Type:
+    return dtype if dtype.itemsize == 8 else INT64
+
+
+def _to_tiny_float(x: Value, dtype: Type, saturate: bool) -> Value:
+    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    largest, step = float(info.max), float(info.smallest_subnormal)
+    has_nan = info.bits == 8
+    if saturate or not has_nan:
+        x = clamp(x, -largest, largest)
+    if types.holder(dtype) is not DType.FP32:
+        return pointwise("CAST", [x], dtype)
+    is_subnormal = abs(x) < float(info.smallest_normal)
+    near = where(
+        is_subnormal, round_to_even(x * (1 / step)) * step, leading_bits(x, info.nmant + 1)
+    )
+    if has_nan:
+        near = where(is_finite(x) & (abs(near) <= largest), near, np.nan)
+    return reinterpret(near, dtype)

@@ -1,0 +1,143 @@
+"""Writing expressions out as the blocks of a graph."""
+
+from collections.abc import Hashable, Mapping, Sequence
+
+import numpy as np
+
+from tosakit.ir.graph import Block, Constant, Graph, Tensor
+from tosakit.numerics.dtypes import Array, DType
+from tosakit.symbolic import types
+from tosakit.symbolic.blocks import Subgraph
+from tosakit.symbolic.layout import is_reshape
+from tosakit.symbolic.value import Value, ancestry, shape_operand
+from tosakit.transform.builder import Builder
+from tosakit.versions import Version
+
+_MAIN = "main"
+_MOST_BYTES_COMPARED = 256
+
+
+def emit(inputs: Mapping[str, Value], outputs: Mapping[str, Value], to_run: bool = True) -> Graph:
+    """A graph of TOSA 1.0, or of 1.1 if it holds an int64.
+
+    Unless it is `to_run`, its constants stay strided views of the model's own data, which spares a
+    graph that is only written a copy of the weights.
+    """
+    blocks: dict[str, Block | None] = {}
+    _BlockWriter(blocks, to_run).write(_MAIN, list(inputs.items()), list(outputs.items()))
+    written = {name: block for name, block in blocks.items() if block}
+    is_wide = any(
+        tensor.type.dtype is DType.INT64
+        for block in written.values()
+        for tensor in block.tensors.values()
+    )
+    return Graph(Version.V1_1 if is_wide else Version.V1_0, written)
+
+
+class _BlockWriter:
+    """Writes what the outputs need, and each distinct expression once."""
+
+    def __init__(self, blocks: dict[str, Block | None], to_run: bool) -> None:
+        self._blocks = blocks
+        self._to_run = to_run
+        self._builder = Builder()
+        self._tensors: dict[Value, Tensor] = {}
+        self._lists: dict[Value, list[Tensor]] = {}
+        self._written: dict[Hashable, Tensor] = {}
+        self._reserved: dict[Value, Tensor] = {}
+
+    def write(
+        self, name: str, inputs: Sequence[tuple[str, Value]], outputs: Sequence[tuple[str, Value]]
+    ) -> None:
+        builder = self._builder
+        builder.name, self._blocks[name] = name, None
+        given = {label: builder.input(value.tosa_type, name=label) for label, value in inputs}
+        self._tensors = {value: given[label] for label, value in inputs}
+        results = [given.get(label) or builder.declare(x.tosa_type, label) for label, x in outputs]
+        for (_, value), result in zip(outputs, results, strict=True):
+            self._reserved.setdefault(self._behind_aliases(value), result)
+        for value in ancestry((value for _, value in outputs), self._tensors.__contains__):
+            if value not in self._tensors and not value.is_constant:
+                self._add(value)
+        for (label, value), result in zip(outputs, results, strict=True):
+            if label not in given and self._tensor(value) is not result:
+                builder.origin = value.origin
+                builder.node("IDENTITY", [self._tensor(value)], [result])
+        if name == _MAIN and not self._to_run:
+            self._read_unused(given, builder.block(results))
+        self._blocks[name] = builder.block(results)
+
+    def _read_unused(self, inputs: Mapping[str, Tensor], block: Block) -> None:
+        """Arm's reference model refuses a graph with an input that no operator reads."""
+        read = {name for node in block.nodes for name in node.inputs}
+        for name in [each for each in inputs if each not in read]:
+            self._builder.add("IDENTITY", [inputs[name]], inputs[name].type, name=f"{name}:unused")
+
+    def _behind_aliases(self, value: Value) -> Value:
+        while value.op == "ALIAS" and value not in self._tensors:
+            value = value.inputs[0]
+        return value
+
+    def _add(self, value: Value) -> None:
+        self._builder.origin = value.origin
+        if value.op == "ALIAS":
+            self._tensors[value] = self._tensors[value.inputs[0]]
+        elif value.op == "RESULT":
+            self._tensors[value] = self._lists[value.inputs[0]][value.attrs["index"]]
+        elif value.op in ("COND_IF", "WHILE_LOOP"):
+            self._add_call(value)
+        elif value.op == "TRANSPOSE" and is_reshape(value):
+            self._add_node(value, "RESHAPE", [value.inputs[0], shape_operand(value.shape)], {})
+        else:
+            self._add_node(value, value.op, value.inputs, value.attrs)
+
+    def _add_node(
+        self, value: Value, op: str, inputs: Sequence[Value], attrs: Mapping[str, Hashable]
+    ) -> None:
+        operands = [self._tensor(each) for each in inputs]
+        key = op, value.held_as, tuple(each.name for each in operands), tuple(attrs.items())
+        if key not in self._written:
+            name = value.name or f"{value.origin.location or value.origin.operator}:{op.lower()}"
+            result = self._reserved.get(value) or self._builder.declare(value.tosa_type, name)
+            self._builder.node(op, operands, [result], **attrs)
+            self._written[key] = result
+        self._tensors[value] = self._written[key]
+
+    def _add_call(self, value: Value) -> None:
+        names = {}
+        for attribute, subgraph in value.attrs.items():
+            names[attribute] = f"{attribute.removesuffix('_graph')}_{len(self._blocks)}"
+            self._add_block(names[attribute], subgraph)
+        given: Subgraph = value.attrs.get("body_graph") or value.attrs["then_graph"]
+        results = self._lists[value] = [self._builder.declare(x.tosa_type) for x in given.outputs]
+        self._builder.node(value.op, [self._tensor(x) for x in value.inputs], results, **names)
+
+    def _add_block(self, name: str, subgraph: Subgraph) -> None:
+        inputs = [(f"{name}_input_{at}", x) for at, x in enumerate(subgraph.inputs)]
+        outputs = [(f"{name}_output_{at}", x) for at, x in enumerate(subgraph.outputs)]
+        _BlockWriter(self._blocks, self._to_run).write(name, inputs, outputs)
+
+    def _tensor(self, value: Value) -> Tensor:
+        if value not in self._tensors:
+            self._tensors[value] = self._constant(value)
+        return self._tensors[value]
+
+    def _constant(self, value: Value) -> Tensor:
+        key = value.tosa_type, value.dtype, _identity(value.value())
+        if key not in self._written:
+            array, declared = types.to_held(value.value(), value.held_as), value.tosa_type
+            data = Constant(lambda: _contiguous(array)) if self._to_run else Constant.of(array)
+            self._written[key] = self._builder.declare(declared, value.name, data=data)
+            self._builder.node(value.op, [], [self._written[key]])
+        return self._written[key]
+
+
+def _contiguous(array: Array) -> Array:
+    return np.require(array, requirements=["C", "A"])
+
+
+def _identity(array: Array) -> Hashable:
+    """A small array's content, or a large one's place: each unrolled step views it anew."""
+    if array.nbytes <= _MOST_BYTES_COMPARED:
+        return array.tobytes()
+    return array.ctypes.data, array.strides

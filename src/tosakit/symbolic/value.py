@@ -1,0 +1,305 @@
+"""A tensor of an ONNX model, as an expression in TOSA operators.
+
+Expressions are pure and are written out only if an output depends on them, so a lowering may build
+what turns out not to be needed. One whose operands are all constants is folded as it is built.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tosakit import limits, symbolic
+from tosakit.ir.graph import Node, Origin
+from tosakit.ir.types import Shape, TensorType, format_shape
+from tosakit.numerics.dtypes import Array, DType
+from tosakit.ops import operator_named
+from tosakit.ops.call import Call
+from tosakit.ops.rules import Violation
+from tosakit.symbolic import types
+from tosakit.symbolic.errors import Malformed, Refusal
+from tosakit.symbolic.types import FLOAT64, INT32, INT64, Bounds, Type
+from tosakit.versions import Version
+
+ORIGIN: ContextVar[Origin] = ContextVar("origin", default=Origin("model", "interface"))  # noqa: B039
+"""The ONNX node that is being lowered."""
+NARROW_INT64: ContextVar[bool] = ContextVar("narrow_int64", default=False)
+"""Whether the user vouches that every int64 fits int32."""
+
+_WORKING_BYTES = 16  # for each element of a folded constant: itself, and its operands in 64 bits
+
+_serials = itertools.count()
+
+
+class NeedsValue(Exception):
+    """TOSA needs a constant where the model has this computed value."""
+
+    def __init__(self, value: "Value") -> None:
+        self.value = value
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Value:
+    """It has ONNX's type, shape and arithmetic, whatever TOSA holds it as."""
+
+    op: str
+    """A TOSA operator, or INPUT, or ALIAS for its input's bits, or RESULT for one of a list."""
+    dtype: Type
+    shape: Shape
+    held_as: DType
+    inputs: tuple["Value", ...] = ()
+    attrs: dict[str, Any] = field(default_factory=dict)
+    array: Array | None = None
+    """The value of a constant."""
+    known_bounds: Bounds | None = None
+    name: str | None = None
+    is_shared: bool = False
+    """Whether several ONNX nodes read it, so that fusing it into one would repeat work."""
+    exact: Callable[[], "Value"] | None = None
+    """A slower form that is rounded as ONNX's is, if this one may differ in the last place."""
+    integer_form: Any = None
+    """For a float that stands for quantised data, a `quantized.forms.Form`."""
+    origin: Origin = field(default_factory=ORIGIN.get)
+    serial: int = field(default_factory=_serials.__next__)
+    """Grows with each value that is made, so operands come before their results."""
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_float(self) -> bool:
+        return self.held_as.is_float
+
+    @property
+    def is_constant(self) -> bool:
+        return self.array is not None
+
+    @property
+    def bounds(self) -> Bounds:
+        """The range that an integer's elements are proven to lie in."""
+        if self.known_bounds is None:
+            self.known_bounds = (
+                types.limits(self.dtype) if self.array is None else _range(self.array)
+            )
+        return self.known_bounds
+
+    @property
+    def tosa_type(self) -> TensorType:
+        return TensorType(self.held_as, self.shape)
+
+    def value(self) -> Array:
+        """The elements. If they depend on inputs, the model is specialised to those inputs."""
+        if self.array is None:
+            raise NeedsValue(self)
+        return self.array
+
+    def ints(self) -> list[int]:
+        return [int(each) for each in self.value().ravel().tolist()]
+
+    def item(self) -> Any:
+        if self.size != 1:
+            raise Malformed(f"an operand is {self}, but must have one element")
+        return self.value().item()
+
+    def axis(self, axis: int, extra: int = 0) -> int:
+        """An axis counted from the front, of this tensor or of one with `extra` more axes."""
+        rank = self.rank + extra
+        if not -rank <= axis < rank:
+            raise Malformed(f"axis is {axis}; for {self} it must be from {-rank} to {rank - 1}")
+        return axis % rank
+
+    def __repr__(self) -> str:
+        return f"{self.dtype.name}{format_shape(self.shape)}"
+
+    def __add__(self, other: "Operand") -> "Value":
+        return symbolic.add(self, other)
+
+    def __sub__(self, other: "Operand") -> "Value":
+        return symbolic.subtract(self, other)
+
+    def __rsub__(self, other: float) -> "Value":
+        return symbolic.subtract(other, self)
+
+    def __mul__(self, other: "Operand") -> "Value":
+        return symbolic.multiply(self, other)
+
+    def __truediv__(self, other: "Operand") -> "Value":
+        return symbolic.divide(self, other)
+
+    def __rtruediv__(self, other: float) -> "Value":
+        return symbolic.divide(other, self)
+
+    def __neg__(self) -> "Value":
+        return symbolic.negate(self)
+
+    def __abs__(self) -> "Value":
+        return symbolic.absolute(self)
+
+    def __gt__(self, other: "Operand") -> "Value":
+        return symbolic.compare("GREATER", self, other)
+
+    def __ge__(self, other: "Operand") -> "Value":
+        return symbolic.compare("GREATER_EQUAL", self, other)
+
+    def __lt__(self, other: "Operand") -> "Value":
+        return symbolic.compare("GREATER", other, self)
+
+    def __le__(self, other: "Operand") -> "Value":
+        return symbolic.compare("GREATER_EQUAL", other, self)
+
+    def __and__(self, other: "Operand") -> "Value":
+        return symbolic.bitwise("AND", self, other)
+
+    def __or__(self, other: "Operand") -> "Value":
+        return symbolic.bitwise("OR", self, other)
+
+    def __xor__(self, other: "Operand") -> "Value":
+        return symbolic.bitwise("XOR", self, other)
+
+    def __invert__(self) -> "Value":
+        return symbolic.invert(self)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+Operand = Value | float | Array
+"""A number or an array takes the type of the value that it meets."""
+
+
+def _range(array: Array) -> Bounds:
+    distinct = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
+    return (int(np.min(distinct)), int(np.max(distinct))) if array.size else (0, 0)
+
+
+def constant(values: ArrayLike, dtype: Type | None = None) -> Value:
+    array = np.asarray(values)
+    if dtype is not None:
+        with np.errstate(all="ignore"):
+            array = array.astype(dtype, copy=False)
+    value = Value("CONST", array.dtype, array.shape, types.holder(array.dtype), array=array)
+    if array.dtype == INT64 and types.within(value.bounds, types.limits(INT32)):
+        value.held_as = DType.INT32
+    return value
+
+
+def full(shape: Iterable[int], fill: ArrayLike, dtype: Type) -> Value:
+    return constant(np.broadcast_to(constant(fill, dtype).value(), affordable(shape)))
+
+
+def affordable(shape: Iterable[int]) -> Shape:
+    """The shape, if a constant of it may be worked out."""
+    sizes = tuple(shape)
+    if min(sizes, default=0) < 0:
+        raise Malformed(f"the shape {list(sizes)} has a negative size")
+    limit = limits.TENSOR_BYTES
+    if math.prod(filter(None, sizes)) * _WORKING_BYTES > limit.value:
+        facts = f"past the limit of {limit.value:,} bytes; {limit.variable} sets it"
+        raise Refusal(f"it has to work out a tensor of shape {list(sizes)}, which is {facts}")
+    return sizes
+
+
+def shape_operand(sizes: Iterable[int]) -> Value:
+    array = np.array(list(sizes), np.int64)
+    return Value("CONST_SHAPE", INT64, array.shape, DType.SHAPE, array=array)
+
+
+def placeholder(dtype: Type, shape: Shape, bounds: Bounds | None = None) -> Value:
+    """An input of a block."""
+    held_as = types.run_time_holder(dtype)
+    if dtype == INT64:
+        held_as, bounds = integer_holder(bounds or types.limits(INT64))
+    return Value("INPUT", dtype, shape, held_as, known_bounds=bounds)
+
+
+def integer_holder(bounds: Bounds) -> tuple[DType, Bounds]:
+    """What holds an int64 within these bounds, and the bounds that it then has."""
+    narrow = NARROW_INT64.get() or types.within(bounds, DType.INT32.limits)
+    held_as = DType.INT32 if narrow else DType.INT64
+    return held_as, bounds if types.within(bounds, held_as.limits) else held_as.limits
+
+
+def apply(
+    op: str,
+    inputs: Sequence[Value],
+    dtype: Type,
+    shape: Iterable[int],
+    held_as: DType | None = None,
+    bounds: Bounds | None = None,
+    **attrs: Any,
+) -> Value:
+    """The result of one TOSA operator, whose operands already suit it."""
+    sizes = tuple(shape)
+    if 0 in sizes:
+        return full(sizes, 0, dtype)
+    if all(each.is_constant for each in inputs):
+        output = TensorType(held_as or types.holder(dtype), affordable(sizes))
+        return constant(types.from_held(_fold(op, inputs, output, attrs, dtype == FLOAT64), dtype))
+    if dtype == FLOAT64 and held_as:  # a choice among constants, which fp32 would round
+        raise NeedsValue(next(each for each in inputs if not each.is_constant))
+    held_as = held_as or types.run_time_holder(dtype)
+    return Value(op, dtype, sizes, held_as, tuple(inputs), attrs, known_bounds=bounds)
+
+
+def apply_like(
+    op: str, x: Value, more: Sequence[Value], shape: Iterable[int], **attrs: Any
+) -> Value:
+    """The result of an operator that only moves or picks elements of `x`."""
+    return apply(op, [x, *more], x.dtype, shape, x.held_as, x.known_bounds, **attrs)
+
+
+class _Folding:
+    """What an operator may ask of its engine while it folds constants."""
+
+    written_version = Version.V1_0
+
+
+def _fold(
+    op: str, inputs: Sequence[Value], output: TensorType, attrs: dict[str, Any], precise: bool
+) -> Array:
+    arrays = {str(n): types.to_held(each.value(), each.held_as) for n, each in enumerate(inputs)}
+    operator = operator_named(op, Version.V1_0)
+    assert operator is not None, "lowerings use the operators of TOSA 1.0"
+    node = Node(op, tuple(arrays), ("output",), attrs, ORIGIN.get())
+    host: Any = _Folding
+    operands = [each.tosa_type for each in inputs]
+    call = Call(operator, node, Version.V1_0, operands, [output], arrays.get, host=host)
+    try:
+        return call.evaluate(list(arrays.values()), precise)[0]
+    except Violation as violation:
+        raise Malformed(str(violation)) from None
+
+
+def ancestry(roots: Iterable[Value], stops: Callable[[Value], bool] | None = None) -> list[Value]:
+    """The values that `roots` depend on, and the roots, each after its operands.
+
+    It does not look behind a value for which `stops` is true.
+    """
+    found = dict.fromkeys(roots)
+    pending = list(found)
+    while pending:
+        value = pending.pop()
+        for operand in () if stops and stops(value) else value.inputs:
+            if operand not in found:
+                found[operand] = None
+                pending.append(operand)
+    return sorted(found, key=lambda each: each.serial)
+
+
+def next_serial() -> int:
+    """A number above that of every value so far."""
+    return next(_serials)
+
+
+def inputs_behind(value: Value) -> Iterator[Value]:
+    return (each for each in ancestry([value]) if each.op == "INPUT")
