@@ -47,7 +47,7 @@ def first_run(folder):
 
     import tosakit
 
-    graph, image = tosakit.load(folder / "model.tosa"), np.load(folder / "input_0.npy")
+    graph, image = tosakit.load(folder / "model.tosa").graph, np.load(folder / "input_0.npy")
     session = tosakit.Session(graph, engine="fast")
     start = time.perf_counter()
     session.run({graph.main.inputs[0]: image})
@@ -64,7 +64,7 @@ def memory(folder, runs):
     first_run(SMALL_NETWORK)  # brings in every library
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     before = resident_bytes("VmRSS")
-    graph = tosakit.load(folder / "model.tosa")
+    graph = tosakit.load(folder / "model.tosa").graph
     session = tosakit.Session(graph, engine="fast")
     inputs = {graph.main.inputs[0]: np.load(folder / "input_0.npy")}
     for _ in range(10):

@@ -8,8 +8,8 @@ from tosakit.conformance.descriptor import load_descriptor
 from tosakit.formats.tensor_files import read_tensor
 from tosakit.ir.types import TensorType
 from tosakit.numerics.dtypes import DType
+from tosakit.runtime.description import describe_model
 from tosakit.runtime.random_inputs import random_inputs
-from tosakit.validate.description import describe
 
 # Small, so that a damaged size or loop is refused and the fuzzer moves on.
 LIMITS = {"TOSAKIT_MAX_TENSOR_BYTES": str(1 << 20), "TOSAKIT_MAX_LOOP_TURNS": "20"}
@@ -17,7 +17,7 @@ LIMITS = {"TOSAKIT_MAX_TENSOR_BYTES": str(1 << 20), "TOSAKIT_MAX_LOOP_TURNS": "2
 
 def parse(data: bytes, scratch: Path) -> None:
     """The readers of graphs and models. The seeds decide which of them."""
-    describe(tosakit.load(data))
+    describe_model(tosakit.load(data))
 
 
 def run(data: bytes, scratch: Path) -> None:
@@ -35,7 +35,8 @@ def engines(data: bytes, scratch: Path) -> None:
     sessions = [tosakit.Session(graph, 1, engine) for engine in ("reference", "fast")]
     inputs = random_inputs(graph, 0)
     expected, result = (ending(session, inputs) for session in sessions)
-    declared = (tensor for block in graph.blocks.values() for tensor in block.tensors.values())
+    blocks = graph.bind(inputs).graph.blocks
+    declared = (tensor for block in blocks.values() for tensor in block.tensors.values())
     if not any(tensor.type.dtype.is_float for tensor in declared):
         assert result == expected
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tosakit import compat
-    from tosakit.api import check, load, save
+    from tosakit.api import Graph, check, load, save
     from tosakit.conformance.judging.verdict import Verdict
     from tosakit.conformance.judging.verification import assert_conforms, verify
     from tosakit.errors import (
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
         UnpredictableError,
         UnusableError,
     )
-    from tosakit.ir.graph import Graph
+    from tosakit.runtime.model import TensorInfo
     from tosakit.runtime.session import Session
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "Graph",
     "InvalidGraphError",
     "Session",
+    "TensorInfo",
     "TosaError",
     "UnpredictableError",
     "UnusableError",
@@ -43,6 +44,7 @@ __all__ = [
 _HOMES = (
     "errors",
     "api",
+    "runtime.model",
     "runtime.session",
     "conformance.judging.verdict",
     "conformance.judging.verification",

@@ -61,7 +61,16 @@ class TosaError(Exception):
         self.diagnostics = diagnostics
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.diagnostics))
+        """A line for each problem, but only one for operators that are refused for one reason."""
+        groups: dict[object, list[Diagnostic]] = {}
+        for number, each in enumerate(self.diagnostics):
+            is_refusal = each.kind is Kind.UNSUPPORTED and each.operator
+            key = (each.file, each.operator, each.message) if is_refusal else number
+            groups.setdefault(key, []).append(each)
+        return "\n".join(
+            f"{first} (and {len(rest)} more like it)" if rest else str(first)
+            for first, *rest in groups.values()
+        )
 
     def in_file(self, file: object) -> Self:
         """The same error, naming `file` wherever it names no file yet."""
@@ -119,10 +128,12 @@ def malformed(
     return UnusableError(Diagnostic(Kind.MALFORMED, rule, message, name, None, place, tensor))
 
 
-def unsupported(rule: str, message: str, *, file: object = None) -> UnusableError:
+def unsupported(
+    rule: str, message: str, *, file: object = None, tensor: str | None = None
+) -> UnusableError:
     """The error for something that may be sound but that tosakit cannot or may not do."""
     name = None if file is None else str(file)
-    return UnusableError(Diagnostic(Kind.UNSUPPORTED, rule, message, name))
+    return UnusableError(Diagnostic(Kind.UNSUPPORTED, rule, message, name, tensor=tensor))
 
 
 def printable(text: str) -> str:

@@ -1,22 +1,21 @@
 """Reading and writing files safely: clear errors, whole results, and names that stay text."""
 
-import mmap
 import os
 import re
 import stat
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 from tosakit.errors import malformed
 from tosakit.limits import FILE_BYTES, TEXT_BYTES
 
 StrPath = str | os.PathLike[str]
 
-# A smaller file is copied, so that it may be changed or removed while its content is in use.
-_MAPPED_FROM_BYTES = 64 << 20
+_CHUNK_BYTES = 64 << 20
 _LONGEST_STEM_BYTES = 180
 _UNSAFE_CHARACTER = re.compile(r"[^\w.\-+=,@ ]|^[. ]|[. ]$")
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
@@ -41,19 +40,9 @@ def _is_possible(path: StrPath) -> bool:
 
 
 def read_bytes(path: StrPath) -> bytes:
-    """The whole content of a file."""
+    """The whole content of a file. It is never mapped: the file may change while it is in use."""
     with explained(path, "read"), Path(path).open("rb") as file:
         return _read_all(file, path)
-
-
-def read_or_map(path: StrPath) -> bytes | mmap.mmap:
-    """The content of a file, mapped if it is large."""
-    with explained(path, "read"), Path(path).open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        if size < _MAPPED_FROM_BYTES:
-            return _read_all(file, path)
-        FILE_BYTES.enforce(size, "its size in bytes", path)
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def _read_all(file: BinaryIO, path: StrPath) -> bytes:
@@ -62,7 +51,7 @@ def _read_all(file: BinaryIO, path: StrPath) -> bytes:
         FILE_BYTES.enforce(status.st_size, "its size in bytes", path)
         return file.read()
     received = bytearray()
-    while chunk := file.read(_MAPPED_FROM_BYTES):
+    while chunk := file.read(_CHUNK_BYTES):
         received += chunk
         TEXT_BYTES.enforce(len(received), "the number of bytes read from it so far", path)
     return bytes(received)
@@ -72,24 +61,52 @@ def _read_all(file: BinaryIO, path: StrPath) -> bytes:
 def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     """A file that replaces `path` only once it is complete. Missing folders are made.
 
-    A pipe or a device, such as /dev/null, is written to and stays what it is.
+    A link stays a link, and a file keeps its mode. A pipe or a device, such as /dev/null, is
+    written to and stays what it is, and so is the file to which standard output goes.
     """
-    target = Path(path)
+    with explained(path, "write"):
+        if stream := _standard_stream(path):
+            stream.flush()
+            with open(stream.fileno(), "wb", closefd=False) as file:
+                yield file
+        elif Path(path).is_fifo() or Path(path).is_char_device():
+            with Path(path).open("wb") as file:
+                yield file
+        else:
+            yield from _replacing(resolved(path))
+
+
+def _replacing(target: Path) -> Iterator[BinaryIO]:
+    with suppress(FileExistsError):  # a file in the way gives a clearer error below
+        target.parent.mkdir(parents=True)
     partial = target.parent / f".{os.urandom(8).hex()}.partial"
     try:
-        with explained(target, "write"):
-            if target.is_fifo() or target.is_char_device():
-                with target.open("wb") as file:
-                    yield file
-                return
-            with suppress(FileExistsError):  # a file in the way gives a clearer error below
-                target.parent.mkdir(parents=True)
-            with partial.open("xb") as file:
-                yield file
-            partial.replace(target)
+        with partial.open("xb") as file:
+            with suppress(FileNotFoundError):
+                partial.chmod(stat.S_IMODE(target.stat().st_mode))
+            yield file
+        partial.replace(target)
     finally:
-        with suppress(OSError, ValueError):
+        with suppress(OSError):
             partial.unlink()
+
+
+def _standard_stream(path: StrPath) -> TextIO | None:
+    """Standard output or error, if that is where `path` leads."""
+    for stream in filter(None, (sys.__stdout__, sys.__stderr__)):
+        with suppress(OSError, ValueError):  # no such file, or a closed stream
+            if os.path.samestat(Path(path).stat(), os.fstat(stream.fileno())):
+                return stream
+    return None
+
+
+def require_distinct(written: Iterable[StrPath], read: Iterable[StrPath]) -> None:
+    """Refuse to write over a file that the same job reads."""
+    sources = {resolved(path) for path in read if _is_possible(path) and Path(path).is_file()}
+    for path in written:
+        if _is_possible(path) and resolved(path) in sources:
+            message = "writing it would replace a file that is read; name another place"
+            raise malformed("option", message, file=path)
 
 
 def cache_root() -> Path:

@@ -116,7 +116,7 @@ def test_unpredictable_run_names_the_element_and_writes_nothing(cli, in_scratch)
 
 
 def test_a_bug_is_status_70_without_a_traceback(cli, monkeypatch):
-    monkeypatch.setattr("tosakit.validate.description.describe", lambda graph: 1 / 0)
+    monkeypatch.setattr("tosakit.runtime.description.describe_model", lambda model: 1 / 0)
     outcome = cli("info", EDGES)
     assert outcome.status == 70
     assert "internal error: ZeroDivisionError" in outcome.err and "Traceback" not in outcome.err

@@ -6,10 +6,13 @@ from tests.support import arm
 from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import load_descriptor
 from tosakit.formats.tensor_files import read_tensor, scale_path
+from tosakit.runtime.model import TosaModel
 
 
 def run_test(test, graph, level="none"):
-    return tosakit.Session(graph, engine="reference", level=level).run(Case(test, graph).inputs())
+    return tosakit.Session(graph, engine="reference", level=level).run(
+        Case(test, TosaModel(graph)).inputs()
+    )
 
 
 def refusal_fault(test, graph, level="none"):
@@ -27,7 +30,7 @@ def refusal_fault(test, graph, level="none"):
 def fault_in_1x(folder, scratch):
     """How we differ from Arm's model on a test of TOSA 1.0 or 1.1, if we do."""
     test = load_descriptor(folder)
-    graph = tosakit.load(test.graph_path)
+    graph = tosakit.load(test.graph_path).graph
     if test.expected_failure:
         return refusal_fault(test, graph, level="8k")
     outputs = run_test(test, graph, level="8k")

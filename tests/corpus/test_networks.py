@@ -14,7 +14,7 @@ NETWORKS = [path.parent.name for path in find_tests(SHARED_DATA / "networks")]
 @pytest.mark.parametrize("name", NETWORKS or ["absent"])
 def test_network_gives_its_stored_result(shared_data, name):
     test = load_descriptor(shared_data / "networks" / name)
-    (result,) = run_test(test, tosakit.load(test.graph_path)).values()
+    (result,) = run_test(test, tosakit.load(test.graph_path).graph).values()
     golden = np.load(test.folder / "golden_0.npy")
     tolerance = 1e-5 * np.abs(golden).max() if golden.dtype.kind == "f" else 0
     assert result.dtype == golden.dtype

@@ -70,7 +70,7 @@ def test_every_test_passes(corpus_0x, version, form):
     assert len(index) > 400
     departures = Counter()
     for name, facts in index.items():
-        graph = tosakit.load(root / name / form)
+        graph = tosakit.load(root / name / form).graph
         how = departure(load_descriptor(root / name), graph)
         if NOTES_OF_WRONG_RESULTS & set(facts.get("notes", ())):
             assert how == "another result", f"{name} repeats its model's fault"

@@ -27,7 +27,7 @@ def test_needs_are_those_that_arms_generator_states(corpus_1x):
         stated = test.fields.get("test_requirements")
         if test.expected_failure or not stated:
             continue
-        graph = tosakit.load(test.graph_path)
+        graph = tosakit.load(test.graph_path).graph
         allowed = {parse_extension(name) for name in stated.get("extensions_required", ())}
         needed = {name for needs in analyze(graph).needs for name in needs.extensions}
         # A test for EXT-DYNAMIC may happen to get constants all the same.

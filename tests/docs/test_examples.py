@@ -10,6 +10,7 @@ import pytest
 from tests.support.corpora import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASED = sorted((ROOT / "tests" / "docs" / "released").iterdir())
 EXAMPLE = re.compile(r"^```(console|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!http)([^)#]*)(?:#([^)]*))?\)")
 
@@ -30,7 +31,7 @@ def run_console(cli, transcript):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if EXAMPLE.search(text_of(p))], ids=lambda p: p.name
+    "page", [p for p in PAGES + RELEASED if EXAMPLE.search(text_of(p))], ids=lambda p: p.name
 )
 def test_examples_run(cli, page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

@@ -31,7 +31,7 @@ def compare_on_random_inputs(graph, count):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_network_matches_arms_model_and_the_reference_engine(shared_data, name):
     folder = shared_data / "networks" / name
-    graph, image = tosakit.load(folder / "model.tosa"), np.load(folder / "input_0.npy")
+    graph, image = tosakit.load(folder / "model.tosa").graph, np.load(folder / "input_0.npy")
     assert not fallbacks(graph)
     outputs = tosakit.Session(graph, 1, "fast").run({graph.main.inputs[0]: image})
     assert_matches(outputs, np.load(folder / "golden_0.npy"))
@@ -41,11 +41,11 @@ def test_a_network_matches_arms_model_and_the_reference_engine(shared_data, name
 @pytest.mark.slow
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_network_on_many_random_inputs(shared_data, name):
-    compare_on_random_inputs(tosakit.load(shared_data / "networks" / name / "model.tosa"), 40)
+    compare_on_random_inputs(tosakit.load(shared_data / "networks" / name / "model.tosa").graph, 40)
 
 
 def test_observing_changes_no_float(shared_data):
-    graph = tosakit.load(shared_data / "networks" / "tflite_resnet8_fp32" / "model.tosa")
+    graph = tosakit.load(shared_data / "networks" / "tflite_resnet8_fp32" / "model.tosa").graph
     inputs = random_inputs(graph, 0)
     ((name, plain),) = tosakit.Session(graph, 1, "fast").run(inputs).items()
     observed = tosakit.Session(graph, 2, "fast", intermediates=True).run(inputs)

@@ -34,7 +34,7 @@ def counting_in_steps(version):
 
 
 def test_a_block_reads_tensors_from_any_depth_unless_its_own_hide_them():
-    graph = tosakit.load(as_text(counting_in_steps("0.80.1")))
+    graph = tosakit.load(as_text(counting_in_steps("0.80.1"))).graph
     assert tosakit.Session(graph).run({"x": [1], "step": [4]})["y"].tolist() == [13]
 
 

@@ -16,11 +16,11 @@ from tests.support.documents import (
     operator,
     tensor,
 )
+from tosakit.api.formats import detect
 from tosakit.conformance.descriptor import load_descriptor
 from tosakit.errors import TosaError, UnusableError
 from tosakit.formats import tosa
 from tosakit.formats.arrays import read_array
-from tosakit.formats.detect import detect
 
 BYTES = b'\0\1\4\x7f\x80\xff{}[]",:-.e9\\/\n'
 

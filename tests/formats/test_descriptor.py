@@ -8,6 +8,7 @@ from tosakit import load
 from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import load_descriptor
 from tosakit.errors import UnusableError
+from tosakit.runtime.model import TosaModel
 
 FIELDS = {
     "tosa_file": "test.tosa",
@@ -55,9 +56,9 @@ def test_a_folder_without_a_descriptor(tmp_path):
 
 def test_names_that_the_graph_lacks(tmp_path):
     test = described(tmp_path, ifm_name=["z"], ofm_name=["sum"])
-    graph = load(test.graph_path)
+    graph = load(test.graph_path).graph
     with pytest.raises(UnusableError, match="'z', which the graph does not have"):
-        Case(test, graph).inputs()
+        Case(test, TosaModel(graph)).inputs()
     with pytest.raises(UnusableError, match="outputs are 'y'"):
         test.write_outputs(graph, OUTPUTS, tmp_path / "out")
 
@@ -71,5 +72,5 @@ def test_results_stay_inside_the_output_folder(name, tmp_path):
     files = ["fine.npy", name.format(root=tmp_path)]
     test = described(tmp_path, ofm_name=["y", "y"], ofm_file=files)
     with pytest.raises(UnusableError, match="does not stay inside"):
-        test.write_outputs(load(test.graph_path), OUTPUTS, tmp_path / "out")
+        test.write_outputs(load(test.graph_path).graph, OUTPUTS, tmp_path / "out")
     assert not list(tmp_path.glob("*.npy")) + list(tmp_path.glob("out/*.npy"))

@@ -5,15 +5,15 @@ import pytest
 import tosakit
 from tests.support.documents import as_text, clamped_sum, content
 from tests.support.savings import COPIED, FORMS
+from tosakit.api.formats import detect
 from tosakit.errors import UnusableError
-from tosakit.formats.detect import Format, detect
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_graph(form):
     clean = as_text(clamped_sum())
-    graph = tosakit.load(FORMS[form](clean.decode()))
-    assert content(graph) == content(tosakit.load(clean))
+    graph = tosakit.load(FORMS[form](clean.decode())).graph
+    assert content(graph) == content(tosakit.load(clean).graph)
     assert len(graph.notices) == (form in COPIED)
 
 
@@ -22,7 +22,7 @@ def test_other_spellings_of_enumerators_and_numbers():
     varied = clean.replace(b'"FP32"', b"7").replace(b'"ADD"', b"ADD").replace(b'"CLAMP"', b'"11"')
     varied = varied.replace(b'"_major": 1', b'"_major": 1.0').replace(b" 192,", b' "0xC0",')
     varied = varied.replace(b'"AddAttribute"', b"15").replace(b'"PROPAGATE"', b"1")
-    assert content(tosakit.load(varied)) == content(tosakit.load(clean))
+    assert content(tosakit.load(varied).graph) == content(tosakit.load(clean).graph)
 
 
 @pytest.mark.parametrize("form", ["path-on-top", "number-column", "glued-with-title"])
@@ -43,6 +43,6 @@ def test_the_shared_copies_are_the_first_graphs(shared_data):
     assert len(copies) == 4
     for copy in copies:
         (original,) = (shared_data / "first-graphs").glob(f"{copy.stem}*/test.json")
-        assert content(tosakit.load(copy)) == content(tosakit.load(original))
+        assert content(tosakit.load(copy).graph) == content(tosakit.load(original).graph)
     onnx = (shared_data / "as-copied" / "onnx_convtranspose.txt").read_bytes()
-    assert detect(onnx) is Format.ONNX_PROTOTEXT
+    assert ".textproto" in detect(onnx).suffixes

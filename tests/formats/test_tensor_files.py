@@ -138,7 +138,7 @@ def test_results_are_written_as_each_versions_model_wrote_them(corpus_0x, corpus
     compared = 0
     for test in map(load_descriptor, sorted(folders)):
         for name, stored in test.expected_files.items():
-            graph = load(test.graph_path)
+            graph = load(test.graph_path).graph
             tensor_type, ours = test.tensor_type(graph, name), tmp_path / "ours.npy"
             array = read_tensor(stored, tensor_type, name)
             write_tensor(ours, array, tensor_type, convention(graph))
@@ -153,3 +153,27 @@ def test_an_archive_is_not_unpacked_past_the_limit(tmp_path, monkeypatch):
     monkeypatch.setenv("TOSAKIT_MAX_TENSOR_BYTES", "10000")
     with pytest.raises(UnusableError, match="TOSAKIT_MAX_TENSOR_BYTES"):
         read(tmp_path, npz(np.savez_compressed, x=np.zeros(10000)))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "data"),
+    [
+        ("float16", "[70000]"),
+        ("float32", "[1e39]"),
+        ("bfloat16", "[1, -1e39]"),
+        ("float8_e4m3fn", "[500]"),
+        ("int64", "[1.5, 2]"),
+        ("int64", "[9007199254740993.0]"),
+        ("uint64", "[18446744073709551616]"),
+    ],
+)
+def test_json_numbers_that_the_type_cannot_hold(tmp_path, dtype, data):
+    (tmp_path / "x.json").write_text(f'{{"type": "{dtype}", "data": {data}}}')
+    with pytest.raises(UnusableError, match="its data holds"):
+        read_array(tmp_path / "x.json")
+
+
+@pytest.mark.parametrize(("dtype", "large"), [("int64", 2**62 + 1), ("uint64", 2**64 - 1)])
+def test_json_integers_keep_their_digits_beside_a_float(tmp_path, dtype, large):
+    (tmp_path / "x.json").write_text(f'{{"type": "{dtype}", "data": [[1.0, {large}]]}}')
+    assert read_array(tmp_path / "x.json").tolist() == [[1, large]]

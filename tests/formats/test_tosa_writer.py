@@ -83,7 +83,7 @@ def samples(corpus):
 
 
 def test_flatc_reads_our_binaries_and_compiles_our_text(corpus_1x, arm_tools, tmp_path):
-    graphs = [tosakit.load(path) for path in samples(corpus_1x)]
+    graphs = [tosakit.load(path).graph for path in samples(corpus_1x)]
     assert len(graphs) > 140
     for suffix, flags in ((".tosa", ["--json"]), (".json", ["--binary"])):
         ours = [tmp_path / f"{number}{suffix}" for number in range(len(graphs))]
@@ -95,11 +95,11 @@ def test_flatc_reads_our_binaries_and_compiles_our_text(corpus_1x, arm_tools, tm
         assert outcome.returncode == 0, outcome.stderr
         for graph, path in zip(graphs, ours, strict=True):
             (theirs,) = folder.glob(f"{path.stem}.*")
-            assert content(tosakit.load(theirs)) == content(graph), graph.source
+            assert content(tosakit.load(theirs).graph) == content(graph), graph.source
 
 
 def test_a_network_is_written_the_same_each_time(shared_data):
-    graph = tosakit.load(shared_data / "networks" / "tflite_kws_int8" / "model.tosa")
+    graph = tosakit.load(shared_data / "networks" / "tflite_kws_int8" / "model.tosa").graph
     first = tosa.to_bytes(graph)
     assert tosa.to_bytes(tosa.read(tosa.to_bytes(tosa.read(first), text=True))) == first
 

@@ -154,7 +154,7 @@ def test_the_dump_of_any_generated_test_agrees_until_it_is_changed(cli, diff, tm
         dumps = tmp_path / str(number)
         cli("run", test, "--dump", dumps, "--engine", "reference")
         assert diff(test, "--against", dumps)["passed"], test
-        graph = tosakit.load(test.parent / "test.tosa")
+        graph = tosakit.load(test.parent / "test.tosa").graph
         name = graph.main.outputs[0]
         if not graph.main.tensors[name].type.dtype.is_float:
             change(dumps / f"{name}.npy", lambda x: x == 0 if x.dtype == bool else x ^ 4)
@@ -165,7 +165,7 @@ def test_an_old_graph_is_reported_in_its_own_words(cli, diff, corpus_0x, tmp_pat
     tests = sorted(corpus_0x.glob("v0.50/*/fully_connected*i8xi8*"))
     test = next(each for each in tests if "ERRORIF" not in each.name)
     cli("run", test, "--dump", tmp_path)
-    graph = tosakit.load(next(test.glob("test.*")))
+    graph = tosakit.load(next(test.glob("test.*"))).graph
     node = next(node for node in graph.main.nodes if node.inputs)
     assert diff(test, "--against", tmp_path)["passed"]
     bias = np.load(tmp_path / f"{node.inputs[2]}.npy")

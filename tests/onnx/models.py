@@ -85,7 +85,7 @@ def theirs(model, inputs):
 
 def on_arms_model(path, inputs):
     """The outputs by name of a TOSA file, which is run in its own folder."""
-    main, folder = tosakit.load(path).main, path.parent
+    main, folder = tosakit.load(path).graph.main, path.parent
     files = {"ifm": main.inputs, "ofm": main.outputs}
     fields = {"tosa_file": path.name}
     for side, names in files.items():
@@ -120,9 +120,9 @@ def assert_agrees(model, inputs, **tolerances):
     assert_same(ours(model, inputs), theirs(model, inputs), **tolerances)
 
 
-def operators(graph):
+def operators(model):
     """How many of each operator a graph has, without its constants."""
-    nodes = (node for block in graph.blocks.values() for node in block.nodes)
+    nodes = (node for block in model.graph.blocks.values() for node in block.nodes)
     return Counter(node.op for node in nodes if not node.op.startswith("CONST"))
 
 

@@ -24,5 +24,5 @@ def stored(name, side, suite="node"):
 
 
 def stored_inputs(name, graph, suite="node"):
-    required = [port.name for port in graph.frontend.inputs if not port.optional]
+    required = [port.name for port in graph.inputs if not port.optional]
     return dict(zip(required, stored(name, "input", suite), strict=True))

@@ -47,7 +47,7 @@ def test_branches_of_different_shapes_specialise_the_model(condition):
         then_branch = t () => (float[4] a) { a = Concat<axis = 0>(x, x) },
         else_branch = e () => (float[2] a) { a = Neg(x) }> }"""
     )
-    assert load(model).frontend.awaits == ("c",)
+    assert load(model).awaits == ("c",)
     assert_agrees(model, {"c": np.array(condition), "x": floats(2)})
 
 
@@ -55,7 +55,7 @@ def test_branches_of_different_shapes_specialise_the_model(condition):
 def test_counted_loop(turns):
     model = written(COUNTED)
     graph = load(model)
-    assert (operators(graph)["WHILE_LOOP"], str(graph.version)) == (1, "1.0")
+    assert (operators(graph)["WHILE_LOOP"], str(graph.graph.version)) == (1, "1.0")
     assert_agrees(model, {"turns": np.array(turns), "x": floats(3), "step": floats(3, seed=1)})
 
 
@@ -117,7 +117,11 @@ SCANNED = """g (float[1,12] h, float[5,1,12] xs) => (y) OUTER {
 
 
 def weight_matrices(model):
-    return [each for each in load(model).main.tensors.values() if each.data and each.type.size > 99]
+    return [
+        each
+        for each in load(model).graph.main.tensors.values()
+        if each.data and each.type.size > 99
+    ]
 
 
 @pytest.mark.parametrize("place", ["OUTER", "INNER", "NODE"])

@@ -40,7 +40,7 @@ def convert(cli, tmp_path):
 
 
 def saved(tmp_path, **inputs):
-    graph = tosakit.load(tmp_path / "m.tosa")
+    graph = tosakit.load(tmp_path / "m.tosa").graph
     types = {name: str(graph.main.tensors[name].type) for name in graph.main.inputs}
     return str(graph.version), types, tosakit.Session(graph).run(inputs)["y"].tolist()
 
@@ -49,13 +49,13 @@ def test_open_shapes_must_be_given(convert, tmp_path):
     outcome = convert(EMBEDDING)
     assert (outcome.status, (tmp_path / "m.tosa").exists()) == (3, False)
     assert "--shape ids=1x1" in outcome.err
-    assert "declares int64[1,?]" in convert(EMBEDDING, "--shape", "ids=2x2").err
+    assert "declares int64[1,T]" in convert(EMBEDDING, "--shape", "ids=2x2").err
 
 
 def test_values_that_are_awaited_cannot_be_written(convert):
     outcome = convert(single("Reshape", floats(4), np.int64([2, 2]))[0])
     assert outcome.status == 3
-    assert "the inputs 'x1'; make each an initializer" in outcome.err
+    assert "the inputs 'x1'; make each a constant" in outcome.err
 
 
 def test_indices_are_narrowed_for_1_0_and_not_for_1_1(convert, tmp_path):
@@ -127,7 +127,7 @@ def runs_on_arms_model(name, folder):
     inputs = node_tests.stored_inputs(name, load(model))
     shapes = {key: x.shape for key, x in inputs.items()}
     graph = load(model, shapes=shapes)
-    while awaited := graph.frontend.awaits:
+    while awaited := graph.awaits:
         model.graph.initializer.extend(
             onnx.numpy_helper.from_array(inputs.pop(k), k) for k in awaited
         )
@@ -136,8 +136,8 @@ def runs_on_arms_model(name, folder):
     for x in (*inputs.values(), *expected.values()):
         if not x.size or x.ndim > 6 or x.dtype.type.__module__ != "numpy" or x.dtype == np.uint64:
             pytest.skip("Arm's model takes no such tensor")
-    version = Version.V1_1 if graph.frontend.needs_int64() else Version.V1_0
-    lowered = graph.frontend.lowered_for(version)
+    version = Version.V1_1 if graph.needs_int64() else Version.V1_0
+    lowered = graph.lowered_for(version)
     tosakit.save(graph, folder / "m.tosa", str(version))
     results = lowered.model_outputs(on_arms_model(folder / "m.tosa", lowered.graph_inputs(inputs)))
     assert_same(results.values(), expected.values(), rtol=2e-3)

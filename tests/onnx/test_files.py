@@ -46,7 +46,7 @@ def test_every_form_of_text(form, saving):
 @pytest.mark.parametrize("name", ["elem_type: FLOAT", "a//b/*c*/"])
 def test_what_is_inside_a_string_stays(name):
     text = TEXTS["enum-names"].replace('"y0"', f'"{name}"')
-    assert tosakit.load(text.encode()).main.outputs == (name,)
+    assert tosakit.load(text.encode()).graph.main.outputs == (name,)
 
 
 @pytest.mark.parametrize(
@@ -200,13 +200,14 @@ def survives_damage(count, seed):
 
 def fitting_inputs(name, graph):
     """The stored inputs, bent to what the damaged model declares."""
-    if not all(port.dtype.kind in "biuf" for port in graph.frontend.inputs):
+    if not all(port.dtype.kind in "biuf" for port in graph.inputs):
         return {}
     inputs = {}
-    for port, x in zip(graph.frontend.inputs, node_tests.stored(name, "input"), strict=False):
-        fits = port.shape is not None and min(port.shape, default=0) >= 0
+    for port, x in zip(graph.inputs, node_tests.stored(name, "input"), strict=False):
         with np.errstate(all="ignore"):
-            inputs[port.name] = (np.resize(x, port.shape) if fits else x).astype(port.dtype)
+            inputs[port.name] = (np.resize(x, port.shape) if port.is_static else x).astype(
+                port.dtype
+            )
     return inputs
 
 

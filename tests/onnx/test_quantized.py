@@ -168,7 +168,7 @@ def test_a_bias_too_large_for_its_scale(op_type):
 def test_a_product_is_integer_even_if_its_result_is_not_quantised():
     network = Network()
     model = assemble(network.nodes, network.inputs, [conv(network)], network.constants)
-    graph = load(model)
+    graph = load(model).graph
     (node,) = (each for each in graph.main.nodes if each.op == "CONV2D")
     assert str(graph.main.tensors[node.outputs[0]].type.dtype) == "int32"
     assert_agrees(model, network.inputs)

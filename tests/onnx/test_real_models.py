@@ -74,7 +74,7 @@ def test_converted_resnets_are_valid_and_run_on_arms_model(
     target = tmp_path / "m.tosa"
     assert cli("convert", paths[name], target, "--check").status == 0
     assert cli("check", target, "--level", "8k").status == 0
-    main = tosakit.load(target).main
+    main = tosakit.load(target).graph.main
     convolutions = [node for node in main.nodes if node.op == "CONV2D"]
     assert [str(main.tensors[node.outputs[0]].type.dtype) for node in convolutions] == [sums] * 21
     tolerance = 1e-5 if sums == "fp32" else 0

@@ -38,7 +38,7 @@ def sound_files(cli, folder, count):
             )
     tests = [path.parent for path in find_tests(folder)]
     for test in tests:
-        graph = tosakit.load(test / "test.tosa")
+        graph = tosakit.load(test / "test.tosa").graph
         tosakit.save(graph, test / "test.json", str(graph.version))
     return tests
 

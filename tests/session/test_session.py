@@ -90,7 +90,8 @@ def test_a_shape_input_may_decide_an_output_shape():
         ({"x": 0}, "'x' is not an input of the graph; its inputs are 'input-0'"),
         ({"input-0": np.zeros((3, 2), np.int8)}, r"has shape \[3, 2\]"),
         ({"input-0": np.full((2, 3), 300)}, "holds 300"),
-        ([np.zeros((2, 3), np.int8)], "takes a dict"),
+        (np.zeros((1, 2, 3), np.int8), "takes a dict"),
+        ([np.zeros((2, 3), np.int8)] * 2, "2 arrays are given for the inputs 'input-0'"),
     ],
 )
 def test_unusable_inputs_are_refused(inputs, message):

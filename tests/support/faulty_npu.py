@@ -23,6 +23,7 @@ from tosakit.conformance.descriptor import load_descriptor
 from tosakit.conformance.running.commands import Ending
 from tosakit.mismatch.system import Response
 from tosakit.reference.interpreter import Interpreter
+from tosakit.runtime.model import TosaModel
 
 
 class Fault(NamedTuple):
@@ -174,8 +175,10 @@ class Npu:
 def main(descriptor, out, *faults):
     test = load_descriptor(descriptor)
     try:
-        graph = tosakit.load(test.graph_path)
-        test.write_outputs(graph, Npu(*faults).run(graph, Case(test, graph).inputs()), out)
+        graph = tosakit.load(test.graph_path).graph
+        test.write_outputs(
+            graph, Npu(*faults).run(graph, Case(test, TosaModel(graph)).inputs()), out
+        )
     except tosakit.TosaError as error:
         print(error, file=sys.stderr)
         return error.exit_code

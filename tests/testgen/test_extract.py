@@ -96,7 +96,7 @@ def test_inputs_are_stored_as_the_new_files_version_wants_them(tmp_path):
     graph, inputs = case("IDENTITY", [fed("int8", [1])], "int8", version=Version.V0_80)
     old = replace(graph, stamp=Stamp(0, 80, 0))  # whose tools kept an int8 in an int32
     write_files(Specimen.solved(example_of(old, inputs)), tmp_path)
-    assert tosakit.load(tmp_path / "test.tosa").stamp[:3] == (0, 80, 1)
+    assert tosakit.load(tmp_path / "test.tosa").graph.stamp[:3] == (0, 80, 1)
     assert np.load(tmp_path / "input-0.npy").dtype == np.int8
 
 

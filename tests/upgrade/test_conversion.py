@@ -11,6 +11,7 @@ from tosakit.conformance.descriptor import find_tests, load_descriptor
 from tosakit.errors import InvalidGraphError, UnusableError
 from tosakit.formats.tosa import to_bytes
 from tosakit.numerics.dtypes import DType
+from tosakit.runtime.model import TosaModel
 from tosakit.transform.builder import Builder
 from tosakit.upgrade import convert, upgrade
 from tosakit.versions import Version
@@ -49,7 +50,9 @@ def test_what_the_target_cannot_express_is_refused(graph, version, reason, tmp_p
 
 
 def test_defaults_are_written_out():
-    graph = tosakit.load(to_bytes(convert(single("REDUCE_MAX", DType.INT8, axis=0), Version.V1_0)))
+    graph = tosakit.load(
+        to_bytes(convert(single("REDUCE_MAX", DType.INT8, axis=0), Version.V1_0))
+    ).graph
     assert graph.main.nodes[0].attrs == {"axis": 0, "nan_mode": "PROPAGATE"}
 
 
@@ -80,14 +83,14 @@ def test_going_back_changes_no_result(folder, version, least, corpus_1x):
     for test in map(load_descriptor, find_tests(corpus_1x / folder)[::5]):
         if test.expected_failure:
             continue
-        graph = tosakit.load(test.graph_path)
+        graph = tosakit.load(test.graph_path).graph
         try:
-            older = tosakit.load(to_bytes(convert(graph, version)))
+            older = tosakit.load(to_bytes(convert(graph, version))).graph
         except UnusableError as error:
             outcomes[error.diagnostics[0].rule] += 1
             continue
         assert older.version is version
-        inputs = Case(test, graph).inputs()
+        inputs = Case(test, TosaModel(graph)).inputs()
         for name, expected in run(graph, inputs).items():
             result = run(older, inputs)[name]
             np.testing.assert_array_equal(result.astype(float), expected.astype(float), test.path)
@@ -99,8 +102,8 @@ def test_going_back_changes_no_result(folder, version, least, corpus_1x):
 @pytest.mark.parametrize("name", ["tflite_kws_int8", "et_unet_int8"])
 def test_a_network_survives_the_way_to_0_80_and_back(name, shared_data):
     test = load_descriptor(shared_data / "networks" / name)
-    graph = original = tosakit.load(test.graph_path)
+    graph = original = tosakit.load(test.graph_path).graph
     for version in (Version.V0_80, Version.V1_0):
-        graph = tosakit.load(to_bytes(convert(graph, version)))
-    inputs = Case(test, original).inputs()
+        graph = tosakit.load(to_bytes(convert(graph, version))).graph
+    inputs = Case(test, TosaModel(original)).inputs()
     np.testing.assert_equal(run(graph, inputs), run(original, inputs))

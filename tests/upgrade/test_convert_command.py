@@ -39,7 +39,9 @@ def test_a_graph_changes_form_by_the_name_of_the_target(tmp_path, cli):
     assert cli("convert", tmp_path / "b.tosa", tmp_path / "c.json").status == 0
     assert (tmp_path / "b.tosa").read_bytes()[4:8] == b"TOSA"
     assert json.loads((tmp_path / "c.json").read_text())["version"]["_major"] == 1
-    assert content(tosakit.load(tmp_path / "c.json")) == content(tosakit.load(tmp_path / "a"))
+    assert content(tosakit.load(tmp_path / "c.json").graph) == content(
+        tosakit.load(tmp_path / "a").graph
+    )
 
 
 def test_a_test_is_converted_with_its_descriptor_and_tensors(tmp_path, cli):
@@ -123,7 +125,7 @@ def faultless_tests(corpus):
 
 
 def assert_old_result(test, name, path):
-    tensor_type = test.tensor_type(tosakit.load(test.graph_path), name)
+    tensor_type = test.tensor_type(tosakit.load(test.graph_path).graph, name)
     new, old = (read_tensor(each, tensor_type, name) for each in (path, test.expected_files[name]))
     if not tensor_type.dtype.is_float:
         np.testing.assert_array_equal(new, old, str(test.folder))

@@ -16,7 +16,7 @@ from tosakit.versions import Version
 
 
 def graph_of(number, operators, tensors, inputs="x", outputs="y"):
-    return tosakit.load(as_text(document(number, block(operators, tensors, inputs, outputs))))
+    return tosakit.load(as_text(document(number, block(operators, tensors, inputs, outputs)))).graph
 
 
 def run(graph, **inputs):
@@ -31,7 +31,7 @@ def assert_gives(graph, expected, targets=(Version.V1_0, Version.V0_80), **input
     assert {node.origin for node in upgraded.main.nodes} <= {n.origin for n in graph.main.nodes}
     np.testing.assert_array_equal(run(graph, **inputs), expected)
     for version in targets:
-        result = run(tosakit.load(to_bytes(convert(graph, version))), **inputs)
+        result = run(tosakit.load(to_bytes(convert(graph, version))).graph, **inputs)
         np.testing.assert_array_equal(result.ravel(), expected.astype(result.dtype).ravel())
 
 
@@ -297,7 +297,7 @@ def test_a_graph_of_the_release_candidate():
     tensors += [tensor(name, [3], "INT8") for name in "tu"]
     fields = document("1.0.0", block(operators, tensors), draft=True)
     for data in (as_text(fields), as_binary(fields, "1.0-rc")):
-        graph = tosakit.load(data)
+        graph = tosakit.load(data).graph
         assert graph.version is Version.V1_0_RC
         assert_gives(graph, np.array([-1, -2, 2, 9]), x=np.int32([0, 3, 7]))
 

@@ -129,13 +129,13 @@ def test_a_block_that_is_not_named_is_a_missing_attribute():
 )
 def test_a_wrong_declaration_is_reported_once(declared, rule):
     main = block([operator("CONST", "", "y", "Const")], [declared], inputs="")
-    assert rules_broken(tosakit.load(as_text(document("1.1.0", main)))) == [rule]
+    assert rules_broken(tosakit.load(as_text(document("1.1.0", main))).graph) == [rule]
 
 
 def test_given_shapes_replace_the_size_that_a_reshape_infers(tmp_path):
     dynamic = case("RESHAPE", ["int8[?,4]", shape(-1, 2)], "int8[?,2]")
     tosakit.save(dynamic.graph, tmp_path / "graph.tosa")
-    graph = tosakit.load(tmp_path / "graph.tosa", shapes={"input-0": (3, 4)})
+    graph = tosakit.load(tmp_path / "graph.tosa", shapes={"input-0": (3, 4)}).graph
     assert tosakit.check(graph) == []
     assert graph.main.constant(graph.main.nodes[-1].inputs[1]).tolist() == [6, 2]
 

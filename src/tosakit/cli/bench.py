@@ -9,6 +9,7 @@ import click
 
 from tosakit.cli import options
 from tosakit.errors import printable
+from tosakit.formats.options import ReadOptions
 
 if TYPE_CHECKING:
     from tosakit.runtime.profile import Profile
@@ -19,8 +20,7 @@ if TYPE_CHECKING:
 @options.inputs
 @options.random_inputs
 @options.threads
-@options.shapes
-@options.tosa_version
+@options.reading
 @click.option(
     "--seconds",
     metavar="S",
@@ -35,8 +35,7 @@ def command(
     input_files: tuple[str, ...],
     seed: int | None,
     threads: int | None,
-    shapes: dict[str, tuple[int, ...]],
-    tosa_version: str | None,
+    reading: ReadOptions,
     seconds: float,
     as_json: bool,
 ) -> None:
@@ -55,10 +54,10 @@ def command(
     from tosakit.cli.subject import Subject
     from tosakit.runtime.profile import profile
 
-    subject = Subject.open(path, tosa_version, shapes)
+    subject = Subject.open(path, reading)
     is_complete = subject.test is not None and seed is None
     inputs = subject.inputs(input_files, None if is_complete else seed or 0)
-    result = profile(subject.graph, inputs, threads, seconds)
+    result = profile(subject.model, inputs, threads, seconds)
     if as_json:
         click.echo(json.dumps(asdict(result), indent=2))
         return

@@ -7,8 +7,10 @@ import click
 
 from tosakit.cli import options
 from tosakit.errors import EXIT_VALID, Diagnostic, TosaError, error_for, printable
+from tosakit.formats.options import ReadOptions
 
 _VERDICTS = ("valid", "unpredictable", "invalid", "unusable")
+_MOST_NAMED = 3
 
 
 @click.command("check")
@@ -16,16 +18,14 @@ _VERDICTS = ("valid", "unpredictable", "invalid", "unusable")
 @click.option("--profile", metavar="P", multiple=True, help="PRO-INT or PRO-FP; may be repeated.")
 @click.option("--extension", metavar="X", multiple=True, help="Such as EXT-INT16; may be repeated.")
 @options.level
-@options.shapes
-@options.tosa_version
+@options.reading
 @options.as_json
 def command(
     path: Path,
     profile: tuple[str, ...],
     extension: tuple[str, ...],
     level: str,
-    shapes: dict[str, tuple[int, ...]],
-    tosa_version: str | None,
+    reading: ReadOptions,
     as_json: bool,
 ) -> int:
     """List every problem that can be found without data.
@@ -41,8 +41,8 @@ def command(
     from tosakit.cli.subject import Subject
 
     try:
-        graph = Subject.open(path, tosa_version, shapes).graph
-        problems = check(graph, profile=profile, extensions=extension or None, level=level)
+        model = Subject.open(path, reading).model
+        problems = check(model, profile=profile, extensions=extension or None, level=level)
     except TosaError as error:
         if as_json:
             _print_json(path, error.exit_code, list(error.diagnostics))
@@ -54,7 +54,14 @@ def command(
     for problem in problems:
         click.echo(str(problem))
     count = f", {len(problems)} problem{'s' * (len(problems) > 1)}" if problems else ""
-    click.echo(f"{printable(str(path))}: {_VERDICTS[status]} TOSA {graph.version}{count}")
+    if model.awaits:
+        listed = ", ".join(map(repr, model.awaits[:_MOST_NAMED]))
+        more = " and others" * (len(model.awaits) > _MOST_NAMED)
+        rest = f"the rest can be checked once the shapes or values of {listed}{more} are known"
+        verdict = f"valid {model.description} as far as its operators go; {rest}"
+    else:
+        verdict = f"{_VERDICTS[status]} TOSA {model.graph.version}{count}"
+    click.echo(printable(f"{path}: {verdict}"))
     return status
 
 

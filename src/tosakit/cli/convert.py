@@ -7,6 +7,7 @@ import click
 
 from tosakit.cli import options
 from tosakit.errors import EXIT_VALID, printable
+from tosakit.formats.options import ReadOptions
 from tosakit.versions import Version
 
 if TYPE_CHECKING:
@@ -30,25 +31,23 @@ _ONNX_ONLY = "--narrow-int64, --integer-io and --check apply to an ONNX model"
     type=click.Choice(["binary", "text"]),
     help="The form of the graphs of tests.  [default: as in the source]",
 )
-@options.shapes
+@options.reading
 @click.option("--narrow-int64", is_flag=True, help="ONNX: take every int64 to fit int32.")
 @click.option(
     "--integer-io", is_flag=True, help="ONNX: take and give quantised tensors, as an NPU needs."
 )
 @click.option("--check", is_flag=True, help="ONNX: compare the results with the source model's.")
 @options.inputs
-@options.tosa_version
 def command(
     source: Path,
     target: Path,
     to: str | None,
     form: str | None,
-    shapes: dict[str, tuple[int, ...]],
+    reading: ReadOptions,
     narrow_int64: bool,
     integer_io: bool,
     check: bool,
     input_files: tuple[str, ...],
-    tosa_version: str | None,
 ) -> int:
     """Convert a graph, a test or a whole suite to another version or form, or ONNX to TOSA.
 
@@ -62,49 +61,51 @@ def command(
       tosakit convert model.onnx model.tosa --shape image=1x3x224x224 --check
       tosakit convert old-suite/ new-suite/ --to 1.0 --format binary
     """
+    from tosakit.api import save
     from tosakit.cli.subject import Subject
     from tosakit.conformance.conversion import Request, convert_test, require_apart
     from tosakit.conformance.descriptor import DESCRIPTOR_NAME
-    from tosakit.formats import tosa
-    from tosakit.upgrade.conversion import convert, default_target
+    from tosakit.runtime.model import TosaModel
+    from tosakit.upgrade.conversion import default_target
 
     text = None if form is None else form == "text"
-    request = Request(Version.parse(to) if to else None, text, tosa_version)
+    request = Request(Version.parse(to) if to else None, text, reading.tosa_version)
     if input_files and not check:
         raise click.UsageError("-i gives the inputs for --check")
     has_onnx_options = narrow_int64 or integer_io or check
     if has_onnx_options and source.is_dir():
         raise click.UsageError(_ONNX_ONLY)
     if source.is_dir() and not (source / DESCRIPTOR_NAME).exists():
-        _refuse_shapes(shapes)
+        _refuse_shapes(reading)
         return _convert_suite(source, target, request)
 
-    subject = Subject.open(source, tosa_version, shapes)
-    if has_onnx_options and (subject.test or not subject.graph.frontend):
+    subject = Subject.open(source, reading)
+    if has_onnx_options and (subject.test or isinstance(subject.model, TosaModel)):
         raise click.UsageError(_ONNX_ONLY)
-    version = request.version or default_target(subject.graph)
     suffix = target.suffix.lower()
     if subject.test and (target.is_dir() or suffix not in (".tosa", ".json")):
-        _refuse_shapes(shapes)
+        _refuse_shapes(reading)
         convert_test(subject.test, target, request)
+        version = request.version or default_target(subject.model.graph)
     else:
         if text not in (None, suffix == ".json"):
             raise click.UsageError("a graph is text exactly if DST ends in .json; drop --format")
         for original in (source, subject.test.graph_path) if subject.test else (source,):
             require_apart(original, target)
-        if subject.graph.frontend:
+        if not isinstance(subject.model, TosaModel):
             from tosakit.cli.onnx_conversion import Conversion
 
             conversion = Conversion.plan(subject, request.version, narrow_int64, integer_io)
             conversion.write(target)
             return conversion.check(source, target, input_files) if check else EXIT_VALID
-        tosa.write(convert(subject.graph, version), target)
+        version = request.version or default_target(subject.model.graph)
+        save(subject.model, target, str(version))
     click.echo(f"{printable(str(target))}: TOSA {version}")
     return EXIT_VALID
 
 
-def _refuse_shapes(shapes: dict[str, tuple[int, ...]]) -> None:
-    if shapes:
+def _refuse_shapes(reading: ReadOptions) -> None:
+    if reading.shapes:
         raise click.UsageError("--shape applies to one graph, not to tests")
 
 

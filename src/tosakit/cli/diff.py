@@ -67,7 +67,7 @@ def command(
         else:
             dumps, test = DumpFolder.open(against, mapping, ignore_unknown), source.subject.test
             aliases = dict(test.output_files) if test else {}
-            report = compare_with_dumps(source.graph(), source.inputs(), dumps, aliases, tolerance)
+            report = compare_with_dumps(source.model(), source.inputs(), dumps, aliases, tolerance)
     if html:
         write_text(html, html_report(report))
     click.echo(json_report(report) if as_json else "\n".join(text_report(report)))

@@ -3,22 +3,23 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from tosakit.cli import options
 from tosakit.errors import printable
+from tosakit.formats.options import ReadOptions
+
+if TYPE_CHECKING:
+    from tosakit.runtime.model import Model
 
 
 @click.command("info")
 @options.graph
-@options.shapes
-@options.tosa_version
+@options.reading
 @options.as_json
-def command(
-    path: Path, shapes: dict[str, tuple[int, ...]], tosa_version: str | None, as_json: bool
-) -> None:
+def command(path: Path, reading: ReadOptions, as_json: bool) -> None:
     """Describe a graph: its version, interface, operators and needs.
 
     \b
@@ -27,27 +28,28 @@ def command(
       tosakit info model.onnx --shape image=1x3x224x224 --json
     """
     from tosakit.cli.subject import Subject
-    from tosakit.validate.description import describe
+    from tosakit.runtime.description import describe_model
 
-    facts = describe(Subject.open(path, tosa_version, shapes).graph)
+    model = Subject.open(path, reading).model
+    facts = describe_model(model)
     if as_json:
         click.echo(json.dumps(facts, indent=2))
         return
-    for label, text in _lines(facts):
+    for label, text in _lines(model, facts):
         click.echo(f"{label:<11}{printable(text)}")
 
 
-def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _lines(model: "Model", facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "file", facts["file"]
     version = f"TOSA {facts['stamp'] or facts['version']}"
     yield (
         "version",
         f"{facts['source_format']}, as {version}" if facts["source_format"] else version,
     )
-    for side in ("input", "output"):
-        for port in facts[f"{side}s"]:
-            shape = "*" if port["shape"] is None else ",".join(map(_size, port["shape"]))
-            yield side, f"{port['name']}: {port['dtype']}[{shape}]"
+    for side, ports in (("input", model.all_inputs), ("output", model.outputs)):
+        for port in ports:
+            coding = f", scale {port.scale:.9g}, zero point {port.zero_point}" if port.scale else ""
+            yield side, f"{port.name}: {port.type_text}{coding}"
     if facts["awaits"]:
         yield "lowering", f"waits for the shapes or values of {', '.join(facts['awaits'])}"
         return
@@ -58,7 +60,3 @@ def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "extensions", ", ".join(facts["extensions"]) or "none"
     if facts["problems"]:
         yield "problems", f"{facts['problems']}; `tosakit check` lists them"
-
-
-def _size(size: int) -> str:
-    return "?" if size < 0 else str(size)

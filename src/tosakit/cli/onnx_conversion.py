@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import click
@@ -10,19 +10,19 @@ import click
 from tosakit.api import load, save
 from tosakit.cli.subject import Subject
 from tosakit.errors import EXIT_UNPREDICTABLE, EXIT_VALID, printable, unsupported
-from tosakit.ir.frontend import Port
+from tosakit.importing.boundary import take_inputs
+from tosakit.importing.lowering import Lowered
+from tosakit.importing.model import ImportedModel
 from tosakit.numerics.dtypes import Array
 from tosakit.onnx import comparison
-from tosakit.onnx.boundary import take_inputs
-from tosakit.onnx.frontend import OnnxFrontend
-from tosakit.onnx.model import Model
+from tosakit.onnx.importer import OnnxImporter
 from tosakit.onnx.quantized.interface import (
     Coding,
     float_nodes,
     is_quantized,
     with_integer_interface,
 )
-from tosakit.onnx.specialise import Lowered
+from tosakit.runtime.model import TensorInfo
 from tosakit.runtime.session import Session
 from tosakit.symbolic import types
 from tosakit.versions import Version
@@ -31,8 +31,8 @@ from tosakit.versions import Version
 @dataclass(frozen=True, slots=True)
 class Conversion:
     subject: Subject
-    source: Model
-    frontend: OnnxFrontend
+    source: OnnxImporter
+    model: ImportedModel
     """With the options applied."""
     codings: Mapping[str, Coding]
     version: Version
@@ -42,41 +42,42 @@ class Conversion:
         cls, subject: Subject, version: Version | None, narrow_int64: bool, integer_io: bool
     ) -> "Conversion":
         """By default the version is 1.0 if that can say the model."""
-        frontend = subject.graph.frontend
-        assert isinstance(frontend, OnnxFrontend)
-        source = frontend.model
-        model, codings = with_integer_interface(source) if integer_io else (None, {})
+        model = subject.model
+        assert isinstance(model, ImportedModel) and isinstance(model.importer, OnnxImporter)
+        source = model.importer
+        edited, codings = with_integer_interface(source.model) if integer_io else (source.model, {})
         if integer_io and not codings:
             message = "--integer-io needs an input or output with one int8 or uint8 quantisation"
-            raise unsupported("option", message, file=frontend.source)
+            raise unsupported("option", message, file=model.source)
         if narrow_int64 or integer_io:
-            frontend = frontend.with_options(narrow_int64, model)
-        usual = Version.V1_1 if frontend.needs_int64() else Version.V1_0
-        return cls(subject, source, frontend, codings, version or usual)
+            importer = replace(source, model=edited)
+            model = ImportedModel(importer, model.source, (), model.shapes, narrow_int64)
+        usual = Version.V1_1 if model.needs_int64() else Version.V1_0
+        return cls(subject, source, model, codings, version or usual)
 
     @property
     def _lowered(self) -> Lowered:
-        return self.frontend.lowered_for(self.version)
+        return self.model.lowered_for(self.version)
 
     def write(self, target: Path) -> None:
-        save(self.frontend.graph, target, str(self.version))
+        save(self.model, target, str(self.version))
         click.echo(f"{printable(str(target))}: TOSA {self.version}")
         for line in self._report():
             click.echo(printable(line))
 
     def _report(self) -> Iterator[str]:
         lowered = self._lowered
-        yield from self._interface("input", self.frontend.inputs, lowered)
-        yield from self._interface("output", self.frontend.outputs, lowered)
-        if is_quantized(self.source):
+        yield from self._interface("input", self.model.inputs, lowered)
+        yield from self._interface("output", self.model.outputs, lowered)
+        if is_quantized(self.source.model):
             counts = Counter(float_nodes(lowered.graph)).most_common()
             listed = ", ".join(f"{count} {name}" for name, count in counts)
             yield f"in float: {listed or 'no operator'}"
-            if not self.codings and (ends := with_integer_interface(self.source)[1]):
+            if not self.codings and (ends := with_integer_interface(self.source.model)[1]):
                 names = ", ".join(map(repr, ends))
                 yield f"floats still quantise or dequantise {names}; --integer-io leaves that out"
 
-    def _interface(self, side: str, ports: Sequence[Port], lowered: Lowered) -> Iterator[str]:
+    def _interface(self, side: str, ports: Sequence[TensorInfo], lowered: Lowered) -> Iterator[str]:
         """How the file's inputs or outputs differ from the model's."""
         tensors = lowered.graph.main.tensors
         for port in ports:
@@ -101,7 +102,7 @@ class Conversion:
         status = EXIT_VALID
         for name, result in results.items():
             reals = self.codings[name].decode(result) if name in self.codings else result
-            found = comparison.difference(reals, expected[name], is_quantized(self.source))
+            found = comparison.difference(reals, expected[name], is_quantized(self.source.model))
             verdict = "agrees with" if found.is_acceptable else "DIFFERS from"
             facts = (
                 f"the largest difference is {found.largest:.3g}, and {found.allowed:.3g} is allowed"
@@ -115,5 +116,4 @@ class Conversion:
         given = self.subject.inputs(input_files)
         made_up = self.subject.inputs(input_files, seed=0)
         wide = {k: x % 2 for k, x in made_up.items() if x.dtype.kind in "iu" and x.itemsize > 2}
-        ports = [port for port in self.source.inputs if not port.optional]
-        return take_inputs(ports, made_up | wide | given)
+        return take_inputs(self.subject.model.inputs, made_up | wide | given)

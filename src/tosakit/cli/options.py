@@ -2,10 +2,15 @@
 
 import math
 import re
+from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
+
+from tosakit.formats.options import ReadOptions
 
 FILE = click.Path(path_type=Path, readable=False)
 """Any path. tosakit's own errors say what is wrong with it."""
@@ -33,10 +38,10 @@ def _parse_shapes(
 
 
 graph = click.argument("path", metavar="GRAPH", type=FILE)
-tosa_version = click.option(
+_tosa_version = click.option(
     "--tosa-version", metavar="V", help="The version of an old binary that does not state it."
 )
-shapes = click.option(
+_shapes = click.option(
     "--shape",
     "shapes",
     metavar="NAME=1x3x224x224",
@@ -102,3 +107,16 @@ jobs = click.option(
 scheduler = click.option(
     "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, which must be trusted."
 )
+
+
+def reading(callback: Callable[..., int | None]) -> Callable[..., int | None]:
+    """Adds the options that say how a graph is read. They arrive as one argument, `reading`."""
+
+    @_shapes
+    @_tosa_version
+    @wraps(callback)
+    def gather(**values: Any) -> int | None:
+        given = {field.name: values.pop(field.name) for field in fields(ReadOptions)}
+        return callback(reading=ReadOptions(**given), **values)
+
+    return gather

@@ -5,39 +5,52 @@ from pathlib import Path
 
 import numpy as np
 
+from tosakit.cli.subject import Subject
 from tosakit.errors import printable
+from tosakit.files import require_distinct, resolved
 from tosakit.formats.arrays import write_array
 from tosakit.formats.dumps import TensorStems
 from tosakit.formats.tensor_files import write_tensor
-from tosakit.ir.graph import Graph
 from tosakit.ir.types import format_shape
 from tosakit.numerics.block_scale import real
 from tosakit.numerics.dtypes import Array
 from tosakit.reference.interpreter import Observer
+from tosakit.runtime.model import Model, TosaModel
 
 _MOST_VALUES_SHOWN = 8
 
 
-def write_outputs(graph: Graph, outputs: Mapping[str, Array], folder: Path) -> None:
-    """Write each output to `folder/<name>.npy`."""
-    stems = TensorStems(graph, outputs)
-    for name, array in outputs.items():
-        _write(graph, name, array, folder / f"{stems[name]}.npy")
+def write_outputs(subject: Subject, outputs: Mapping[str, Array], folder: Path) -> None:
+    """Write a test's `ofm_file`s, or each output of a graph as `folder/<name>.npy`."""
+    if subject.test:
+        require_distinct(subject.test.result_files(folder).values(), subject.files)
+        subject.test.write_outputs(subject.model.graph, outputs, folder)
+        return
+    stems = TensorStems(subject.model.tensors, outputs)
+    paths = {name: folder / f"{stems[name]}.npy" for name in outputs}
+    require_distinct(paths.values(), subject.files)
+    for name, path in paths.items():
+        _write(subject.model, name, outputs[name], path)
 
 
-def dumper(graph: Graph, folder: Path) -> Observer:
+def dumper(subject: Subject, folder: Path) -> Observer:
     """An observer that writes each tensor to `folder/<name>.npy`."""
-    stems = TensorStems(graph, graph.main.tensors)
+    model = subject.model
+    stems = TensorStems(model.tensors, model.tensors)
 
     def dump(name: str, array: Array) -> None:
-        _write(graph, name, array, folder / f"{stems[name]}.npy")
+        path = folder / f"{stems[name]}.npy"
+        if name in subject.input_files and resolved(subject.input_files[name]) == resolved(path):
+            return  # it came from an earlier dump
+        require_distinct([path], subject.files)
+        _write(model, name, array, path)
 
     return dump
 
 
-def _write(graph: Graph, name: str, array: Array, path: Path) -> None:
-    if graph.frontend is None:
-        write_tensor(path, array, graph.main.tensors[name].type)
+def _write(model: Model, name: str, array: Array, path: Path) -> None:
+    if isinstance(model, TosaModel):
+        write_tensor(path, array, model.tensors[name].type)
     else:
         write_array(path, array)
 

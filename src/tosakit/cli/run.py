@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from tosakit.cli import options
+from tosakit.formats.options import ReadOptions
 
 _RECYCLED_BYTES = 24 << 20
 
@@ -19,8 +20,7 @@ _RECYCLED_BYTES = 24 << 20
 @options.engine
 @options.threads
 @options.level
-@options.shapes
-@options.tosa_version
+@options.reading
 @click.option(
     "--loop-limit",
     metavar="N",
@@ -36,8 +36,7 @@ def command(
     engine: str,
     threads: int | None,
     level: str,
-    shapes: dict[str, tuple[int, ...]],
-    tosa_version: str | None,
+    reading: ReadOptions,
     loop_limit: int | None,
 ) -> None:
     """Run a graph or a test, and sum up its outputs.
@@ -56,9 +55,9 @@ def command(
     from tosakit.cli.subject import Subject
     from tosakit.runtime.session import Session
 
-    subject = Subject.open(path, tosa_version, shapes)
+    subject = Subject.open(path, reading)
     session = Session(
-        subject.graph,
+        subject.model,
         threads,
         engine,
         level=level,
@@ -66,11 +65,9 @@ def command(
         loop_limit=loop_limit,
     )
     inputs = subject.inputs(input_files, seed)
-    outputs = session.run(inputs, observe=dumper(subject.graph, dump) if dump else None)
-    if output and subject.test:
-        subject.test.write_outputs(subject.graph, outputs, output)
-    elif output:
-        write_outputs(subject.graph, outputs, output)
+    outputs = session.run(inputs, observe=dumper(subject, dump) if dump else None)
+    if output:
+        write_outputs(subject, outputs, output)
     for name, array in outputs.items():
         click.echo(summary(name, array))
 

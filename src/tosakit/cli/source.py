@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tosakit.cli import options
+from tosakit.formats.options import ReadOptions
 
 if TYPE_CHECKING:
     from tosakit.cli.subject import Subject
-    from tosakit.ir.graph import Graph, Tensor
+    from tosakit.ir.graph import Tensor
     from tosakit.numerics.dtypes import Array
+    from tosakit.runtime.model import Model
     from tosakit.testgen.example import Example
 
 
@@ -20,27 +22,29 @@ class Source:
     path: Path
     input_files: tuple[str, ...]
     seed: int | None
-    shapes: dict[str, tuple[int, ...]]
-    tosa_version: str | None
+    reading: ReadOptions
 
     @cached_property
     def subject(self) -> "Subject":
         from tosakit.cli.subject import Subject
 
-        return Subject.open(self.path, self.tosa_version, self.shapes)
+        return Subject.open(self.path, self.reading)
 
-    def graph(self) -> "Graph":
+    def model(self) -> "Model":
         """With the starting values that a test gives its variables as their initial ones."""
         from tosakit.ir.graph import Constant
+        from tosakit.runtime.model import TosaModel
         from tosakit.transform.rewriter import retyped
 
-        graph, given = self.subject.graph, self.subject.variables()
+        if not (given := self.subject.variables()):
+            return self.subject.model
+        graph = self.subject.model.graph
         starts = {graph.variable_named(name).variable: Constant.of(x) for name, x in given.items()}
 
         def started(tensor: "Tensor") -> "Tensor":
             return replace(tensor, data=starts.get(tensor.variable, tensor.data))
 
-        return retyped(graph, started) if starts else graph
+        return TosaModel(retyped(graph, started))
 
     def inputs(self) -> dict[str, "Array"]:
         return self.subject.inputs(self.input_files, self.seed)
@@ -48,7 +52,7 @@ class Source:
     def example(self) -> "Example":
         from tosakit.testgen.cutting import example_of
 
-        return example_of(self.graph(), self.inputs())
+        return example_of(self.model(), self.inputs())
 
 
 def with_source(callback: Callable[..., int | None]) -> Callable[..., int | None]:
@@ -56,8 +60,7 @@ def with_source(callback: Callable[..., int | None]) -> Callable[..., int | None
 
     @options.inputs
     @options.random_inputs
-    @options.shapes
-    @options.tosa_version
+    @options.reading
     @wraps(callback)
     def gather(**values: Any) -> int | None:
         source = Source(*(values.pop(field.name) for field in fields(Source)))

@@ -1,71 +1,73 @@
 """What a command works on: a graph, or a test that names one, and the data for its inputs."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import click
 
-from tosakit.api import decode, load
+from tosakit.api import decode
+from tosakit.api.formats import DESCRIPTOR, detect
 from tosakit.cli.input_files import assign_files
 from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import Descriptor, load_descriptor
 from tosakit.errors import printable
-from tosakit.files import read_or_map
+from tosakit.files import read_bytes
 from tosakit.formats.arrays import read_array
-from tosakit.formats.detect import Format, detect
+from tosakit.formats.options import ReadOptions
 from tosakit.formats.tensor_files import read_tensor
-from tosakit.ir.graph import Graph
-from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import Array
+from tosakit.runtime.model import Model, TensorInfo
 from tosakit.runtime.random_inputs import random_inputs
 
 
 @dataclass(frozen=True, slots=True)
 class Subject:
-    graph: Graph
+    model: Model
     test: Descriptor | None
+    input_files: dict[str, Path] = field(default_factory=dict)
+    """Where `inputs` has found each."""
 
     @classmethod
-    def open(
-        cls, path: Path, tosa_version: str | None = None, shapes: Mapping[str, Shape] | None = None
-    ) -> "Subject":
+    def open(cls, path: Path, options: ReadOptions) -> "Subject":
         """Load a graph, a descriptor or a test's folder, and print any notices."""
-        data = None if path.is_dir() else read_or_map(path)
-        if data is None or (path.is_file() and detect(data, str(path)) is Format.DESCRIPTOR):
+        data = None if path.is_dir() else read_bytes(path)
+        found = DESCRIPTOR if data is None else detect(data, str(path))
+        if data is None or (found is DESCRIPTOR and path.is_file()):
             test = load_descriptor(path)
-            graph = load(test.graph_path, tosa_version=tosa_version, shapes=shapes)
+            model = decode(read_bytes(test.graph_path), str(test.graph_path), options)
         else:
-            test, graph = None, decode(data, str(path), tosa_version, shapes)
-        for notice in (*(test.notices if test else ()), *graph.notices):
+            test, model = None, decode(data, str(path), options, found)
+        for notice in (*(test.notices if test else ()), *model.notices):
             click.echo(f"note: {printable(notice)}", err=True)
-        return cls(Case.of(test, graph).graph if test else graph, test)
+        return cls(Case.of(test, model).model if test else model, test)
 
     def inputs(self, arguments: Sequence[str] = (), seed: int | None = None) -> dict[str, Array]:
         """Data from `-i [NAME=]FILE` arguments, then from the test, then from the seed."""
-        files = assign_files(arguments, self._input_names(), self.graph.source)
-        inputs = {name: self._read(name, path) for name, path in files.items()}
+        ports = {x.name: x for x in sorted(self.model.all_inputs, key=lambda x: x.optional)}
+        files = assign_files(arguments, list(ports), self.model.source)
+        self.input_files.update(files)
+        inputs = {name: _read(ports[name], path) for name, path in files.items()}
         if self.test:
-            case = Case(self.test, self.graph)
+            case = Case(self.test, self.model)
             for name, path in self.test.input_files.items():
                 if name not in inputs and (seed is None or path.exists()):
-                    inputs[name] = case.input(name)
+                    inputs[name], self.input_files[name] = case.input(name), path
         if seed is not None:
-            inputs |= random_inputs(self.graph, seed, given=inputs)
+            inputs |= random_inputs(self.model, seed, given=inputs)
         return inputs
+
+    @property
+    def files(self) -> list[Path]:
+        """Those of the graph and of its inputs, which no result may replace."""
+        return [Path(self.model.source or ""), *self.input_files.values()]
 
     def variables(self) -> dict[str, Array]:
         """The starting values that a test stores for its variables."""
-        return Case(self.test, self.graph).variables() if self.test else {}
+        return Case(self.test, self.model).variables() if self.test else {}
 
-    def _input_names(self) -> list[str]:
-        if self.graph.frontend is None:
-            return list(self.graph.main.inputs)
-        ports = sorted(self.graph.frontend.inputs, key=lambda port: port.optional)
-        return [port.name for port in ports]
 
-    def _read(self, name: str, path: Path) -> Array:
-        tensor = self.graph.main.tensors.get(name)
-        if self.graph.frontend is not None or tensor is None:
-            return read_array(path, name)
-        return read_tensor(path, tensor.type, name)
+def _read(port: TensorInfo, path: Path) -> Array:
+    if port.tosa_type is None:
+        return read_array(path, port.name)
+    return read_tensor(path, port.tosa_type, port.name)

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from tosakit.cli import options
+from tosakit.formats.options import ReadOptions
 
 
 @click.command("verify")
@@ -34,9 +35,9 @@ def command(
     from tosakit.conformance.judging.verification import verify
 
     with as_unusable():
-        subject = Subject.open(path)
+        subject = Subject.open(path, ReadOptions())
         inputs = subject.inputs(input_files) if input_files or not subject.test else None
-        judged = path if subject.test else subject.graph
+        judged = path if subject.test else subject.model
         verdict = verify(judged, results, inputs=inputs, tolerance=tolerance)
     if as_json:
         findings = [finding.to_json() for finding in verdict.findings]

@@ -5,10 +5,9 @@ from enum import IntEnum
 from typing import TYPE_CHECKING
 
 from tosakit.compat.log import LogSettings
-from tosakit.errors import InvalidGraphError, UnpredictableError, UnusableError, malformed
+from tosakit.errors import InvalidGraphError, UnpredictableError, UnusableError
 
 if TYPE_CHECKING:
-    from tosakit.ir.graph import Graph
     from tosakit.numerics.dtypes import Array
 
 
@@ -58,6 +57,7 @@ def run(
     """
     from tosakit.api import load
     from tosakit.conformance.judging.reference_run import BoundsSession
+    from tosakit.runtime.boundary import by_name
     from tosakit.runtime.session import Session
 
     try:
@@ -70,25 +70,17 @@ def run(
                 observe = log.observer(stream)
                 if precise_mode or bounds_mode:
                     precise = BoundsSession(graph, level=tosa_level, precise=True)
-                    found = precise.expect(_by_name(graph, inputs), observe)
+                    found = precise.expect(by_name(graph, list(inputs)), observe)
                     outputs = found.references | (found.bounds if bounds_mode else {})
                 else:
                     session = Session(graph, level=tosa_level)
-                    outputs = session.run(_by_name(graph, inputs), observe=observe)
+                    outputs = session.run(list(inputs), observe=observe)
             except (InvalidGraphError, UnpredictableError) as error:
                 print(error, file=stream)
                 return [], GraphStatus(error.exit_code)
     except UnusableError as error:
         raise ValueError(str(error)) from error
-    return [_as_arm_returns(outputs[name]) for name in graph.main.outputs], GraphStatus.TOSA_VALID
-
-
-def _by_name(graph: "Graph", inputs: Sequence["Array"]) -> dict[str, "Array"]:
-    names = graph.main.inputs
-    if len(inputs) != len(names):
-        listed = ", ".join(map(repr, names)) or "none"
-        raise malformed("input-missing", f"{len(inputs)} arrays are given for the inputs {listed}")
-    return dict(zip(names, inputs, strict=True))
+    return [_as_arm_returns(outputs[port.name]) for port in graph.outputs], GraphStatus.TOSA_VALID
 
 
 def _as_arm_returns(array: "Array") -> "Array":

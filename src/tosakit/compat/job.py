@@ -56,7 +56,7 @@ class Job:
             print(f"note: {printable(notice)}", file=stream)
         if self.evaluate and not self.validate_only:
             self._evaluate(case, Path(self.output_dir or home), self.log.observer(stream))
-        elif problems := check(case.graph, level=self.tosa_level):
+        elif problems := check(case.model, level=self.tosa_level):
             raise error_for(problems)
         elif not self.validate_only:
             case.inputs()  # with --eval=0, Arm's model still reads them
@@ -71,11 +71,13 @@ class Job:
         }
         session: Session
         if self.precise_mode:
-            session = BoundsSession(graph, level=self.tosa_level, variables=stored, precise=True)
+            session = BoundsSession(
+                case.model, level=self.tosa_level, variables=stored, precise=True
+            )
             run = session.expect(case.inputs(), observe)
             outputs, bounds = run.references, run.bounds
         else:
-            session = Session(graph, level=self.tosa_level, variables=stored)
+            session = Session(case.model, level=self.tosa_level, variables=stored)
             outputs, bounds = session.run(case.inputs(), observe=observe), {}
         if self.output_tensors:
             paths = test.write_outputs(graph, outputs, folder, self._locator("ofm_file"))

@@ -16,6 +16,7 @@ from tosakit.ir.types import TensorType
 from tosakit.numerics.block_scale import join
 from tosakit.numerics.containers import to_natural
 from tosakit.numerics.dtypes import Array
+from tosakit.runtime.model import Model, TosaModel
 from tosakit.versions import Version
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ _MISSING_CONSTANT = "constant-missing"
 @dataclass(frozen=True, slots=True)
 class Case:
     descriptor: Descriptor
-    graph: Graph
+    model: Model
     made_constants: tuple[str, ...] = ()
     """The constants for which the graph's file has no data."""
 
@@ -38,9 +39,12 @@ class Case:
         return cls.of(descriptor, load(descriptor.graph_path))
 
     @classmethod
-    def of(cls, descriptor: Descriptor, graph: Graph) -> "Case":
+    def of(cls, descriptor: Descriptor, model: Model) -> "Case":
         """Fills in the constants that a lazily generated test of 0.80 or 0.90 leaves out."""
-        case, tensors = cls(descriptor, graph), dict(graph.main.tensors)
+        case = cls(descriptor, model)
+        if not isinstance(model, TosaModel):
+            return case
+        graph, tensors = model.graph, dict(model.tensors)
         with naming(descriptor.path):
             lacking = (each.tensor for each in graph.problems if each.rule == _MISSING_CONSTANT)
             names = tuple(name for name in lacking if name in tensors and case.recipe(name))
@@ -55,12 +59,16 @@ class Case:
             if each.rule != _MISSING_CONSTANT or each.tensor not in names
         )
         blocks = {**graph.blocks, next(iter(graph.blocks)): replace(graph.main, tensors=tensors)}
-        return cls(descriptor, replace(graph, blocks=blocks, problems=problems), names)
+        return cls(descriptor, TosaModel(replace(graph, blocks=blocks, problems=problems)), names)
+
+    @property
+    def graph(self) -> Graph:
+        return self.model.graph
 
     @property
     def notices(self) -> tuple[str, ...]:
         """What was ignored in reading the descriptor and the graph."""
-        return (*self.descriptor.notices, *self.graph.notices)
+        return (*self.descriptor.notices, *self.model.notices)
 
     def tensor_settings(self, section: str) -> Settings:
         """The entries of `meta.data_gen` or `meta.compliance`, by tensor."""
@@ -80,7 +88,7 @@ class Case:
     def input(self, name: str) -> Array:
         """An input that the descriptor names, in its natural dtype."""
         path = self.descriptor.input_files[name]
-        if self.graph.frontend is not None:
+        if not isinstance(self.model, TosaModel):
             return read_array(path, name)
         declared = self.descriptor.tensor_type(self.graph, name)
         with naming(self.descriptor.path):

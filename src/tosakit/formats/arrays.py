@@ -137,15 +137,32 @@ def _numbers(nested: Any, dtype: np.dtype[Any]) -> Array:
         given: Array = np.asarray(nested)
     except ValueError as error:
         raise _unreadable("the lists of its data differ in length") from error
+    if dtype.kind in "iu" and given.dtype.kind in "fO":
+        given = np.asarray(nested, object)  # as floats, large integers would lose digits
+        if all(isinstance(each, int | float) for each in given.flat):
+            return _integers(given, dtype)
     if given.dtype.kind not in "biuf":
         raise _unreadable(f"its data is not all numbers of type {dtype}")
     if dtype.name in _FLOATS:
-        return round_to(given, _FLOATS[dtype.name])
-    with np.errstate(invalid="ignore"):
-        array = given.astype(dtype)
-    if dtype.kind != "f" and not np.array_equal(array, given):
-        raise _unreadable(f"its data holds {given[array != given][0]}, which is no {dtype}")
+        array = round_to(given, _FLOATS[dtype.name])
+        lost = np.isfinite(given) & ~np.isfinite(array)
+    else:
+        with np.errstate(invalid="ignore"):
+            array = given.astype(dtype)
+        lost = (array != given) & (dtype.kind != "f")
+    if lost.any():
+        raise _unreadable(f"its data holds {given[lost][0]}, which is no {dtype}")
     return array
+
+
+def _integers(numbers: Array, dtype: np.dtype[Any]) -> Array:
+    info = np.iinfo(dtype)
+    for each in numbers.flat:
+        if not info.min <= each <= info.max or each != int(each):
+            raise _unreadable(f"its data holds {each}, which is no {dtype}")
+        if isinstance(each, float) and abs(each) >= 2**53:
+            raise _unreadable(f"its data holds {each}, which may have lost digits; write them all")
+    return numbers.astype(dtype)
 
 
 @contextmanager

@@ -6,26 +6,15 @@ line and column numbers are still those of the user's file.
 
 import json
 import re
-from mmap import mmap
 from typing import NamedTuple
 
 from tosakit.errors import malformed
 from tosakit.limits import TEXT_BYTES
 
-Buffer = bytes | bytearray | memoryview | mmap
+Buffer = bytes | bytearray | memoryview
 
 _MOST_TITLE_LINES = 4
 _FENCE = "```"
-_ONNX_FIELDS = (
-    "ir_version|producer_name|producer_version|domain|model_version|doc_string|graph"
-    "|opset_import|metadata_props|functions"
-)
-ONNX_FIELD = rf"(?:{_ONNX_FIELDS})\s*(?::|[{{<])"
-"""How a model in protobuf's text format starts."""
-ONNX_SIGNATURE = r"[\w.]+\s*\([^()]*\)\s*=>"
-"""How a graph in ONNX's textual syntax starts."""
-
-_CONTENT = re.compile(rf"[ \t]*(?:[{{<]|/\*|{ONNX_FIELD}|{ONNX_SIGNATURE})")
 _COMMENT = re.compile(r"[ \t]*(?://|#)")
 _LINE = re.compile(r"^.*$", re.MULTILINE)
 _FIRST_NUMBERS = re.compile(r"^[ \t]*1(?!\d).*\n(?:.*\n)?[ \t]*2", re.MULTILINE)
@@ -39,10 +28,13 @@ class CleanText(NamedTuple):
     """One line on what was ignored, if anything was."""
 
 
-def clean_text(data: Buffer, source: str | None = None, *, partial: bool = False) -> CleanText:
+def clean_text(
+    data: Buffer, source: str | None = None, *, partial: bool = False, opening: str = "{"
+) -> CleanText:
     """The text in `data`, in any Unicode encoding, with `\\n` for line ends.
 
     With `partial`, `data` is only the start of a file and may end within a character.
+    `opening` is a pattern for how its content may start, if not as JSON or markup does.
     """
     TEXT_BYTES.enforce(len(data), "the size of this text in bytes", source)
     encoding = json.detect_encoding(bytes(data[:4]))
@@ -57,21 +49,21 @@ def clean_text(data: Buffer, source: str | None = None, *, partial: bool = False
     if "\xa0" in text:
         text = _NO_BREAK_INDENT.sub(lambda indent: indent[0].replace("\xa0", " "), text)
 
-    ignored = []
-    if unnumbered := _without_line_numbers(text):
+    ignored, content = [], re.compile(rf"[ \t]*(?:[{{<]|/\*|{opening})")
+    if unnumbered := _without_line_numbers(text, content):
         text = unnumbered
         ignored.append("line numbers")
-    if untitled := _without_title(text):
+    if untitled := _without_title(text, content):
         text = untitled
         ignored.insert(0, "a title")
     notice = f"ignored {' and '.join(ignored)}, as copied from a source viewer"
     return CleanText(text, (notice,) if ignored else ())
 
 
-def _without_line_numbers(text: str) -> str | None:
+def _without_line_numbers(text: str, content: re.Pattern[str]) -> str | None:
     """Line numbers start each line, or stand on lines of their own: above the text or amid it."""
     first = _FIRST_NUMBERS.search(text, 0, 4096)
-    if not first or _content_start(text[: first.start()]) is not None:
+    if not first or _content_start(text[: first.start()], content) is not None:
         return None
     lines = text[first.start() :].split("\n")
     alternate = lines[0].strip() == "1" and not lines[1].lstrip().startswith("2")
@@ -85,24 +77,24 @@ def _without_line_numbers(text: str) -> str | None:
     return text[: first.start()] + "\n".join(lines)
 
 
-def _without_title(text: str) -> str | None:
-    start = _content_start(text)
+def _without_title(text: str, content: re.Pattern[str]) -> str | None:
+    start = _content_start(text, content)
     if start is None:
         return None
     above = text[:start].split("\n")
     if all(not line.strip() or _COMMENT.match(line) for line in above):
         return None
-    content = text[start:]
+    rest = text[start:]
     if above[-2].startswith(_FENCE):
-        content = content.rstrip().removesuffix(_FENCE)
-    return "\n" * (len(above) - 1) + content
+        rest = rest.rstrip().removesuffix(_FENCE)
+    return "\n" * (len(above) - 1) + rest
 
 
-def _content_start(text: str) -> int | None:
+def _content_start(text: str, content: re.Pattern[str]) -> int | None:
     """Where the first line starts that can open a graph or a descriptor, if that is soon."""
     titles = 0
     for line in _LINE.finditer(text):
-        if _CONTENT.match(text, line.start()):
+        if content.match(text, line.start()):
             return line.start()
         titles += bool(line[0].strip() and not _COMMENT.match(line[0]))
         if titles > _MOST_TITLE_LINES or line[0].rstrip().endswith(("{", "[")):

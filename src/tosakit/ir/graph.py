@@ -7,15 +7,13 @@ never change the one they were given.
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tosakit.errors import Diagnostic, Kind, malformed
+from tosakit.ir.source import SourceTensor
 from tosakit.ir.types import TensorType
 from tosakit.numerics.dtypes import Array
 from tosakit.versions import Stamp, Version
-
-if TYPE_CHECKING:
-    from tosakit.ir.frontend import Frontend
 
 CONSTANT_OPERATORS = ("CONST", "CONST_SHAPE")
 
@@ -60,6 +58,7 @@ class Tensor:
     """The value of a CONST or CONST_SHAPE, or a variable's initial value."""
     variable: str | None = None
     """For a variable, the name under which its state is kept."""
+    source: SourceTensor | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,7 +127,7 @@ class Block:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
-    """A TOSA graph of any version. Make one with `tosakit.load`."""
+    """A TOSA graph of any version."""
 
     version: Version
     """The version whose signatures the nodes follow."""
@@ -143,8 +142,6 @@ class Graph:
     """Faults that decoding met and a graph cannot hold, such as a name declared twice."""
     notices: tuple[str, ...] = ()
     """What the user should know about how the file was read, a line each."""
-    frontend: "Frontend | None" = None
-    """The model of another format that this graph stands for."""
 
     @cached_property
     def main(self) -> Block:
@@ -176,9 +173,3 @@ class Graph:
 
     def __repr__(self) -> str:
         return f"<Graph {self.source or ''} TOSA {self.version}, {len(self.main.nodes)} operators>"
-
-
-def require_graph(given: object, taker: str) -> None:
-    """Refuse what a caller gave in place of a graph, most likely its path."""
-    if not isinstance(given, Graph):
-        raise malformed("option", f"{taker} takes a graph; get one from tosakit.load")

@@ -25,7 +25,7 @@ def _generator() -> bytes:
     """What decides a kernel's code besides its description: this package's source, and LLVM."""
     import llvmlite
 
-    return llvmlite.__version__.encode() + _source_digest(Path(__file__).parent)
+    return str(llvmlite.__version__).encode() + _source_digest(Path(__file__).parent)
 
 
 def _source_digest(package: Path) -> bytes:

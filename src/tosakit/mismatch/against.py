@@ -1,6 +1,5 @@
 """Comparing a graph with a folder of dumps."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import PurePath
@@ -15,26 +14,25 @@ from tosakit.mismatch.diagnosis import Report, tolerance_notes
 from tosakit.mismatch.differ import diagnose
 from tosakit.mismatch.dumps import DumpFile, DumpFolder
 from tosakit.numerics.dtypes import Array
+from tosakit.runtime.model import Model, TensorInfo
 from tosakit.testgen.cutting import example_of
 
 _MOST_NAMES_SHOWN = 5
-# How the ONNX lowering names a tensor that it holds with the channels last, or as signed integers.
-_STAND_IN = re.compile(r"(?P<onnx>.+?)(?P<nhwc>:nhwc)?(?P<signed>:signed)?", re.DOTALL)
 
 
 def compare_with_dumps(
-    graph: Graph,
+    model: Model,
     inputs: Mapping[str, Array],
     dumps: DumpFolder,
     aliases: Mapping[str, str] | None = None,
     tolerance: float | None = None,
 ) -> Report:
     """`aliases` are other file names for some tensors, such as a test's `ofm_file`s."""
-    stems = TensorStems(graph, graph.main.tensors)
-    dumped_inputs = _dumped_inputs(graph, inputs, dumps, stems)
-    example = example_of(graph, {**dumped_inputs, **inputs})
+    stems = TensorStems(model.tensors, model.tensors)
+    dumped_inputs = _dumped_inputs(model, inputs, dumps, stems)
+    example = example_of(model, {**dumped_inputs, **inputs})
     main = example.graph.main
-    files = _tensor_files(example.graph, dumps, stems, aliases or {})
+    files = _tensor_files(model, example.graph, dumps, stems, aliases or {})
 
     def read(name: str, declared: TensorType) -> Array:
         return files[name].read(name, declared)
@@ -57,59 +55,56 @@ def compare_with_dumps(
         notes.append(f"there is no dump of the output {_some(missing)}")
     if dumped_inputs:
         notes.append(f"the input {_some(list(dumped_inputs))} is taken from the dumps")
-    return Report(graph.source or "the graph", tuple(diagnoses), tuple(strays), tuple(notes))
+    return Report(model.source or "the graph", tuple(diagnoses), tuple(strays), tuple(notes))
 
 
 def _tensor_files(
-    graph: Graph, dumps: DumpFolder, stems: TensorStems, aliases: Mapping[str, str]
+    model: Model, graph: Graph, dumps: DumpFolder, stems: TensorStems, aliases: Mapping[str, str]
 ) -> dict[str, DumpFile]:
     wanted = {name: [stems[name], name] for name in graph.main.tensors}
     for name in wanted.keys() & aliases.keys():
         wanted[name].append(PurePath(aliases[name]).stem)
     files = dumps.match(wanted)
-    return _stand_in_files(graph, dumps, files) | files
+    return _stand_in_files(model, graph, dumps, files) | files
 
 
 def _stand_in_files(
-    graph: Graph, dumps: DumpFolder, matched: Mapping[str, DumpFile]
+    model: Model, graph: Graph, dumps: DumpFolder, matched: Mapping[str, DumpFile]
 ) -> dict[str, DumpFile]:
-    """The dumps of ONNX's own tensors, for those that the lowering holds in another form."""
+    """The dumps of the source's own tensors, for those that TOSA holds in another form."""
     tensors = graph.main.tensors
-    forms = {name: _STAND_IN.fullmatch(name) for name in tensors if name not in matched}
-    stand_ins = {name: form for name, form in forms.items() if form and form["onnx"] != name}
-    stems = file_stems({*tensors, *(form["onnx"] for form in stand_ins.values())})
-    wanted = {name: [stems[form["onnx"]], form["onnx"]] for name, form in stand_ins.items()}
-    files = dumps.match(wanted, taken=matched.values())
-    for name, file in files.items():
-        form, declared = stand_ins[name], tensors[name].type
-        last = declared.rank - 1
-        order = (0, last, *range(1, last)) if form["nhwc"] else ()
-        is_offset = bool(form["signed"]) and declared.dtype.is_integer
-        files[name] = replace(file, order=order, is_offset=is_offset)
-    return files
+    sources = {
+        name: source
+        for name, tensor in tensors.items()
+        if name not in matched and (source := model.source_of(tensor)) and source.name != name
+    }
+    stems = file_stems({*tensors, *(source.name for source in sources.values())})
+    wanted = {name: [stems[source.name], source.name] for name, source in sources.items()}
+    return {
+        name: replace(file, order=sources[name].axes, is_offset=sources[name].is_offset)
+        for name, file in dumps.match(wanted, taken=matched.values()).items()
+    }
 
 
 def _dumped_inputs(
-    graph: Graph, given: Mapping[str, Array], dumps: DumpFolder, stems: TensorStems
+    model: Model, given: Mapping[str, Array], dumps: DumpFolder, stems: TensorStems
 ) -> dict[str, Array]:
     """The inputs that are not given, as far as the dumps have them."""
-    names = [port.name for port in graph.frontend.inputs] if graph.frontend else graph.main.inputs
-    files = dumps.match({name: [stems[name], name] for name in names if name not in given})
-    return {name: _read_input(graph, name, file) for name, file in files.items()}
+    ports = {port.name: port for port in model.all_inputs if port.name not in given}
+    files = dumps.match({name: [stems[name], name] for name in ports})
+    return {name: _read_input(model, ports[name], file) for name, file in files.items()}
 
 
-def _read_input(graph: Graph, name: str, file: DumpFile) -> Array:
-    tensor = graph.main.tensors.get(name)
+def _read_input(model: Model, port: TensorInfo, file: DumpFile) -> Array:
+    tensor = model.tensors.get(port.name)
     with naming(file.path):
         if tensor is not None and tensor.type.is_static:
-            array = file.read(name, tensor.type)
+            array = file.read(port.name, tensor.type)
         else:
             array = read_array(file.path, file.member)
-    for port in graph.frontend.inputs if graph.frontend else ():
-        # A model's unsigned integers are held, and dumped, as signed ones.
-        if port.name == name and port.dtype.kind == "u" and port.dtype.itemsize == array.itemsize:
-            return array.view(port.dtype)
-    return array
+    # A model's unsigned integers are held, and dumped, as signed ones.
+    is_unsigned = port.dtype.kind == "u" and port.dtype.itemsize == array.itemsize
+    return array.view(port.dtype) if is_unsigned else array
 
 
 def _no_match(dumps: DumpFolder, wanted: list[str], clues: list[str]) -> UnusableError:

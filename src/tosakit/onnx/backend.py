@@ -9,28 +9,21 @@ from onnx import helper
 from onnx.backend import base
 
 from tosakit.errors import TosaError, malformed
-from tosakit.formats.detect import Format
-from tosakit.ir.graph import Graph
-from tosakit.onnx import load_model
+from tosakit.onnx import open_model
+from tosakit.runtime.model import Model
 from tosakit.runtime.session import Session
 
 
 class PreparedModel(base.BackendRep):
-    def __init__(self, graph: Graph, outputs: Sequence[str], **options: Any) -> None:
-        assert graph.frontend is not None
-        self._session = Session(graph, **options)
-        self._inputs = [port.name for port in graph.frontend.inputs if not port.optional]
+    def __init__(self, model: Model, outputs: Sequence[str], **options: Any) -> None:
+        self._session = Session(model, **options)
         self._outputs = outputs
         self._results = base.namedtupledict("Outputs", outputs)
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` is a dict, one array, or a list in the order of those without an initializer."""
         if not isinstance(inputs, Mapping):
-            arrays = [inputs] if isinstance(inputs, np.ndarray | np.generic) else list(inputs)
-            if len(arrays) != len(self._inputs):
-                message = f"{len(arrays)} inputs are given, but the model takes {len(self._inputs)}"
-                raise malformed("input-missing", message)
-            inputs = dict(zip(self._inputs, arrays, strict=True))
+            inputs = [inputs] if isinstance(inputs, np.ndarray | np.generic) else list(inputs)
         outputs = self._session.run(inputs)
         return self._results(*(outputs[name] for name in self._outputs))
 
@@ -54,7 +47,7 @@ class Backend(base.Backend):
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> PreparedModel:
         if not cls.supports_device(device):
             raise malformed("option", f"the device is {device!r}; tosakit runs on the CPU")
-        graph = load_model(model.SerializeToString(), Format.ONNX_BINARY, None)
+        graph = open_model(model.SerializeToString(), "binary", None)
         options = {key: kwargs[key] for key in ("threads", "engine", "level") if key in kwargs}
         return PreparedModel(graph, [each.name for each in model.graph.output], **options)
 

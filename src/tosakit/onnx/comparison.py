@@ -9,11 +9,8 @@ import numpy as np
 import onnx
 
 from tosakit.errors import unsupported
-from tosakit.files import read_or_map
-from tosakit.formats.detect import Format, detect
 from tosakit.numerics.dtypes import Array
-from tosakit.onnx.model import Model
-from tosakit.onnx.parsing import parse
+from tosakit.onnx.importer import OnnxImporter
 
 # As shares of an output's largest magnitude.
 _FLOAT32_TOLERANCE = 1e-4
@@ -37,13 +34,11 @@ def peer_name() -> str:
 
 
 def peer_results(
-    path: Path, source: Model, inputs: Mapping[str, Array], outputs: list[str]
+    path: Path, source: OnnxImporter, inputs: Mapping[str, Array], outputs: list[str]
 ) -> dict[str, Array]:
     """The source model's outputs, with as little of the peer's own rewriting as can be."""
-    has_byte_products = any(node.op_type in _BYTE_PRODUCTS for node in source.main.nodes)
-    data = read_or_map(path)
-    form = detect(data, str(path))
-    model = str(path) if form is Format.ONNX_BINARY else parse(data, form).proto
+    has_byte_products = any(node.op_type in _BYTE_PRODUCTS for node in source.model.main.nodes)
+    model = str(path) if source.from_text is None else source.from_text
     try:
         results = _peer(model, has_byte_products).run(outputs, dict(inputs))
     except Exception as error:  # the peers' errors share no narrower type

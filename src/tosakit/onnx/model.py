@@ -12,12 +12,11 @@ import onnx
 from onnx import AttributeProto, helper
 
 from tosakit.errors import Diagnostic, Kind, UnusableError, malformed, unsupported
-from tosakit.ir.frontend import Port
 from tosakit.ir.graph import Origin
-from tosakit.ir.types import DYNAMIC
 from tosakit.numerics.dtypes import Array
 from tosakit.onnx.parsing import Parsed
 from tosakit.onnx.tensors import element_type, read_sparse_tensor, read_tensor
+from tosakit.runtime.model import TensorInfo
 from tosakit.symbolic.types import FLOAT32
 
 NOT_A_TENSOR = np.dtype(np.void)
@@ -97,10 +96,8 @@ class Function:
 @dataclass(frozen=True, slots=True)
 class Model:
     main: Body
-    inputs: tuple[Port, ...]
-    outputs: tuple[Port, ...]
-    symbols: Mapping[str, tuple[str, ...]]
-    """For each input, the name of each dimension, or an empty string."""
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
     opsets: Opsets
     functions: Mapping[tuple[str, str, str], Function]
     """By domain, name and overload."""
@@ -123,17 +120,13 @@ def read_model(parsed: Parsed, source: str | None) -> Model:
         raise malformed("onnx-model", "two of its inputs have the same name")
     inputs = tuple(_port(each, _text(each.name) in main.constants) for each in graph.input)
     outputs = tuple({port.name: port for port in map(_output_port, graph.output)}.values())
-    symbols = {
-        _text(each.name): tuple(_text(dim.dim_param) for dim in each.type.tensor_type.shape.dim)
-        for each in graph.input
-    }
     functions = {
         (_domain(each.domain), _text(each.name), _text(each.overload)): reader.function(
             each, opsets
         )
         for each in proto.functions
     }
-    return Model(main, inputs, outputs, symbols, opsets, functions)
+    return Model(main, inputs, outputs, opsets, functions)
 
 
 def _require_known_opset(opsets: Opsets) -> None:
@@ -162,24 +155,29 @@ def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
     return {_domain(each.domain): each.version for each in imports}
 
 
-def _port(info: onnx.ValueInfoProto, optional: bool = False) -> Port:
+def _port(info: onnx.ValueInfoProto, optional: bool = False) -> TensorInfo:
     name, declared = _text(info.name), info.type.tensor_type
     if info.type.WhichOneof("value") not in ("tensor_type", None):
-        return Port(name, NOT_A_TENSOR, None)
+        return TensorInfo(name, None, NOT_A_TENSOR)
     try:
         dtype = element_type(declared.elem_type)
     except ValueError as error:
         raise malformed("onnx-model", f"the type of {name!r}: {error}", tensor=name) from None
-    sizes = (dim.dim_value if dim.HasField("dim_value") else DYNAMIC for dim in declared.shape.dim)
-    shape = tuple(max(size, DYNAMIC) for size in sizes) if declared.HasField("shape") else None
-    return Port(name, dtype, shape, optional)
+    shape = tuple(map(_dimension, declared.shape.dim)) if declared.HasField("shape") else None
+    return TensorInfo(name, shape, dtype, optional=optional)
 
 
-def _output_port(info: onnx.ValueInfoProto) -> Port:
+def _dimension(dim: onnx.TensorShapeProto.Dimension) -> int | str | None:
+    if dim.HasField("dim_value") and dim.dim_value >= 0:
+        return int(dim.dim_value)
+    return _text(dim.dim_param) or None
+
+
+def _output_port(info: onnx.ValueInfoProto) -> TensorInfo:
     """An output need not declare its type. Lowering settles it."""
     is_tensor = info.type.WhichOneof("value") in ("tensor_type", None)
     if is_tensor and not info.type.tensor_type.elem_type:
-        return Port(_text(info.name), FLOAT32, None)
+        return TensorInfo(_text(info.name), None, FLOAT32)
     return _port(info)
 
 

@@ -12,9 +12,8 @@ from google.protobuf.message import DecodeError
 
 from tosakit import limits
 from tosakit.errors import malformed
-from tosakit.formats.detect import Format
 from tosakit.formats.relaxed_json import parse_json
-from tosakit.formats.text import Buffer, clean_text
+from tosakit.formats.text import Buffer, CleanText
 from tosakit.onnx.wire import without_weights
 
 _LONGEST_CAUSE = 200
@@ -37,15 +36,16 @@ class Parsed(NamedTuple):
     notices: tuple[str, ...] = ()
 
 
-def parse(data: Buffer, form: Format) -> Parsed:
-    if form is Format.ONNX_BINARY:
-        return _binary(data)
-    text, notices = clean_text(data)
-    if form is not Format.ONNX_JSON and any(mark in text for mark in ("//", "/*", "\xa0")):
+def parse(content: Buffer | CleanText, form: str) -> Parsed:
+    """A text's `form` is "prototext", "syntax" or "json"."""
+    if not isinstance(content, CleanText):
+        return _binary(content)
+    text, notices = content
+    if form != "json" and any(mark in text for mark in ("//", "/*", "\xa0")):
         text = _FOREIGN_SPACE.sub(_blanked, text)
-    if form is Format.ONNX_SYNTAX:
+    if form == "syntax":
         return Parsed(_syntax(text), notices=notices)
-    read = _json if form is Format.ONNX_JSON else _protobuf_text
+    read = _json if form == "json" else _protobuf_text
     try:
         return Parsed(read(_TYPE_NAME.sub(_type_number, text)), notices=notices)
     except RecursionError:

@@ -14,8 +14,6 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tosakit import symbolic as sym
-from tosakit.errors import Diagnostic
-from tosakit.onnx.model import Node
 from tosakit.symbolic import Value
 from tosakit.symbolic.errors import Malformed
 
@@ -26,16 +24,6 @@ Ints = Value | Iterable[int]
 """An argument that is an attribute in old opsets and an input in new ones."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-class Blocked(Exception):
-    """A graph has nodes that cannot be lowered, or not before some values are known."""
-
-    def __init__(
-        self, problems: Iterable[Diagnostic] = (), needs: Iterable[tuple[Node, Value]] = ()
-    ) -> None:
-        self.problems = list(problems)
-        self.needs = list(needs)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tosakit.errors import Diagnostic, Kind
+from tosakit.importing.importer import port_problem
 from tosakit.onnx.model import NOT_A_TENSOR, Body, Model, Node, Opsets
 from tosakit.onnx.registry import LOWERINGS, NEWEST_OPSET, OLDEST_OPSET, REFUSALS
 from tosakit.onnx.schemas import Schema, schema_of
@@ -51,12 +52,6 @@ def _reason_to_refuse(node: Node, schema: Schema | None, opset: int) -> str | No
     return None
 
 
-def port_problem(side: str, name: str, reason: object) -> Diagnostic:
-    """Why TOSA cannot have an input or an output."""
-    place = f"{side} {name!r}"
-    return Diagnostic(Kind.UNSUPPORTED, "onnx-interface", str(reason), place=place, tensor=name)
-
-
 def _interface_problems(model: Model) -> Iterator[Diagnostic]:
     for side, ports in (("input", model.inputs), ("output", model.outputs)):
         for port in ports:
@@ -65,4 +60,4 @@ def _interface_problems(model: Model) -> Iterator[Diagnostic]:
                     raise Refusal("a TOSA graph takes and gives only tensors")
                 (types.holder if port.optional else types.run_time_holder)(port.dtype)
             except Refusal as refusal:
-                yield port_problem(side, port.name, refusal)
+                yield port_problem("onnx", side, port.name, refusal)

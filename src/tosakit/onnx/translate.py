@@ -11,14 +11,16 @@ import numpy as np
 from tosakit import limits
 from tosakit import symbolic as sym
 from tosakit.errors import Kind
+from tosakit.importing.importer import Blocked
 from tosakit.ir.graph import Origin
 from tosakit.onnx.model import Attribute, Body, Function, Model, Node, Opsets
 from tosakit.onnx.quantized.propagation import lower
-from tosakit.onnx.registry import LOWERINGS, Blocked
+from tosakit.onnx.registry import LOWERINGS
 from tosakit.onnx.schemas import schema_of
 from tosakit.onnx.survey import node_problems
-from tosakit.symbolic import Refusal, Value, types
+from tosakit.symbolic import Refusal, Value
 from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.naming import name_after
 from tosakit.symbolic.value import ORIGIN, NeedsValue
 
 _UNKNOWN = object()
@@ -53,7 +55,6 @@ class _Walk:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._count = 0
-        self._named_by_stand_in: set[Value] = set()
 
     def body(self, body: Body, arguments: Sequence[Any], scope: _Scope) -> list[Any]:
         limits.NESTING.enforce(scope.depth, "the nesting of functions and subgraphs")
@@ -88,7 +89,7 @@ class _Walk:
                 limits.RANK.enforce(result.rank, f"the rank of {name!r}")
                 result.is_shared |= body.readers[name] > 1
                 if name and scope.depth == 0:
-                    self._name(result, name)
+                    name_after(result, name)
         return results
 
     def _call(self, node: Node, inputs: list[Any], scope: _Scope) -> list[Any]:
@@ -132,21 +133,6 @@ class _Walk:
             return value
         return lambda *arguments: self.body(value, arguments, replace(scope, depth=scope.depth + 1))
 
-    def _name(self, value: Value, name: str) -> None:
-        """Give ONNX's name to a tensor that is ONNX's, and one like it to what stands in for it."""
-        label, is_same = name, not types.offset(value.dtype)
-        if is_same and (value in self._named_by_stand_in or not value.name):
-            value.name = name
-            self._named_by_stand_in.discard(value)
-        while value.op in ("TRANSPOSE", "ALIAS"):
-            if value.op == "TRANSPOSE":
-                is_last = value.attrs["perms"] == (0, value.rank - 1, *range(1, value.rank - 1))
-                label = f"{name}:{'nhwc' if is_last else 'transposed'}"
-            value = value.inputs[0]
-        if not value.name:
-            value.name = label if is_same else f"{label}:signed"
-            self._named_by_stand_in.add(value)
-
 
 def _used(names: Sequence[str]) -> int:
     return max((at + 1 for at, name in enumerate(names) if name), default=1)
@@ -185,7 +171,7 @@ def _collecting(node: Node, blocked: Blocked) -> Iterator[None]:
         blocked.problems += inner.problems
         blocked.needs += inner.needs
     except NeedsValue as need:
-        blocked.needs.append((node, need.value))
+        blocked.needs.append((node.problem(Kind.UNSUPPORTED, ""), need.value))
     except Refusal as refusal:
         blocked.problems.append(node.problem(Kind.UNSUPPORTED, str(refusal)))
     except MemoryError:

@@ -1,6 +1,6 @@
 """Arrays on their way from a caller into an engine, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,9 +9,24 @@ from tosakit.errors import malformed
 from tosakit.ir.graph import Block, Graph
 from tosakit.numerics.containers import NARROWER_THAN_THEIR_DTYPES, to_natural
 from tosakit.numerics.dtypes import Array
+from tosakit.runtime.model import Model
 from tosakit.validate.shapes import require_known_inputs
 
 _MOST_NAMED = 8
+
+
+def by_name(model: Model, inputs: object) -> Mapping[str, ArrayLike]:
+    """The inputs of a run, which may be a sequence in the order of the model's."""
+    if isinstance(inputs, Mapping):
+        return inputs
+    if not isinstance(inputs, Sequence) or isinstance(inputs, str | bytes):
+        message = "run takes a dict from input names to arrays, or a list of arrays"
+        raise malformed("input-name", message)
+    names = [port.name for port in model.inputs]
+    if len(inputs) != len(names):
+        listed = ", ".join(map(repr, names)) or "none"
+        raise malformed("input-missing", f"{len(inputs)} arrays are given for the inputs {listed}")
+    return dict(zip(names, inputs, strict=True))
 
 
 def take_inputs(graph: Graph, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
@@ -45,11 +60,11 @@ def _ready(block: Block, inputs: Mapping[str, ArrayLike]) -> dict[str, Array] | 
     return ready
 
 
-def take_variables(graph: Graph, values: Mapping[str, ArrayLike]) -> dict[str, Array]:
+def take_variables(model: Model, values: Mapping[str, ArrayLike]) -> dict[str, Array]:
     """Variables' states, from values given under a variable's name or its tensor's."""
     state = {}
     for name, value in values.items():
-        declared = graph.variable_named(name)
+        declared = model.graph.variable_named(name)
         array = state[declared.variable or name] = to_natural(value, declared.type, name).copy()
         array.flags.writeable = False
     return state

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from tosakit.compiler.schedule import NativeStep
 from tosakit.compiler.steps import Fallback
 from tosakit.errors import unsupported
-from tosakit.ir.graph import Block, Graph
+from tosakit.ir.graph import Block
 from tosakit.kernels.targets import host_target
 from tosakit.numerics.dtypes import Array
 from tosakit.runtime.fast import FastProgram
+from tosakit.runtime.model import Model
 from tosakit.runtime.session import Session
 
 _FEWEST_RUNS = 3
@@ -47,11 +48,11 @@ class Profile:
 
 
 def profile(
-    graph: Graph, inputs: Mapping[str, Array], threads: int | None, seconds: float
+    model: Model, inputs: Mapping[str, Array], threads: int | None, seconds: float
 ) -> Profile:
     """Run a graph for about `seconds`: half of it step by step, and half as users do."""
     start = time.perf_counter()
-    session = Session(graph, threads, "fast")
+    session = Session(model, threads, "fast")
     session.run(inputs)
     first_run_seconds = time.perf_counter() - start
     program, arrays = session._program_for(inputs)
@@ -61,7 +62,7 @@ def profile(
         times: list[float] = []
         if not program.can_compile or program.executable().run(arrays, times) is None:
             message = "only the reference engine can run this graph on these inputs"
-            raise unsupported("bench", message, file=graph.source)
+            raise unsupported("bench", message, file=model.source)
         return times
 
     def whole() -> list[float]:

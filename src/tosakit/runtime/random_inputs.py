@@ -9,53 +9,41 @@ from typing import Any
 
 import numpy as np
 
-from tosakit.errors import malformed
 from tosakit.ir.graph import Graph
-from tosakit.ir.types import DYNAMIC, Shape, TensorType
+from tosakit.ir.types import Shape, TensorType
 from tosakit.limits import TENSOR_BYTES
 from tosakit.numerics.block_scale import quantize
 from tosakit.numerics.dtypes import Array, DType
+from tosakit.runtime.model import Model, as_model, missing_shapes
 
 _WIDE_INTEGERS_UP_TO = 99
 _WIDE_INTEGERS_OF_A_MODEL_UP_TO = 1
 
 
-def random_inputs(graph: Graph, seed: int, given: Container[str] = ()) -> dict[str, Array]:
+def random_inputs(graph: Model | Graph, seed: int, given: Container[str] = ()) -> dict[str, Array]:
     """Data for each input that is not `given`, which depends only on the seed, its name and type.
 
     Floats are uniform from -1 to 1, and integers of up to 16 bits over their whole range. Wider
-    integers are from 0 to 99, because most get added up. In an ONNX model they are 0 or 1,
-    because most are masks, or indices into tables that may have only two rows.
+    integers are from 0 to 99, because most get added up. In a model of another format they are
+    0 or 1, because most are masks, or indices into tables that may have only two rows.
     """
-    inputs = {}
-    if graph.frontend is None:
-        for name in graph.main.inputs:
-            declared = graph.main.tensors[name].type
-            if name not in given:
-                shape = _static(graph, name, declared.shape if declared.ranked else None)
-                inputs[name] = _tensor(_generator(seed, name), declared, shape)
-        return inputs
-    for port in graph.frontend.inputs:
-        if port.name not in given and not port.optional:
-            shape = _static(graph, port.name, port.shape)
-            rng = _generator(seed, port.name)
+    model, inputs = as_model(graph, "random_inputs"), {}
+    ports = [port for port in model.inputs if port.name not in given]
+    if dynamic := [port for port in ports if not port.is_static]:
+        raise missing_shapes(dynamic, model.source)
+    for port in ports:
+        rng, shape = _generator(seed, port.name), port.sizes or ()
+        what = f"the memory needed to make up {port.name!r}"
+        TENSOR_BYTES.enforce(8 * math.prod(shape), what, model.source)  # floats are drawn in fp64
+        if port.tosa_type:
+            inputs[port.name] = _tensor(rng, port.tosa_type, shape)
+        else:
             inputs[port.name] = _array(rng, port.dtype, shape, _WIDE_INTEGERS_OF_A_MODEL_UP_TO)
     return inputs
 
 
 def _generator(seed: int, name: str) -> np.random.Generator:
     return np.random.default_rng([seed, zlib.crc32(name.encode(errors="replace"))])
-
-
-def _static(graph: Graph, name: str, shape: Shape | None) -> Shape:
-    if shape is None or DYNAMIC in shape:
-        message = f"the shape of {name!r} is dynamic; give it with --shape NAME=1x3x224x224"
-        raise malformed("input-shape", message, file=graph.source, tensor=name)
-    # Floats are drawn in fp64.
-    TENSOR_BYTES.enforce(
-        8 * math.prod(shape), f"the memory needed to make up {name!r}", graph.source
-    )
-    return shape
 
 
 def _tensor(rng: np.random.Generator, declared: TensorType, shape: Shape) -> Array:

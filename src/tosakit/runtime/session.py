@@ -1,24 +1,24 @@
 """A graph made ready to run."""
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosakit.errors import TosaError, malformed
-from tosakit.ir.graph import Graph, require_graph
+from tosakit.errors import TosaError, error_for, malformed
+from tosakit.ir.graph import Graph
 from tosakit.limits import LOOP_TURNS
-from tosakit.numerics.containers import as_array
 from tosakit.numerics.dtypes import Array
 from tosakit.reference.custom import CustomOperator
 from tosakit.reference.interpreter import Interpreter, Observer
-from tosakit.runtime.boundary import take_inputs, take_variables, with_own_memory
+from tosakit.runtime.boundary import by_name, take_inputs, take_variables, with_own_memory
 from tosakit.runtime.cores import available_cores
 from tosakit.runtime.locks import ForkSafeLock
+from tosakit.runtime.model import Model, TosaModel, as_model
 from tosakit.runtime.specialisation import Program, binding_key, binding_names, specialise
-from tosakit.validate.analysis import analyze
 from tosakit.validate.target import Target
 
 ENGINES = ("auto", "reference", "fast")
@@ -44,7 +44,7 @@ class Session:
 
     def __init__(
         self,
-        graph: Graph,
+        graph: Model | Graph,
         threads: int | None = None,
         engine: str = "auto",
         *,
@@ -54,7 +54,7 @@ class Session:
         variables: Mapping[str, ArrayLike] | None = None,
         loop_limit: int | None = None,
     ) -> None:
-        require_graph(graph, "a Session")
+        model = self._model = as_model(graph, "a Session")
         if engine not in ENGINES:
             raise malformed(
                 "option", f"unknown engine {engine!r}; choose from {', '.join(ENGINES)}"
@@ -62,37 +62,52 @@ class Session:
         for name, count in (("threads", threads), ("loop_limit", loop_limit)):
             if count is not None and not (isinstance(count, int | np.integer) and count >= 1):
                 raise malformed("option", f"{name} is {count!r}; it must be an integer from 1 up")
-        self._graph = graph
         self._threads = threads or available_cores()
         self._engine = engine
         self._target = Target.parse(None, None, level)
         self._intermediates = intermediates
         self._custom = dict(custom or {})
         self._loop_limit = loop_limit or LOOP_TURNS.value
-        self._state = take_variables(graph, variables or {})
+        self._state = take_variables(model, variables or {})
         self._state_lock = ForkSafeLock()
         this = weakref.proxy(self)  # so that a dropped session frees its memory at once
         self._specialise = lru_cache(_SPECIALISATIONS_KEPT)(
             partial(specialise, target=self._target, program=lambda each: this._program(each))
         )
-        if graph.frontend is None and not any(binding_names(graph)):
-            self._specialise(graph, (), ())
-        else:
-            analyze(graph, self._target).valid_graph()
+        if isinstance(model, TosaModel) and not any(binding_names(model.graph)):
+            self._specialise(model.graph, (), ())
+        elif problems := model.problems(self._target):
+            raise error_for(problems)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy starts from the variables as they are now, and shares no state."""
+        restored = partial(
+            Session,
+            level=self._target.level.name,
+            intermediates=self._intermediates,
+            custom=self._custom,
+            variables=self.variables,
+            loop_limit=self._loop_limit,
+        )
+        return restored, (self._model, self._threads, self._engine)
 
     @property
     def variables(self) -> dict[str, Array]:
         """A copy of the present value of each variable that has one."""
-        declared = self._graph.variables
+        declared = self._model.variables
         initial = {name: each.data.array for name, each in declared.items() if each.data}
         with self._state_lock:
             return {name: array.copy() for name, array in (initial | self._state).items()}
 
     def run(
-        self, inputs: Mapping[str, ArrayLike] | None = None, *, observe: Observer | None = None
+        self,
+        inputs: Mapping[str, ArrayLike] | Sequence[ArrayLike] | None = None,
+        *,
+        observe: Observer | None = None,
     ) -> dict[str, Array]:
         """The outputs by name, in the graph's order.
 
+        `inputs` are by name, or in the order of `graph.inputs`.
         `observe(name, array)` is called with each tensor of the entry block as it is computed;
         the array is only valid during the call.
 
@@ -101,9 +116,7 @@ class Session:
             UnpredictableError: The data breaks a REQUIRE.
             InvalidGraphError: The data breaks an ERROR_IF.
         """
-        inputs = {} if inputs is None else inputs
-        if not isinstance(inputs, Mapping):
-            raise malformed("input-name", "run takes a dict from input names to arrays")
+        inputs = by_name(self._model, {} if inputs is None else inputs)
         if not self._intermediates:
             return self._run(inputs, observe)
         kept: dict[str, Array] = {}
@@ -118,22 +131,17 @@ class Session:
 
     def _program_for(self, inputs: Mapping[str, Array]) -> tuple[Program, dict[str, Array]]:
         """For profiling: the program that these inputs run on, and the arrays that it is given."""
-        graph = self._graph
-        if graph.frontend is not None:
-            binding = graph.frontend.bind(inputs)
-            graph, inputs = binding.graph, binding.inputs
-        arrays = take_inputs(graph, inputs)
+        graph, given, _ = self._model.bind(inputs)
+        arrays = take_inputs(graph, given)
         specialisation = self._specialise(graph, *binding_key(graph, arrays))
         return specialisation.program, specialisation.program_inputs(arrays)
 
     def _run(self, inputs: Mapping[str, ArrayLike], observe: Observer | None) -> dict[str, Array]:
         try:
-            if self._graph.frontend is None:
-                return self._run_graph(self._graph, inputs, observe)
-            binding = self._graph.frontend.bind({k: as_array(x, k) for k, x in inputs.items()})
-            return binding.finish(self._run_graph(binding.graph, binding.inputs, observe))
+            graph, given, finish = self._model.bind(inputs)
+            return finish(self._run_graph(graph, given, observe))
         except TosaError as error:
-            raise error.in_file(self._graph.source) from error.__cause__
+            raise error.in_file(self._model.source) from error.__cause__
 
     def _run_graph(
         self, graph: Graph, inputs: Mapping[str, ArrayLike], observe: Observer | None

@@ -98,7 +98,9 @@ class _BlockWriter:
         key = op, value.held_as, tuple(each.name for each in operands), tuple(attrs.items())
         if key not in self._written:
             name = value.name or f"{value.origin.location or value.origin.operator}:{op.lower()}"
-            result = self._reserved.get(value) or self._builder.declare(value.tosa_type, name)
+            result = self._reserved.get(value) or self._builder.declare(
+                value.tosa_type, name, source=value.source
+            )
             self._builder.node(op, operands, [result], **attrs)
             self._written[key] = result
         self._tensors[value] = self._written[key]
@@ -127,7 +129,9 @@ class _BlockWriter:
         if key not in self._written:
             array, declared = types.to_held(value.value(), value.held_as), value.tosa_type
             data = Constant(lambda: _contiguous(array)) if self._to_run else Constant.of(array)
-            self._written[key] = self._builder.declare(declared, value.name, data=data)
+            self._written[key] = self._builder.declare(
+                declared, value.name, data=data, source=value.source
+            )
             self._builder.node(value.op, [], [self._written[key]])
         return self._written[key]
 

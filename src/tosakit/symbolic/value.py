@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from tosakit import limits, symbolic
 from tosakit.ir.graph import Node, Origin
+from tosakit.ir.source import SourceTensor
 from tosakit.ir.types import Shape, TensorType, format_shape
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops import operator_named
@@ -58,6 +59,7 @@ class Value:
     """The value of a constant."""
     known_bounds: Bounds | None = None
     name: str | None = None
+    source: SourceTensor | None = None
     is_shared: bool = False
     """Whether several ONNX nodes read it, so that fusing it into one would repeat work."""
     exact: Callable[[], "Value"] | None = None

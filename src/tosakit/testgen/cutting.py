@@ -9,6 +9,7 @@ from tosakit.ir.graph import CONSTANT_OPERATORS, Block, Graph, Node
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops import operator_named
 from tosakit.runtime.boundary import take_inputs
+from tosakit.runtime.model import Model, as_model
 from tosakit.runtime.session import Session
 from tosakit.testgen.example import Example
 from tosakit.upgrade.conversion import convert, default_target
@@ -16,14 +17,13 @@ from tosakit.validate.analysis import analyze
 from tosakit.validate.shapes import require_admitted
 
 
-def example_of(graph: Graph, inputs: Mapping[str, Array]) -> Example:
+def example_of(model: Model | Graph, inputs: Mapping[str, Array]) -> Example:
     """A checked graph in TOSA with every shape known. Tensors keep their names."""
-    with naming(graph.source):
-        if graph.frontend is not None:
-            binding = graph.frontend.bind(inputs)
-            graph, inputs = replace(binding.graph, source=graph.source), binding.inputs
+    with naming(model.source):
+        binding = as_model(model, "example_of").bind(inputs)
+        graph = replace(binding.graph, source=model.source)
         analyze(graph).valid_graph()
-        arrays = take_inputs(graph, inputs)
+        arrays = take_inputs(graph, binding.inputs)
         shapes = {name: array.shape for name, array in arrays.items()}
         require_admitted(graph, shapes)
         types = {name: graph.main.tensors[name].type for name in arrays}

@@ -36,7 +36,7 @@ class Specimen:
     @property
     def output_files(self) -> dict[str, str]:
         """What a run must write for each output."""
-        stems = TensorStems(self.example.graph, self.example.graph.main.outputs)
+        stems = TensorStems(self.example.graph.main.tensors, self.example.graph.main.outputs)
         return {name: f"ref-{stem}.npy" for name, stem in stems.items()}
 
 

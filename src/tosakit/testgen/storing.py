@@ -49,7 +49,7 @@ def write_files(specimen: Specimen, folder: Path, with_results: bool = True) -> 
     }
     if with_results:
         outputs = specimen.run.outputs if specimen.run else {}
-        stems = TensorStems(graph, outputs)
+        stems = TensorStems(graph.main.tensors, outputs)
         fields["expected_result_file"] = [
             write(name, array, f"expected-{stems[name]}.npy") for name, array in outputs.items()
         ]

@@ -23,8 +23,6 @@ def convert(graph: Graph, version: Version) -> Graph:
     Raises the graph's own problems if it has any, and then whatever `version` cannot express.
     """
     require_writable(version)
-    if graph.frontend:
-        graph = graph.frontend.standalone(version)
     checked = analyze(graph).valid_graph()
     if graph.version is version:
         return _with_defaults(graph)

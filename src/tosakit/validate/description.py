@@ -1,10 +1,8 @@
 """The facts about a graph that `info` shows."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tosakit.ir.frontend import Port
 from tosakit.ir.graph import Block, Graph
 from tosakit.ops import operator_named
 from tosakit.ops.call import Call
@@ -13,21 +11,16 @@ from tosakit.validate.target import smallest_target
 
 
 def describe(graph: Graph) -> dict[str, Any]:
-    """The facts, ready for JSON. A dynamic dimension is -1."""
+    """The facts, ready for JSON."""
     analysis = analyze(graph)
-    blocks, main, frontend = analysis.graph.blocks.values(), analysis.graph.main, graph.frontend
+    blocks = analysis.graph.blocks.values()
     profiles, extensions = smallest_target(analysis.needs)
     operators = Counter(node.op for block in blocks for node in block.nodes)
     stored = [each.type for block in blocks for each in block.tensors.values() if each.data]
     is_countable = not analysis.problems and all(block.is_static for block in blocks)
     return {
-        "file": graph.source,
         "version": str(graph.version),
         "stamp": graph.stamp and str(graph.stamp),
-        "source_format": frontend and frontend.description,
-        "inputs": list(_ports(frontend.inputs) if frontend else _tensors(main, main.inputs)),
-        "outputs": list(_ports(frontend.outputs) if frontend else _tensors(main, main.outputs)),
-        "awaits": list(frontend.awaits) if frontend else [],
         "operators": dict(operators.most_common()),
         "macs": sum(count_macs(graph, block) for block in blocks) if is_countable else None,
         "constant_bytes": sum((each.size * each.dtype.bits + 7) // 8 for each in stored),
@@ -35,19 +28,6 @@ def describe(graph: Graph) -> dict[str, Any]:
         "extensions": extensions,
         "problems": len(analysis.problems),
     }
-
-
-def _ports(ports: Iterable[Port]) -> Iterator[dict[str, Any]]:
-    for port in ports:
-        yield {"name": port.name, "dtype": port.dtype.name, "shape": port.shape}
-
-
-def _tensors(block: Block, names: Iterable[str]) -> Iterator[dict[str, Any]]:
-    for name in names:
-        if name in block.tensors:
-            declared = block.tensors[name].type
-            shape = declared.shape if declared.ranked else None
-            yield {"name": name, "dtype": declared.element, "shape": shape}
 
 
 def count_macs(graph: Graph, block: Block) -> int:

@@ -35,8 +35,6 @@ def require_admitted(graph: Graph, shapes: Mapping[str, Shape]) -> None:
 
 def with_shapes(graph: Graph, shapes: Mapping[str, Shape]) -> Graph:
     """The graph with these input shapes, and every dimension filled in that follows from them."""
-    if graph.frontend is not None:
-        return graph.frontend.with_shapes(shapes)
     require_admitted(graph, shapes)
     bound = analyze(graph, shapes=shapes).graph
     blocks = {key: _sizes_stated(block, graph.blocks[key]) for key, block in bound.blocks.items()}

@@ -11,6 +11,7 @@ from tosakit.ir.graph import Graph
 from tosakit.numerics.dtypes import Array
 from tosakit.reference.expectation import BoundsInterpreter, Expectation
 from tosakit.reference.interpreter import Observer
+from tosakit.runtime.model import Model, TosaModel
 from tosakit.runtime.session import Session
 from tosakit.runtime.specialisation import Program
 from tosakit.versions import Version
@@ -40,13 +41,13 @@ class BoundsSession(Session):
 
     def __init__(
         self,
-        graph: Graph,
+        graph: Model | Graph,
         *,
         level: str = "none",
         variables: Mapping[str, ArrayLike] | None = None,
         precise: bool = False,
     ) -> None:
-        if graph.frontend is not None:
+        if not isinstance(graph, TosaModel | Graph):
             message = "the accuracy rules are TOSA's; lower the model first with `tosakit convert`"
             raise unsupported("format", message, file=graph.source)
         self._precise = precise
@@ -61,13 +62,15 @@ class BoundsSession(Session):
         expectations = {}
         for name, array in outputs.items():
             found = self._expectations[name]
-            declared = replace(self._graph.main.tensors[name].type, shape=array.shape, ranked=True)
+            declared = replace(
+                self._model.graph.main.tensors[name].type, shape=array.shape, ranked=True
+            )
             is_same = declared == found.type
             expectations[name] = (
                 found if is_same else Expectation.of(declared, array, found.criterion)
             )
-        if self._graph.version < Version.V1_0:
-            expectations |= _old_rfft_expectations(self._graph, expectations)
+        if self._model.graph.version < Version.V1_0:
+            expectations |= _old_rfft_expectations(self._model.graph, expectations)
         return ReferenceRun(outputs, expectations)
 
     def _program(self, graph: Graph) -> Program:

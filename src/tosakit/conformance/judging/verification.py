@@ -14,14 +14,14 @@ from tosakit.errors import TosaError, malformed
 from tosakit.files import StrPath
 from tosakit.formats.dumps import TensorStems
 from tosakit.formats.tensor_files import existing_twin
-from tosakit.ir.graph import Graph
+from tosakit.runtime.model import Model, as_model
 from tosakit.versions import OLDEST
 
 Results = StrPath | Mapping[str, ArrayLike]
 
 
 def verify(
-    subject: StrPath | Graph,
+    subject: StrPath | Model,
     results: Results,
     *,
     inputs: Mapping[str, ArrayLike] | None = None,
@@ -49,15 +49,15 @@ def verify(
         raise malformed("option", f"the results must be {wanted}, not {type(results).__name__}")
     if not isinstance(results, Mapping) and not Path(results).is_dir():
         raise malformed("file", "the results must be in a folder", file=results)
-    if isinstance(subject, Graph):
-        return _verify_graph(subject, results, inputs or {}, tolerance)
+    if not isinstance(subject, str | os.PathLike):
+        return _verify_graph(as_model(subject, "verify"), results, inputs or {}, tolerance)
     if inputs is not None:
         raise malformed("option", "a test has its own inputs; give a graph to choose others")
     return _verify_test(Case.open(subject), results, tolerance)
 
 
 def assert_conforms(
-    subject: StrPath | Graph,
+    subject: StrPath | Model,
     results: Results,
     *,
     inputs: Mapping[str, ArrayLike] | None = None,
@@ -80,13 +80,13 @@ def _verify_test(case: Case, results: Results, tolerance: float | None) -> Verdi
 
 
 def _verify_graph(
-    graph: Graph, results: Results, inputs: Mapping[str, ArrayLike], tolerance: float | None
+    model: Model, results: Results, inputs: Mapping[str, ArrayLike], tolerance: float | None
 ) -> Verdict:
-    run = BoundsSession(graph).expect(inputs)
+    run = BoundsSession(model).expect(inputs)
     oracle = Oracle(with_tolerance(run.expectations, tolerance))
     if isinstance(results, Mapping):
         return oracle.judge_arrays(results)
-    stems = TensorStems(graph, run.outputs)
+    stems = TensorStems(model.tensors, run.outputs)
     files = {name: Path(results, f"{stem}.npy") for name, stem in stems.items()}
     return oracle.judge_files(files, OLDEST)  # whose conventions admit those of every version
 
@@ -104,7 +104,7 @@ def _verify_negative(case: Case, results: Results) -> Verdict:
 
 def _oracle(case: Case, tolerance: float | None) -> Oracle:
     try:
-        run = BoundsSession(case.graph, variables=case.variables()).expect(case.inputs())
+        run = BoundsSession(case.model, variables=case.variables()).expect(case.inputs())
     except TosaError as error:
         if is_test_broken(error):
             raise

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from tosakit.api.formats import TOSA_TEXT, detect
 from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import DESCRIPTOR_NAME
 from tosakit.conformance.results import is_usual_container
 from tosakit.errors import TosaError, malformed, unsupported
-from tosakit.files import explained, read_or_map, resolved
+from tosakit.files import explained, read_bytes, resolved
 from tosakit.formats import tosa
 from tosakit.formats.arrays import read_array, write_array
-from tosakit.formats.detect import Format, detect
 from tosakit.formats.tensor_files import convention, existing_twin, scale_path, write_tensor
 from tosakit.formats.text import clean_text
 from tosakit.ir.types import TensorType
@@ -86,8 +86,8 @@ def _npy_name(file: str, place: str) -> str:
 
 
 def _clean_graph(path: Path) -> None:
-    data = read_or_map(path)
-    if detect(data) is Format.TOSA_TEXT:
+    data = read_bytes(path)
+    if detect(data) is TOSA_TEXT:
         path.write_bytes(clean_text(data).text.encode())
 
 

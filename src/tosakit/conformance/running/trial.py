@@ -95,9 +95,9 @@ class Trial:
 
     def _own_run(self, case: Case) -> _OwnRun:
         try:
-            session = BoundsSession(case.graph, level=self.level, variables=case.variables())
+            session = BoundsSession(case.model, level=self.level, variables=case.variables())
             # Suites are written for level 8k, and some negative tests only break that.
-            if case.descriptor.expected_failure and (problems := check(case.graph, level="8k")):
+            if case.descriptor.expected_failure and (problems := check(case.model, level="8k")):
                 return UnpredictableError(*problems)
             return session.expect(case.inputs())
         except TosaError as error:
@@ -133,7 +133,7 @@ class Trial:
         return replace(_judged(oracle.judge_arrays(outputs)), is_independent=is_independent)
 
     def _run_engine(self, case: Case, level: str) -> dict[str, Array]:
-        session = Session(case.graph, 1, self.engine, level=level, variables=case.variables())
+        session = Session(case.model, 1, self.engine, level=level, variables=case.variables())
         return session.run(case.inputs())
 
     def _run_command(self, sut: Command, case: Case, own: _OwnRun) -> Record:
@@ -175,7 +175,7 @@ def _reason_to_skip(case: Case, own: _OwnRun) -> str | None:
         problem = own.diagnostics[0]
         if old_faults.went_unchecked(case.graph, own):
             return f"{_ANY_RESULT}: {problem.message}"
-        if problem.rule.startswith("level") and not check(case.graph):
+        if problem.rule.startswith("level") and not check(case.model):
             return f"it is beyond the level: {problem.message}"
     return None
 

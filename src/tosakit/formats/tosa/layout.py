@@ -10,6 +10,8 @@ from tosakit.formats.flatbuffers.schema import Declarations, Table
 from tosakit.numerics.dtypes import DType
 from tosakit.versions import Version
 
+IDENTIFIER = b"TOSA"
+
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 

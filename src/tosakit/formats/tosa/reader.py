@@ -1,12 +1,12 @@
 """A file of either form to a graph."""
 
 import gc
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from tosakit.errors import naming
-from tosakit.formats.detect import TOSA_IDENTIFIER, is_tosa_binary
 from tosakit.formats.flatbuffers.binary_reader import read_binary, root_field_offsets
 from tosakit.formats.flatbuffers.schema import Document, Table, Vector
 from tosakit.formats.flatbuffers.text_reader import read_text
@@ -15,9 +15,14 @@ from tosakit.formats.text import Buffer, clean_text
 from tosakit.formats.tosa.captures import with_captures_passed
 from tosakit.formats.tosa.decode import decode_blocks
 from tosakit.formats.tosa.generation import STAMP_ONLY, Source, read_document, read_stamp
+from tosakit.formats.tosa.layout import IDENTIFIER
 from tosakit.ir.graph import Graph
 from tosakit.limits import OPERATORS
 from tosakit.versions import Stamp, Version
+
+MAGIC = rb"(?=.{0,31}\0)....%b|[\x04\x08\x0c\x10\x14]\0\0\0" % IDENTIFIER
+"""How a binary starts. Those of TOSA 0.23 have no identifier, but their root table follows the
+offset that leads to it, after at most some padding and its vtable."""
 
 
 def read(data: Buffer, source: str | None = None, version: Version | None = None) -> Graph:
@@ -44,7 +49,7 @@ def _collector_paused() -> Iterator[None]:
 def _read(data: Buffer, name: str | None, version: Version | None) -> Graph:
     file = None
     notices: tuple[str, ...] = ()
-    if is_tosa_binary(data):
+    if re.match(MAGIC, data, re.DOTALL):
         file = memoryview(data)
         source = _binary_source(file)
     else:
@@ -75,7 +80,7 @@ def _binary_source(file: memoryview) -> Source:
     return Source(
         lambda root, strict: read_binary(file, root, strict=strict, on_list=_limit_operators),
         is_text=False,
-        has_identifier=file[4:8] == TOSA_IDENTIFIER,
+        has_identifier=file[4:8] == IDENTIFIER,
         # Unlike flatc and the C++ writer, it stores the root's two fields in reverse.
         from_python_writer=root_field_offsets(file) == (8, 4),
     )

@@ -6,13 +6,12 @@ from pathlib import Path
 
 from tosakit.errors import unsupported
 from tosakit.files import StrPath, atomic_write
-from tosakit.formats.detect import TOSA_IDENTIFIER
 from tosakit.formats.flatbuffers.binary_writer import MAX_SIZE, padding, write_binary
 from tosakit.formats.flatbuffers.schema import Document, Piece, content
 from tosakit.formats.flatbuffers.text_writer import write_text
 from tosakit.formats.tosa.encode import STAMPS, encode
 from tosakit.formats.tosa.generation import LAYOUTS
-from tosakit.formats.tosa.layout import Layout
+from tosakit.formats.tosa.layout import IDENTIFIER, Layout
 from tosakit.ir.graph import Graph
 from tosakit.versions import Version
 
@@ -84,7 +83,7 @@ def _data_fields(document: Document) -> Iterator[tuple[Document, str]]:
 
 def _flatbuffer(document: Document, layout: Layout) -> list[Piece]:
     try:
-        return write_binary(document, layout.root, TOSA_IDENTIFIER)
+        return write_binary(document, layout.root, IDENTIFIER)
     except struct.error as error:
         message = f"a size or an attribute is too large for a TOSA file: {error}"
         raise unsupported("field-range", message) from error

@@ -5,8 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from tosakit import symbolic as sym
+from tosakit.importing.importer import Blocked
 from tosakit.numerics.dtypes import DType
-from tosakit.onnx.registry import Blocked, lowers
+from tosakit.onnx.registry import lowers
 from tosakit.symbolic import Refusal, Value, blocks
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.types import BOOL, INT32, INT64

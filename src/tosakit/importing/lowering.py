@@ -10,15 +10,12 @@ import numpy as np
 
 from tosakit import symbolic as sym
 from tosakit.errors import Diagnostic, Kind, UnusableError
-from tosakit.ir.frontend import Port
+from tosakit.importing import boundary
+from tosakit.importing.importer import Blocked, Importer, port_problem
 from tosakit.ir.graph import Graph
 from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import Array
-from tosakit.onnx import boundary
-from tosakit.onnx.model import Model
-from tosakit.onnx.registry import Blocked
-from tosakit.onnx.survey import port_problem
-from tosakit.onnx.translate import translate
+from tosakit.runtime.model import TensorInfo
 from tosakit.symbolic import Refusal, Value
 from tosakit.symbolic.emit import emit
 from tosakit.symbolic.types import Type
@@ -36,7 +33,7 @@ class Input(NamedTuple):
     """Its value, if the model is specialised to that."""
 
 
-class Case(NamedTuple):
+class Signature(NamedTuple):
     """All that a lowering depends on."""
 
     inputs: tuple[Input, ...]
@@ -51,7 +48,7 @@ class Lowered:
     inputs: Mapping[str, Value] = field(default_factory=dict)
     outputs: Mapping[str, Value] = field(default_factory=dict)
     """Of the TOSA graph, which has no empty tensors."""
-    ports: tuple[Port, ...] = ()
+    ports: tuple[TensorInfo, ...] = ()
     """The model's outputs."""
     awaits: tuple[str, ...] = ()
 
@@ -62,40 +59,42 @@ class Lowered:
     def graph_inputs(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
         return {name: boundary.to_graph(arrays[name], x.held_as) for name, x in self.inputs.items()}
 
-    def model_outputs(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    def model_outputs(self, arrays: dict[str, Array]) -> dict[str, Array]:
         return {
             port.name: boundary.from_graph(arrays[port.name], port.dtype)
             if port.name in self.outputs
-            else np.empty(port.shape or (), port.dtype)
+            else np.empty(port.sizes or (), port.dtype)
             for port in self.ports
         }
 
 
-def specialise(model: Model, case: Case) -> Lowered:
+def lower(importer: Importer, signature: Signature) -> Lowered:
     """Raises an error that lists every node that cannot be lowered."""
     context = contextvars.copy_context()
-    context.run(NARROW_INT64.set, case.narrow_int64)
-    return context.run(_specialise, model, case)
+    context.run(NARROW_INT64.set, signature.narrow_int64)
+    return context.run(_lower, importer, signature)
 
 
-def _specialise(model: Model, case: Case) -> Lowered:
+def _lower(importer: Importer, signature: Signature) -> Lowered:
     inputs, values = {}, {}
-    for name, dtype, shape, data in case.inputs:
+    for name, dtype, shape, data in signature.inputs:
         if data is not None or 0 in shape:
             values[name] = sym.constant(np.frombuffer(data or b"", dtype).reshape(shape))
             continue
         try:
-            inputs[name], values[name] = boundary.entering(dtype, shape, case.inputs_fit_int32)
+            inputs[name], values[name] = boundary.entering(dtype, shape, signature.inputs_fit_int32)
         except Refusal as refusal:
-            raise UnusableError(port_problem("input", name, refusal)) from None
+            raise UnusableError(port_problem(importer.format, "input", name, refusal)) from None
     try:
-        results = dict(zip(model.main.outputs, translate(model, values), strict=True))
+        results = importer.translate(values)
     except Blocked as blocked:
         return Lowered(awaits=_awaited(blocked, inputs))
     except Refusal as refusal:
-        raise UnusableError(Diagnostic(Kind.UNSUPPORTED, "onnx-interface", str(refusal))) from None
+        raise UnusableError(
+            Diagnostic(Kind.UNSUPPORTED, f"{importer.format}-interface", str(refusal))
+        ) from None
     outputs, ports = {}, []
-    for port in model.outputs:
+    for port in importer.outputs:
         result = results[port.name]
         try:
             if not isinstance(result, Value):
@@ -103,7 +102,9 @@ def _specialise(model: Model, case: Case) -> Lowered:
             if result.size:
                 outputs[port.name] = inputs.get(port.name) or boundary.leaving(result)
         except Refusal as refusal:
-            raise UnusableError(port_problem("output", port.name, refusal)) from None
+            raise UnusableError(
+                port_problem(importer.format, "output", port.name, refusal)
+            ) from None
         ports.append(replace(port, dtype=result.dtype, shape=result.shape))
     return Lowered(inputs, outputs, tuple(ports))
 
@@ -112,13 +113,13 @@ def _awaited(blocked: Blocked, inputs: Mapping[str, Value]) -> tuple[str, ...]:
     """The inputs whose values would let lowering go on. Raises if something else stops it."""
     names = {value: name for name, value in inputs.items()}
     awaited, problems = set(), list(blocked.problems)
-    for node, value in blocked.needs:
+    for refusal, value in blocked.needs:
         sources = list(inputs_behind(value))
         data = [x for x in sources if x not in names or x.size > MOST_SPECIALISED_ELEMENTS]
         if data or not sources:
             source = f"the data of {names[data[0]]!r}" if data and data[0] in names else "a loop"
             message = f"TOSA needs one of its operands to be a constant, but it depends on {source}"
-            problems.append(node.problem(Kind.UNSUPPORTED, message))
+            problems.append(replace(refusal, message=message))
         awaited.update(sources)
     if problems:
         raise UnusableError(*dict.fromkeys(problems))

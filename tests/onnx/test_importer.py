@@ -35,17 +35,17 @@ def session(model, **options):
 def test_shapes_come_from_the_inputs_and_their_arithmetic_folds():
     model = written(FLATTENING)
     graph = load(model)
-    assert (graph.frontend.awaits, graph.main.nodes) == (("x", "bias"), ())
+    assert graph.awaits == ("x", "bias")
     cases = [{"x": floats(n, 2, 3), "bias": floats(n, 1)} for n in (1, 4, 7)] * 4
     with ThreadPoolExecutor(4) as pool:
         for inputs, outputs in zip(cases, pool.map(session(model).run, cases), strict=True):
             assert_same(outputs.values(), theirs(model, inputs))
-    assert graph.frontend.bind(cases[0]).graph is graph.frontend.bind(cases[0]).graph
+    assert graph.bind(cases[0]).graph is graph.bind(cases[0]).graph
 
 
 def test_a_given_shape_binds_its_symbols_for_other_inputs():
     graph = load(written(FLATTENING), shapes={"x": (4, 2, 3)})
-    assert [port.shape for port in (*graph.frontend.inputs, *graph.frontend.outputs)] == [
+    assert [port.shape for port in (*graph.inputs, *graph.outputs)] == [
         (4, 2, 3),
         (4, 1),
         (4, 6),
@@ -56,7 +56,7 @@ def test_a_given_shape_binds_its_symbols_for_other_inputs():
 def test_an_operand_that_tosa_needs_constant_specialises_the_model():
     model, inputs = single("Reshape", floats(2, 6), np.int64([3, 4]))
     running = session(model)
-    assert load(model).frontend.awaits == ("x1",)
+    assert load(model).awaits == ("x1",)
     for shape in ([3, 4], [-1, 2], [3, 4]):
         result = running.run(inputs | {"x1": np.int64(shape)})["y0"]
         np.testing.assert_array_equal(result, inputs["x0"].reshape(shape))
@@ -96,7 +96,7 @@ def test_inputs_may_come_in_other_containers():
 
 def test_int64_is_int32_only_while_the_values_allow():
     model, _ = single("Max", np.int64([0, 0]), Fixed([5]))
-    assert str(load(model).version) == "1.0"
+    assert str(load(model).graph.version) == "1.0"
     for values in ([1, 9], [2**40, -(2**40)]):
         assert_agrees(model, {"x0": np.int64(values)})
 

@@ -1,4 +1,4 @@
-"""A model's inputs and outputs, between ONNX's types and those of the TOSA graph.
+"""A model's inputs and outputs, between the source's types and those of the TOSA graph.
 
 An unsigned integer crosses as the same bits, which is TOSA's own convention.
 """
@@ -6,29 +6,30 @@ An unsigned integer crosses as the same bits, which is TOSA's own convention.
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tosakit import symbolic as sym
 from tosakit.errors import TosaError, malformed
-from tosakit.ir.frontend import Port
 from tosakit.ir.types import Shape, TensorType, format_shape
-from tosakit.numerics.containers import first_index, to_natural
+from tosakit.numerics.containers import as_array, first_index, to_natural
 from tosakit.numerics.dtypes import Array, DType
+from tosakit.runtime.model import TensorInfo
 from tosakit.symbolic import Value, types
 from tosakit.symbolic.integers import flip_sign_bit
 from tosakit.symbolic.types import INT32, Type
 from tosakit.symbolic.value import placeholder
 
 
-def take_inputs(ports: Sequence[Port], inputs: Mapping[str, Array]) -> dict[str, Array]:
+def take_inputs(ports: Sequence[TensorInfo], inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
     """The caller's arrays, checked and in the model's own dtypes."""
     require_known(ports, inputs)
     if missing := [port for port in ports if port.name not in inputs and not port.optional]:
-        listed = ", ".join(f"{port.name!r} ({_described(port)})" for port in missing)
+        listed = ", ".join(f"{port.name!r} ({port.type_text})" for port in missing)
         raise malformed("input-missing", f"no data is given for {listed}", tensor=missing[0].name)
     return {port.name: _checked(port, inputs[port.name]) for port in ports if port.name in inputs}
 
 
-def require_known(ports: Sequence[Port], names: Iterable[str]) -> None:
+def require_known(ports: Sequence[TensorInfo], names: Iterable[str]) -> None:
     known = {port.name for port in ports}
     for name in names:
         if name not in known:
@@ -37,13 +38,14 @@ def require_known(ports: Sequence[Port], names: Iterable[str]) -> None:
             raise malformed("input-name", message, tensor=name)
 
 
-def require_shape(port: Port, shape: Shape) -> None:
-    if port.shape is not None and not TensorType(DType.BOOL, port.shape).admits_shape(shape):
-        facts = f"has shape {format_shape(shape)}, but the model declares {_described(port)}"
+def require_shape(port: TensorInfo, shape: Shape) -> None:
+    if port.sizes is not None and not TensorType(DType.BOOL, port.sizes).admits_shape(shape):
+        facts = f"has shape {format_shape(shape)}, but the model declares {port.type_text}"
         raise _refusal("input-shape", port, facts)
 
 
-def _checked(port: Port, given: Array) -> Array:
+def _checked(port: TensorInfo, data: ArrayLike) -> Array:
+    given = as_array(data, port.name)
     require_shape(port, given.shape)
     if given.dtype == port.dtype:
         return given
@@ -66,11 +68,7 @@ def _checked(port: Port, given: Array) -> Array:
     return given.astype(port.dtype)
 
 
-def _described(port: Port) -> str:
-    return f"{port.dtype.name}{'[*]' if port.shape is None else format_shape(port.shape)}"
-
-
-def _refusal(rule: str, port: Port, message: str) -> TosaError:
+def _refusal(rule: str, port: TensorInfo, message: str) -> TosaError:
     return malformed(rule, f"tensor {port.name!r} {message}", tensor=port.name)
 
 

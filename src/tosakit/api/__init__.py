@@ -4,17 +4,17 @@ import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
 
-from tosakit.errors import Diagnostic, malformed, unsupported
-from tosakit.files import StrPath, read_or_map
-from tosakit.formats import tosa
-from tosakit.formats.detect import Format, detect
-from tosakit.formats.text import Buffer
-from tosakit.ir.graph import Graph, require_graph
+from tosakit.api.formats import Format, detect, writer_for
+from tosakit.errors import Diagnostic, malformed
+from tosakit.files import StrPath, read_bytes
+from tosakit.formats.options import ReadOptions
 from tosakit.ir.types import Shape
-from tosakit.validate.analysis import analyze
-from tosakit.validate.shapes import with_shapes
+from tosakit.runtime.model import Model, as_model
 from tosakit.validate.target import Target
 from tosakit.versions import Version
+
+Graph = Model
+"""The public name of what `load` gives."""
 
 
 def load(
@@ -34,27 +34,25 @@ def load(
     Raises:
         UnusableError: The file cannot be read. A graph that is merely invalid loads: see `check`.
     """
-    data: Buffer
+    options = ReadOptions(tosa_version, _as_shapes(shapes or {}))
     if isinstance(source, bytes | bytearray | memoryview):
-        name, data = None, bytes(source)
-    elif isinstance(source, str) and "{" in source and "\n" in source:
+        return decode(bytes(source), None, options)
+    if isinstance(source, str) and _is_content(source):
         raise malformed("option", "load reads a str as a path; give a graph's text as bytes")
-    elif isinstance(source, str | os.PathLike):
-        name, data = os.fspath(source), read_or_map(source)
-    else:
+    if not isinstance(source, str | os.PathLike):
         raise malformed("option", f"load takes a path or bytes, not {type(source).__name__}")
-    return decode(data, name, tosa_version, shapes)
+    return decode(read_bytes(source), os.fspath(source), options)
 
 
 def decode(
-    data: Buffer,
-    source: str | None,
-    tosa_version: str | None,
-    shapes: Mapping[str, Sequence[int]] | None,
-) -> Graph:
-    """`load`, for what has been read from the file `source`."""
-    graph = _by_format(data, source, Version.parse(tosa_version) if tosa_version else None)
-    return with_shapes(graph, _as_shapes(shapes)) if shapes else graph
+    data: bytes, source: str | None, options: ReadOptions, found: Format | None = None
+) -> Model:
+    """`load`, for what has been read from the file `source`, and perhaps recognised."""
+    opener = (found or detect(data, source)).open
+    if isinstance(opener, str):
+        raise malformed("format", opener, file=source)
+    model = opener(data, source, options)
+    return model.with_shapes(options.shapes) if options.shapes else model
 
 
 def check(
@@ -72,20 +70,25 @@ def check(
         extensions: Such as ["EXT-INT16"]. Given a profile or extensions, no others may be used.
         level: "none" or "8k".
     """
-    require_graph(graph, "check")
-    return analyze(graph, Target.parse(profile, extensions, level)).problems
+    return as_model(graph, "check").problems(Target.parse(profile, extensions, level))
 
 
 def save(graph: Graph, path: StrPath, version: str = "1.0") -> None:
     """Write a graph as TOSA "1.0", "1.1" or "0.80": text if the name ends in .json, else binary.
 
     Raises:
-        TosaError: The graph is not valid, or the version cannot express it. Nothing is written.
+        TosaError: The graph is not valid, the version cannot express it, or the name's suffix is
+            that of another format. Nothing is written.
     """
     from tosakit.upgrade import convert
 
-    require_graph(graph, "save")
-    tosa.write(convert(graph, Version.parse(version)), path)
+    model, write, wanted = as_model(graph, "save"), writer_for(path), Version.parse(version)
+    write(convert(model.standalone(wanted), wanted), path)
+
+
+def _is_content(text: str) -> bool:
+    """Whether it is a file's text, given in place of its name."""
+    return "{" in text and ("\n" in text or ":" in text) and not os.path.lexists(text)
 
 
 def _as_shapes(given: Mapping[str, Sequence[int]]) -> dict[str, Shape]:
@@ -94,18 +97,3 @@ def _as_shapes(given: Mapping[str, Sequence[int]]) -> dict[str, Shape]:
     except (TypeError, ValueError):
         message = f"shapes is {given!r}; it must be like {{'x': (1, 3, 224, 224)}}"
         raise malformed("option", message) from None
-
-
-def _by_format(data: Buffer, source: str | None, version: Version | None) -> Graph:
-    found = detect(data, source)
-    if found in (Format.TOSA_BINARY, Format.TOSA_TEXT):
-        return tosa.read(data, source, version)
-    if found is Format.DESCRIPTOR:
-        message = "this is a test's descriptor; its graph is the file that tosa_file names"
-        raise malformed("format", message, file=source)
-    try:
-        from tosakit.onnx import load_model
-    except ModuleNotFoundError as error:
-        message = f"an ONNX model needs the `onnx` extra, and {error.name} is not installed"
-        raise unsupported("extra", f"{message}: pip install '.[onnx]'", file=source) from error
-    return load_model(data, found, source)

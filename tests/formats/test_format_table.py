@@ -4,9 +4,12 @@ import io
 import numpy as np
 import pytest
 
+import tosakit
 from tests.support.documents import as_binary, as_text, clamped_sum
+from tosakit.api import decode
+from tosakit.api.formats import DESCRIPTOR, detect
 from tosakit.errors import UnusableError
-from tosakit.formats.detect import Format, detect
+from tosakit.formats.options import ReadOptions
 
 
 def saved(save, array):
@@ -18,19 +21,22 @@ def saved(save, array):
 @pytest.mark.parametrize(
     ("data", "expected"),
     [
-        (as_binary(clamped_sum(), "1.0"), Format.TOSA_BINARY),
-        (as_text(clamped_sum()), Format.TOSA_TEXT),
-        (b"\n" * 100_000 + as_text(clamped_sum()), Format.TOSA_TEXT),
-        (b'{"version": "1.2", "meta": {}, "tosa_file": "test.tosa"}', Format.DESCRIPTOR),
-        (b'# a model\nir_version: 8\ngraph {\n name: "g"\n}', Format.ONNX_PROTOTEXT),
-        (b"graph {\n node {\n }\n}", Format.ONNX_PROTOTEXT),
-        (b"1ir_version: 8\n2graph {\n3}", Format.ONNX_PROTOTEXT),
-        (b"agraph (float[N] X) => (float[N] Y) {\n Y = Relu(X)\n}", Format.ONNX_SYNTAX),
+        (as_binary(clamped_sum(), "1.0"), ".tosa"),
+        (as_text(clamped_sum()), ".json"),
+        (b"\n" * 100_000 + as_text(clamped_sum()), ".json"),
+        (b'# a model\nir_version: 8\ngraph {\n name: "g"\n}', ".textproto"),
+        (b"graph {\n node {\n }\n}", ".textproto"),
+        (b"1ir_version: 8\n2graph {\n3}", ".textproto"),
+        (b"agraph (float[N] X) => (float[N] Y) {\n Y = Relu(X)\n}", ".onnxtxt"),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_formats(data, expected):
-    assert detect(data) is expected
+    assert detect(data).suffixes[0] == expected
+
+
+def test_a_descriptor():
+    assert detect(b'{"version": "1.2", "meta": {}, "tosa_file": "test.tosa"}') is DESCRIPTOR
 
 
 def test_each_form_that_onnx_writes(tmp_path):
@@ -39,13 +45,13 @@ def test_each_form_that_onnx_writes(tmp_path):
         '<ir_version: 8, opset_import: ["" : 17]> g (float[2] x) => (float[2] y) { y = Relu(x) }'
     )
     for form, expected in {
-        "protobuf": Format.ONNX_BINARY,
-        "textproto": Format.ONNX_PROTOTEXT,
-        "json": Format.ONNX_JSON,
+        "protobuf": ".onnx",
+        "textproto": ".textproto",
+        "json": ".onnxjson",
     }.items():
         onnx.save(model, tmp_path / "model", format=form)
-        assert detect((tmp_path / "model").read_bytes()) is expected
-    assert detect(onnx.printer.to_text(model).encode()) is Format.ONNX_SYNTAX
+        assert detect((tmp_path / "model").read_bytes()).suffixes[0] == expected
+    assert detect(onnx.printer.to_text(model).encode()).suffixes[0] == ".onnxtxt"
 
 
 @pytest.mark.parametrize(
@@ -72,6 +78,19 @@ def test_each_form_that_onnx_writes(tmp_path):
 )
 def test_what_users_bring_by_mistake(data, advice):
     with pytest.raises(UnusableError) as caught:
-        detect(data, "their.file")
+        decode(data, "their.file", ReadOptions())
     assert str(caught.value).startswith("their.file")
     assert advice in str(caught.value)
+
+
+@pytest.mark.parametrize("name", ["g.onnx", "g.ONNX", "g.tflite", "g.pte", "g.npy", "g.tosa.gz"])
+def test_a_suffix_of_a_format_that_is_not_written_is_refused(tmp_path, name):
+    with pytest.raises(UnusableError, match="does not write"):
+        tosakit.save(tosakit.load(as_text(clamped_sum())), tmp_path / name)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["g", "g.bin", "g.v1.fb"])
+def test_any_other_name_gets_a_binary(tmp_path, name):
+    tosakit.save(tosakit.load(as_text(clamped_sum())), tmp_path / name)
+    assert (tmp_path / name).read_bytes()[4:8] == b"TOSA"

@@ -1,0 +1,201 @@
+"""The table of formats: how each is recognised, opened and written.
+
+A row's functions import its package, so that a format costs nothing until a file has it.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from tosakit.errors import UnusableError, malformed, unsupported
+from tosakit.files import StrPath
+from tosakit.formats import tosa
+from tosakit.formats.options import ReadOptions
+from tosakit.formats.text import Buffer, CleanText, clean_text
+from tosakit.ir.graph import Graph
+from tosakit.runtime.model import Model, TosaModel
+from tosakit.versions import Version
+
+Opener = Callable[[Buffer, str | None, ReadOptions], Model]
+"""Given a file's content and its name."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Format:
+    open: Opener | str
+    """A string tells a user who gave such a file as a graph what to do."""
+    suffixes: tuple[str, ...] = ()
+    """They decide only what is written. A file that is read is told by its content."""
+    write: Callable[[Graph, StrPath], None] | None = None
+    magic: bytes | None = None
+    """How a binary file starts."""
+    json_keys: tuple[str, ...] = ()
+    """Of a JSON file. Its first key that belongs to any format decides."""
+    opening: str | None = None
+    """How a text starts, after its comments. What stands above that may be a title."""
+    mark: str | None = None
+    """What gives a text away anywhere near its top, if no format's opening fits."""
+
+
+def _open_tosa(data: Buffer, source: str | None, options: ReadOptions) -> Model:
+    version = Version.parse(options.tosa_version) if options.tosa_version else None
+    return TosaModel(tosa.read(data, source, version))
+
+
+def _open_onnx(form: str, data: Buffer, source: str | None, options: ReadOptions) -> Model:
+    try:
+        from tosakit.onnx import open_model
+    except ModuleNotFoundError as error:
+        message = f"an ONNX model needs the `onnx` extra, and {error.name} is not installed"
+        raise unsupported("extra", f"{message}: pip install '.[onnx]'", file=source) from error
+    return open_model(data if form == "binary" else _text(data, source), form, source)
+
+
+_ONNX_FIELD = (
+    "(?:ir_version|producer_name|producer_version|domain|model_version|doc_string|graph"
+    r"|opset_import|metadata_props|functions)\s*[:{<]"
+)
+_A_TENSOR = "this is a tensor, not a graph; give the graph, and the tensor as an input with -i"
+
+TOSA_BINARY = Format(_open_tosa, (".tosa",), tosa.write, magic=tosa.MAGIC)
+TOSA_TEXT = Format(
+    _open_tosa,
+    (".json",),
+    tosa.write,
+    json_keys=("_major", "_minor", "regions", "blocks"),
+    mark=r'\b_major"?\s*:',  # without its opening brace, the parser can say what is missing
+)
+DESCRIPTOR = Format(
+    "this is a test's descriptor; its graph is the file that tosa_file names",
+    json_keys=("tosa_file", "ifm_name", "ifm_file", "ofm_name", "ofm_file"),
+)
+
+# The first that fits counts, so binaries with an identifier come before those without.
+FORMATS = (
+    Format(
+        "this is a TensorFlow Lite model; convert it with tosa-converter-for-tflite",
+        (".tflite",),
+        magic=rb"....TFL3",
+    ),
+    Format(
+        "this is an ExecuTorch program; give the .tosa file that its Arm backend dumps",
+        (".pte",),
+        magic=rb"....ET\d\d",
+    ),
+    Format(
+        "this is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`",
+        mark=r"\Aversion https://git-lfs",
+    ),
+    Format(
+        "this is an HTML page, not the file that it shows; download the raw file instead",
+        (".html",),
+        mark=r"(?i)\A\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype\s+html|html|head|body|!--)",
+    ),
+    Format(
+        "this is MLIR; write it as a TOSA FlatBuffer first, with "
+        "`tosa-translate --serialize` of Arm's tosa-tools",
+        (".mlir", ".mlirbc"),
+        magic=rb"ML\xefR",
+        mark=r'(?m)^[ \t]*(?:"?(?:builtin\.)?module\b[^:\n]*[{(]|"?func\.func\b|%\w+ = "?tosa\.)',
+    ),
+    TOSA_BINARY,
+    TOSA_TEXT,
+    DESCRIPTOR,
+    Format(
+        _A_TENSOR,
+        (".npy",),
+        magic=rb"\x93NUMPY",
+        opening=r"""\{\s*["']?(?:type|data)["']?\s*:""",
+    ),
+    Format(
+        "this is a zip archive; unpack it, or export it to ONNX if it is a PyTorch or Keras model, "
+        "or give it as an input with -i if it is a .npz file",
+        (".zip", ".npz", ".pt", ".pt2", ".pth", ".keras"),
+        magic=rb"PK\x03\x04",
+    ),
+    Format(
+        "this file is compressed; unpack it first",
+        (".gz", ".xz", ".bz2", ".zst"),
+        magic=rb"\x1f\x8b|\xfd7zXZ|BZh\d1AY|\x28\xb5\x2f\xfd",
+    ),
+    Format(
+        partial(_open_onnx, "binary"),
+        (".onnx", ".pb"),
+        magic=rb"\x08[\x01-\x7f]|[\x12\x1a]|[\x3a\x42].{1,5}\x0a",
+    ),
+    Format(
+        partial(_open_onnx, "prototext"),
+        (".textproto", ".prototxt", ".pbtxt", ".txtpb"),
+        opening=_ONNX_FIELD,
+    ),
+    Format(
+        partial(_open_onnx, "syntax"),
+        (".onnxtxt", ".onnxtext"),
+        opening=rf"<\s*(?:{_ONNX_FIELD}|>)|[\w.]+\s*\([^()]*\)\s*=>",
+    ),
+    Format(
+        partial(_open_onnx, "json"),
+        (".onnxjson",),
+        json_keys=("irVersion", "ir_version", "opsetImport", "opset_import", "graph"),
+    ),
+)
+
+_HEAD_BYTES = 1 << 16
+_COMMENTS = r"(?s)\s*+(?:(?://[^\n]*|#[^\n]*|/\*.*?\*/)\s*+)*+"
+_OPENINGS = "|".join(each.opening for each in FORMATS if each.opening)
+_BY_JSON_KEY = {key: each for each in FORMATS for key in each.json_keys}
+_JSON_KEY = rf"""\b({"|".join(_BY_JSON_KEY)})["']?\s*:"""
+
+
+def detect(data: Buffer, source: str | None = None) -> Format:
+    """The format of `data`."""
+    head = bytes(data[:_HEAD_BYTES])
+    for each in FORMATS:
+        if each.magic and re.match(each.magic, head, re.DOTALL):
+            return each
+    text = _text(head, source, partial=True).text
+    found = _text_format(text)
+    if found is None and len(data) > len(head) and "\0" not in text:
+        text = _text(data, source, partial=True).text  # the telling part may come late
+        found = _text_format(text)
+    if found is None:
+        raise _unrecognised(text, source)
+    return found
+
+
+def writer_for(path: StrPath) -> Callable[[Graph, StrPath], None]:
+    """By the name's suffix. One that names no format gets a TOSA binary."""
+    suffix = Path(path).suffix.lower()
+    found = next((each for each in FORMATS if suffix in each.suffixes), TOSA_BINARY)
+    if found.write is None:
+        known = ", ".join(each.suffixes[0] for each in FORMATS if each.write)
+        message = f"tosakit does not write {suffix} files; it writes TOSA, as {known}"
+        raise unsupported("format", message, file=path)
+    return found.write
+
+
+def _text(data: Buffer, source: str | None, partial: bool = False) -> CleanText:
+    return clean_text(data, source, partial=partial, opening=_OPENINGS)
+
+
+def _text_format(text: str) -> Format | None:
+    comments = re.match(_COMMENTS, text)
+    start = comments.end() if comments else 0
+    is_json = text.startswith("{", start)
+    if is_json and (key := re.compile(_JSON_KEY).search(text, start)):
+        return _BY_JSON_KEY[key[1]]
+    for each in FORMATS:
+        if each.opening and re.compile(each.opening).match(text, start):
+            return each
+    head = "" if is_json else text[:_HEAD_BYTES]
+    return next((each for each in FORMATS if each.mark and re.search(each.mark, head)), None)
+
+
+def _unrecognised(text: str, source: str | None) -> UnusableError:
+    start = text.strip()[:24]
+    if not start:
+        return malformed("format", "the file is empty", file=source)
+    message = "this is not a TOSA graph, an ONNX model or a test descriptor, or it is truncated"
+    return malformed("format", f"{message}; it starts with {start!r}", file=source)

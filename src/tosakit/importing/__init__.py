@@ -1,0 +1,1 @@
+"""What the importers of other formats share. Each supplies an `Importer`; this makes a Model."""

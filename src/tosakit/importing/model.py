@@ -1,0 +1,198 @@
+"""A model of another format: lowered at once if it can be, and else when inputs arrive."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from tosakit.errors import (
+    Diagnostic,
+    Kind,
+    TosaError,
+    UnusableError,
+    malformed,
+    naming,
+    unsupported,
+)
+from tosakit.importing import boundary
+from tosakit.importing.importer import Importer
+from tosakit.importing.lowering import Input, Lowered, Signature, lower
+from tosakit.ir.graph import Graph
+from tosakit.ir.types import Shape
+from tosakit.numerics.dtypes import Array, DType
+from tosakit.runtime.model import Binding, Model, TensorInfo, missing_shapes
+from tosakit.symbolic import Value
+from tosakit.symbolic.emit import emit
+from tosakit.symbolic.types import INT64
+from tosakit.symbolic.value import inputs_behind
+from tosakit.versions import Version
+
+_LOWERINGS_KEPT = 32
+
+
+class ImportedModel(Model):
+    """`shapes` are given for dynamic inputs. `narrow_int64` takes every int64 to fit int32."""
+
+    def __init__(
+        self,
+        importer: Importer,
+        source: str | None = None,
+        notices: tuple[str, ...] = (),
+        shapes: Mapping[str, Shape] | None = None,
+        narrow_int64: bool = False,
+    ) -> None:
+        self.importer = importer
+        self.source = source
+        self.notices = notices
+        self.shapes = dict(shapes or {})
+        self.narrow_int64 = narrow_int64
+        self._lower = lru_cache(_LOWERINGS_KEPT)(partial(lower, importer))
+        with naming(source):
+            self._ports = _with_shapes(importer.inputs, self.shapes)
+            self._unshaped = [port for port in self.inputs if not port.is_static]
+            declared = tuple(Input(x.name, x.dtype, x.sizes or ()) for x in self.inputs)
+            self._declared = Signature(declared, narrow_int64=narrow_int64)
+            self._lowered = self._lower_as_declared()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (
+            self.importer,
+            self.source,
+            self.notices,
+            self.shapes,
+            self.narrow_int64,
+        )
+
+    def _lower_as_declared(self) -> Lowered:
+        problems = self.importer.survey()
+        lowered = Lowered(awaits=tuple(port.name for port in self._unshaped))
+        is_interface_sound = all(problem.operator for problem in problems)
+        try:
+            if not self._unshaped and is_interface_sound:
+                lowered = self._lower(self._declared)
+        except TosaError as error:
+            problems += error.diagnostics
+        if problems:
+            raise UnusableError(*dict.fromkeys(problems))
+        return lowered
+
+    @cached_property
+    def graph(self) -> Graph:
+        self._require_lowered()
+        return replace(self._lowered.graph, source=self.source)
+
+    @property
+    def description(self) -> str:
+        return self.importer.description
+
+    @property
+    def all_inputs(self) -> tuple[TensorInfo, ...]:
+        return self._ports
+
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        return self._lowered.ports or self.importer.outputs
+
+    @property
+    def awaits(self) -> Sequence[str]:
+        return self._lowered.awaits
+
+    def with_shapes(self, shapes: Mapping[str, Shape]) -> "ImportedModel":
+        shapes = {**self.shapes, **shapes}
+        return ImportedModel(self.importer, self.source, self.notices, shapes, self.narrow_int64)
+
+    def bind(self, inputs: Mapping[str, ArrayLike]) -> Binding:
+        arrays = boundary.take_inputs(self._ports, inputs)
+        fixed: set[str] = set()
+        while (lowered := self._lower(self._signature(arrays, fixed))).awaits:
+            fixed.update(lowered.awaits)
+        return Binding(lowered.graph, lowered.graph_inputs(arrays), lowered.model_outputs)
+
+    def _signature(self, arrays: Mapping[str, Array], fixed: Collection[str]) -> Signature:
+        inputs = tuple(
+            Input(name, x.dtype, x.shape, x.tobytes() if name in fixed else None)
+            for name, x in arrays.items()
+        )
+        is_wide = any(boundary.exceeds_int32(x) for name, x in arrays.items() if name not in fixed)
+        return Signature(inputs, not is_wide, self.narrow_int64 and not is_wide)
+
+    def standalone(self, version: Version) -> Graph:
+        lowered = self.lowered_for(version)
+        return replace(emit(lowered.inputs, lowered.outputs, to_run=False), source=self.source)
+
+    def lowered_for(self, version: Version) -> Lowered:
+        """The lowering that a file of this version is to hold."""
+        with naming(self.source):
+            self._require_complete()
+            if version < Version.V1_1 and (obstacles := self.needs_int64()):
+                raise UnusableError(*obstacles)
+            has_wide_inputs = any(boundary.may_exceed_int32(x.dtype) for x in self._declared.inputs)
+            if version >= Version.V1_1 and has_wide_inputs and not self.narrow_int64:
+                return self._lower(self._declared._replace(inputs_fit_int32=False))
+        return self._lowered
+
+    def _require_lowered(self) -> None:
+        if self._unshaped:
+            raise missing_shapes(self._unshaped, self.source)
+        if self.awaits:
+            listed = ", ".join(map(repr, self.awaits))
+            advice = "make each a constant, or run the model, which specialises it to them"
+            message = f"TOSA needs constants that depend on the inputs {listed}; {advice}"
+            raise unsupported(f"{self.importer.format}-constant", message, file=self.source)
+
+    def _require_complete(self) -> None:
+        self._require_lowered()
+        for port in self.outputs:
+            if port.name not in self._lowered.outputs:
+                message = f"the output {port.name!r} is empty, and TOSA has no empty tensors"
+                raise unsupported(f"{self.importer.format}-interface", message)
+
+    def needs_int64(self) -> list[Diagnostic]:
+        """What stands in the way of TOSA 1.0: values that are not proven to fit int32."""
+        graph, advice = self._lowered.graph, "write TOSA 1.1, or pass --narrow-int64 if they do"
+        if self.narrow_int64:
+            advice = "write TOSA 1.1"
+        sources = {
+            node.origin: node
+            for block in graph.blocks.values()
+            for node in block.nodes
+            if any(block.tensors[name].type.dtype is DType.INT64 for name in node.outputs)
+        }
+        message = f"its int64 values are not proven to fit int32; {advice}"
+        problems = [node.problem(Kind.UNSUPPORTED, "int64", message) for node in sources.values()]
+        for name, value in self._lowered.outputs.items():
+            if not self.narrow_int64 and not problems and _passes_on_int64(value):
+                message = f"the output {name!r} passes on int64 input; {advice}"
+                problems.append(Diagnostic(Kind.UNSUPPORTED, "int64", message, tensor=name))
+        return problems
+
+
+def _with_shapes(
+    ports: tuple[TensorInfo, ...], shapes: Mapping[str, Shape]
+) -> tuple[TensorInfo, ...]:
+    """A size given for a named dimension holds for the other inputs that have that name."""
+    boundary.require_known(ports, shapes)
+    sizes: dict[object, int] = {}
+    for port in ports:
+        if port.name in shapes:
+            boundary.require_shape(port, shapes[port.name])
+            if min(shapes[port.name], default=0) < 0:
+                raise malformed("input-shape", f"a size of {port.name!r} is negative")
+            named = zip(port.shape or (), shapes[port.name], strict=False)
+            sizes.update((name, size) for name, size in named if isinstance(name, str))
+
+    def bound(port: TensorInfo) -> TensorInfo:
+        if port.name in shapes or port.shape is None:
+            return replace(port, shape=shapes.get(port.name))
+        return replace(port, shape=tuple(sizes.get(each, each) for each in port.shape))
+
+    return tuple(map(bound, ports))
+
+
+def _passes_on_int64(output: Value) -> bool:
+    """Whether it fits int32 only because an int64 input was taken to."""
+    if output.dtype != INT64 or not set(output.bounds) & set(DType.INT32.limits):
+        return False
+    return any(each.dtype == INT64 for each in inputs_behind(output))

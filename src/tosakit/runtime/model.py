@@ -1,0 +1,230 @@
+"""What `load` gives: a file's model in its own terms, which binds to a graph of TOSA."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tosakit.errors import Diagnostic, UnusableError, malformed, unsupported
+from tosakit.ir.graph import Graph, Tensor
+from tosakit.ir.source import SourceTensor
+from tosakit.ir.types import DYNAMIC, Shape, TensorType
+from tosakit.numerics.dtypes import Array
+from tosakit.validate.analysis import analyze
+from tosakit.validate.shapes import with_shapes
+from tosakit.validate.target import Target
+from tosakit.versions import Version
+
+
+@dataclass(frozen=True, slots=True)
+class TensorInfo:
+    """An input or an output, as the model's own format declares it."""
+
+    name: str
+    shape: tuple[int | str | None, ...] | None
+    """A dynamic dimension is its name, or None if it has none. None where the rank is open."""
+    dtype: np.dtype[Any]
+    scale: float | None = None
+    """If it is quantised, the integer `q` stands for `(q - zero_point) * scale`."""
+    zero_point: int | None = None
+    optional: bool = field(default=False, repr=False)
+    tosa_type: TensorType | None = field(default=None, repr=False)
+    """If the format is TOSA itself, whose types have their own conventions in files."""
+
+    @property
+    def sizes(self) -> Shape | None:
+        """The shape, with `DYNAMIC` for each dynamic dimension."""
+        if self.shape is None:
+            return None
+        return tuple(size if isinstance(size, int) else DYNAMIC for size in self.shape)
+
+    @property
+    def is_static(self) -> bool:
+        return self.shape is not None and all(isinstance(size, int) for size in self.shape)
+
+    @property
+    def element(self) -> str:
+        return self.tosa_type.element if self.tosa_type else self.dtype.name
+
+    @property
+    def type_text(self) -> str:
+        """Such as `float32[batch,?,3]`."""
+        if self.shape is None:
+            return f"{self.element}[*]"
+        sizes = ("?" if size is None else str(size) for size in self.shape)
+        return f"{self.element}[{','.join(sizes)}]"
+
+
+class Binding(NamedTuple):
+    """One call of a model, said in TOSA."""
+
+    graph: Graph
+    """The same object for calls that lower alike."""
+    inputs: Mapping[str, ArrayLike]
+    finish: Callable[[dict[str, Array]], dict[str, Array]]
+    """Turns the graph's outputs into the model's."""
+
+
+class Model(ABC):
+    """A graph of any format, from `tosakit.load`. It never changes, so threads may share it."""
+
+    source: str | None
+    """The file's name, for messages."""
+    notices: tuple[str, ...]
+    """What the user should know about how the file was read, a line each."""
+
+    @property
+    def inputs(self) -> tuple[TensorInfo, ...]:
+        """Those that a run must be given, in the source's order."""
+        return tuple(port for port in self.all_inputs if not port.optional)
+
+    @property
+    @abstractmethod
+    def all_inputs(self) -> tuple[TensorInfo, ...]:
+        """With those that have a value of their own unless they are given one."""
+
+    @property
+    @abstractmethod
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        """In the source's order."""
+
+    @property
+    def description(self) -> str | None:
+        """The format if it is not TOSA, such as `ONNX opset 17`."""
+        return None
+
+    @property
+    def awaits(self) -> Sequence[str]:
+        """The inputs whose shapes or values must be known before there is a `graph`."""
+        return ()
+
+    @property
+    @abstractmethod
+    def graph(self) -> Graph:
+        """The model in TOSA, for its inputs as declared. Raises if it `awaits` any."""
+
+    @property
+    def tensors(self) -> Mapping[str, Tensor]:
+        """Those of the entry block, as far as they are known before a run."""
+        return {} if self.awaits else self.graph.main.tensors
+
+    @property
+    def variables(self) -> Mapping[str, Tensor]:
+        """The state that lasts from one run to the next."""
+        return {} if self.awaits else self.graph.variables
+
+    def problems(self, target: Target) -> list[Diagnostic]:
+        """Those that can be found without data."""
+        return [] if self.awaits else analyze(self.graph, target).problems
+
+    def source_of(self, tensor: Tensor) -> SourceTensor | None:
+        """Which of the source's tensors a tensor of a bound graph is, and in what form."""
+        return tensor.source
+
+    @abstractmethod
+    def with_shapes(self, shapes: Mapping[str, Shape]) -> "Model":
+        """The model with these input shapes, and whatever follows from them."""
+
+    @abstractmethod
+    def standalone(self, version: Version) -> Graph:
+        """The graph from which a file of this version is to be made."""
+
+    @abstractmethod
+    def bind(self, inputs: Mapping[str, ArrayLike]) -> Binding:
+        """The graph that runs these inputs."""
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{port.name!r}: {port.type_text}" for port in side)
+            for side in (self.inputs, self.outputs)
+        )
+        return f"<Graph {self.source or self.description or 'TOSA'} ({inputs}) -> ({outputs})>"
+
+
+class TosaModel(Model):
+    """A model whose format is TOSA itself."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self.source = graph.source
+        self.notices = graph.notices
+
+    @property
+    def graph(self) -> Graph:
+        return self._graph
+
+    @cached_property
+    def all_inputs(self) -> tuple[TensorInfo, ...]:
+        return self._ports(self._graph.main.inputs)
+
+    @cached_property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        return self._ports(self._graph.main.outputs)
+
+    def source_of(self, tensor: Tensor) -> SourceTensor | None:
+        return tensor.source or SourceTensor.from_label(tensor.name, tensor.type)
+
+    def with_shapes(self, shapes: Mapping[str, Shape]) -> "TosaModel":
+        return TosaModel(with_shapes(self._graph, shapes))
+
+    def standalone(self, version: Version) -> Graph:
+        return self._graph
+
+    def bind(self, inputs: Mapping[str, ArrayLike]) -> Binding:
+        return Binding(self._graph, inputs, _unchanged)
+
+    def _ports(self, names: Sequence[str]) -> tuple[TensorInfo, ...]:
+        tensors = self._graph.main.tensors
+        return tuple(_port(tensors[name]) for name in names if name in tensors)
+
+
+def _unchanged(outputs: dict[str, Array]) -> dict[str, Array]:
+    return outputs
+
+
+def _port(tensor: Tensor) -> TensorInfo:
+    declared, source = tensor.type, tensor.source
+    shape = tuple(None if size == DYNAMIC else size for size in declared.shape)
+    port = TensorInfo(
+        tensor.name, shape if declared.ranked else None, declared.numpy, tosa_type=declared
+    )
+    return replace(port, scale=source.scale, zero_point=source.zero_point) if source else port
+
+
+def as_model(given: object, taker: str) -> Model:
+    """Refuses what a caller gave in place of a graph, most likely its path."""
+    if isinstance(given, Graph):
+        return TosaModel(given)
+    if not isinstance(given, Model):
+        raise malformed("option", f"{taker} takes a graph; get one from tosakit.load")
+    return given
+
+
+def missing_shapes(ports: Sequence[TensorInfo], file: str | None) -> UnusableError:
+    """The error for dynamic inputs. It asks for as few shapes as settle every named dimension."""
+    open_sizes = {
+        port: {
+            size or (port.name, axis)
+            for axis, size in enumerate((None,) if port.shape is None else port.shape)
+            if not isinstance(size, int)
+        }
+        for port in ports
+    }
+    unsettled, asked = set().union(*open_sizes.values()), []
+    while unsettled:
+        asked.append(max(open_sizes, key=lambda port: len(open_sizes[port] & unsettled)))
+        unsettled -= open_sizes[asked[-1]]
+    listed = ", ".join(f"{port.name!r} ({port.type_text})" for port in asked)
+    flags = " ".join(
+        f"--shape {port.name}={'x'.join(str(abs(size)) for size in port.sizes or (1, 3, 224, 224))}"
+        for port in asked
+    )
+    message = f"the shape of {listed} is open; give it as with {flags}, or to tosakit.load"
+    return unsupported("input-shape", message, file=file, tensor=asked[0].name)
