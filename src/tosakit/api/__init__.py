@@ -22,6 +22,8 @@ def load(
     *,
     tosa_version: str | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
+    entry: str | None = None,
+    match: str = "litert",
 ) -> Graph:
     """Open a TOSA graph or an ONNX model, text or binary, told apart by content.
 
@@ -30,11 +32,13 @@ def load(
         tosa_version: Such as "0.40", for an old binary whose layout leaves its version open.
         shapes: Shapes for inputs with dynamic dimensions. A Session needs none: it takes them from
             its inputs.
+        entry: Which function, signature, method or delegate, where a file has several.
+        match: Whose reference kernels a TFLite model follows: "litert" or "micro".
 
     Raises:
         UnusableError: The file cannot be read. A graph that is merely invalid loads: see `check`.
     """
-    options = ReadOptions(tosa_version, _as_shapes(shapes or {}))
+    options = ReadOptions(tosa_version, _as_shapes(shapes or {}), entry, match)
     if isinstance(source, bytes | bytearray | memoryview):
         return decode(bytes(source), None, options)
     if isinstance(source, str) and _is_content(source):
@@ -48,10 +52,13 @@ def decode(
     data: bytes, source: str | None, options: ReadOptions, found: Format | None = None
 ) -> Model:
     """`load`, for what has been read from the file `source`, and perhaps recognised."""
-    opener = (found or detect(data, source)).open
-    if isinstance(opener, str):
-        raise malformed("format", opener, file=source)
-    model = opener(data, source, options)
+    found = found or detect(data, source)
+    if isinstance(found.open, str):
+        raise malformed("format", found.open, file=source)
+    if options.entry is not None and not found.has_entries:
+        message = f"the entry {options.entry!r} is asked for, but this format has only one graph"
+        raise malformed("option", message, file=source)
+    model = found.open(data, source, options)
     return model.with_shapes(options.shapes) if options.shapes else model
 
 

@@ -37,6 +37,8 @@ class Format:
     """How a text starts, after its comments. What stands above that may be a title."""
     mark: str | None = None
     """What gives a text away anywhere near its top, if no format's opening fits."""
+    has_entries: bool = False
+    """Whether a file may hold several graphs, of which `entry` picks one."""
 
 
 def _open_tosa(data: Buffer, source: str | None, options: ReadOptions) -> Model:

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from tosakit.formats.options import ReadOptions
+from tosakit.formats.options import MATCHES, ReadOptions
 
 FILE = click.Path(path_type=Path, readable=False)
 """Any path. tosakit's own errors say what is wrong with it."""
@@ -48,6 +48,18 @@ _shapes = click.option(
     multiple=True,
     callback=_parse_shapes,
     help="The shape of an input with dynamic dimensions.",
+)
+_entry = click.option(
+    "--entry",
+    metavar="NAME",
+    help="The function, signature, method or delegate, if it has several.",
+)
+_match = click.option(
+    "--match",
+    type=click.Choice(MATCHES, case_sensitive=False),
+    default=MATCHES[0],
+    show_default=True,
+    help="Whose reference kernels a TFLite model follows.",
 )
 inputs = click.option(
     "-i",
@@ -113,6 +125,8 @@ def reading(callback: Callable[..., int | None]) -> Callable[..., int | None]:
     """Adds the options that say how a graph is read. They arrive as one argument, `reading`."""
 
     @_shapes
+    @_entry
+    @_match
     @_tosa_version
     @wraps(callback)
     def gather(**values: Any) -> int | None:

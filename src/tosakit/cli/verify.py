@@ -13,10 +13,16 @@ from tosakit.formats.options import ReadOptions
 @click.argument("path", metavar="TEST", type=options.FILE)
 @click.argument("results", metavar="RESULT_DIR", type=options.FILE)
 @options.inputs
+@options.reading
 @options.tolerance
 @options.as_json
 def command(
-    path: Path, results: Path, input_files: tuple[str, ...], tolerance: float | None, as_json: bool
+    path: Path,
+    results: Path,
+    input_files: tuple[str, ...],
+    reading: ReadOptions,
+    tolerance: float | None,
+    as_json: bool,
 ) -> int:
     """Judge another implementation's results by the specification's accuracy rules.
 
@@ -35,7 +41,7 @@ def command(
     from tosakit.conformance.judging.verification import verify
 
     with as_unusable():
-        subject = Subject.open(path, ReadOptions())
+        subject = Subject.open(path, reading)
         inputs = subject.inputs(input_files) if input_files or not subject.test else None
         judged = path if subject.test else subject.model
         verdict = verify(judged, results, inputs=inputs, tolerance=tolerance)

@@ -3,6 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from tosakit.errors import malformed
+
+MATCHES = ("litert", "micro")
+
 
 @dataclass(frozen=True, slots=True)
 class ReadOptions:
@@ -10,3 +14,10 @@ class ReadOptions:
 
     tosa_version: str | None = None
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    entry: str | None = None
+    match: str = MATCHES[0]
+
+    def __post_init__(self) -> None:
+        if self.match not in MATCHES:
+            message = f"match is {self.match!r}; choose from {', '.join(MATCHES)}"
+            raise malformed("option", message)
