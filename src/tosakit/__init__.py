@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tosakit import compat
     from tosakit.api import Graph, check, load, save
-    from tosakit.conformance.judging.verdict import Verdict
     from tosakit.conformance.judging.verification import assert_conforms, verify
     from tosakit.errors import (
         Diagnostic,
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
         UnpredictableError,
         UnusableError,
     )
+    from tosakit.judge.verdict import Verdict
     from tosakit.runtime.model import TensorInfo
     from tosakit.runtime.session import Session
 
@@ -46,7 +46,7 @@ _HOMES = (
     "api",
     "runtime.model",
     "runtime.session",
-    "conformance.judging.verdict",
+    "judge.verdict",
     "conformance.judging.verification",
 )
 

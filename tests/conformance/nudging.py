@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tosakit.conformance.judging.comparison import compare
+from tosakit.judge.comparison import compare
 from tosakit.numerics.dtypes import DType
 from tosakit.numerics.floats import round_to
 from tosakit.numerics.precision import in_fp64

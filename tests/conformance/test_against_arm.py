@@ -11,10 +11,10 @@ from tosakit.conformance.data.recipes import Recipe
 from tosakit.conformance.descriptor import find_tests, load_descriptor
 from tosakit.conformance.judging.compliance import as_stated, compliance_entry, with_data_set
 from tosakit.conformance.judging.oracle import Oracle
-from tosakit.conformance.judging.reference_run import BoundsSession
 from tosakit.conformance.settings import Settings
 from tosakit.formats.arrays import read_array
 from tosakit.formats.tensor_files import scale_path, write_tensor
+from tosakit.judge.reference_run import BoundsSession
 from tosakit.ops import operators_in
 from tosakit.versions import Version
 

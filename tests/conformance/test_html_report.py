@@ -13,7 +13,7 @@ import pytest
 
 from tests.conformance.suites import write_test
 from tests.support.graphs import case, fed
-from tosakit.conformance.judging.heat_map import LEVELS, heat_map
+from tosakit.judge.heat_map import LEVELS, heat_map
 
 NAME = "<img src=x onerror=document.title=1>\"'&amp;"
 

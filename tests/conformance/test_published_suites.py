@@ -16,11 +16,11 @@ from tosakit import compat
 from tosakit.compat.command import main as stand_in
 from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import find_tests, load_descriptor
-from tosakit.conformance.running.commands import Command
 from tosakit.conformance.running.record import Outcome
 from tosakit.conformance.running.staging import stage
 from tosakit.conformance.running.trial import Trial
 from tosakit.formats.arrays import read_array
+from tosakit.process.commands import Command
 
 
 def tally(trial, paths):

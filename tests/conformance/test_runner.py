@@ -25,12 +25,12 @@ from tests.conformance.suites import (
 )
 from tests.support.graphs import case, fed
 from tosakit.conformance.descriptor import find_tests
-from tosakit.conformance.running.commands import Command
-from tosakit.conformance.running.pool import Lost, map_work
 from tosakit.conformance.running.record import Outcome
-from tosakit.conformance.running.selection import Selection
+from tosakit.conformance.running.selection import Filters
 from tosakit.conformance.running.suite import chosen_tests
 from tosakit.conformance.running.trial import Trial
+from tosakit.process.commands import Command
+from tosakit.process.pool import Lost, map_work
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the device forks and reads /proc")
 
@@ -200,7 +200,7 @@ def test_a_test_that_is_named_in_several_ways_runs_once(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_test(tmp_path / "suite" / "t")
     roots = [Path("suite/t/desc.json"), Path("suite"), tmp_path / "suite" / "t"]
-    assert chosen_tests(roots, Selection()) == ["suite/t"]
+    assert chosen_tests(roots, Filters()) == ["suite/t"]
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ import pytest
 
 from tests.support.faulty_npu import Fault, Npu
 from tests.support.small_network import small_network
-from tosakit.conformance.running.commands import Ending
 from tosakit.mismatch.bisection import bisect
 from tosakit.mismatch.diagnosis import Status
 from tosakit.mismatch.system import Response
 from tosakit.numerics.dtypes import DType
+from tosakit.process.commands import Ending
 from tosakit.testgen.example import Example
 from tosakit.transform.builder import Builder
 

@@ -14,8 +14,8 @@ import pytest
 from tests.support.faulty_npu import FAULTS, Fault, Npu, resident
 from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import find_tests
-from tosakit.conformance.running.commands import Ending
 from tosakit.mismatch import system
+from tosakit.process.commands import Ending
 from tosakit.testgen.example import Example
 
 CRASH = "sh -c 'echo bad DMA; kill -SEGV $$'"

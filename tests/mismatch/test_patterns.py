@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.graphs import type_of
-from tosakit.conformance.judging.comparison import compare
+from tosakit.judge.comparison import compare
 from tosakit.mismatch.patterns import find_patterns
 from tosakit.reference.expectation import Expectation
 

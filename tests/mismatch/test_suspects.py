@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tests.support.graphs import case, const, fed, rescale, type_of, zeros
-from tosakit.conformance.judging.comparison import compare
 from tosakit.ir.graph import Constant
+from tosakit.judge.comparison import compare
 from tosakit.mismatch.causes import find_causes
 from tosakit.mismatch.suspects import SUSPECTS
 from tosakit.numerics.dtypes import DType

@@ -20,8 +20,8 @@ import numpy as np
 import tosakit
 from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import load_descriptor
-from tosakit.conformance.running.commands import Ending
 from tosakit.mismatch.system import Response
+from tosakit.process.commands import Ending
 from tosakit.reference.interpreter import Interpreter
 from tosakit.runtime.model import TosaModel
 

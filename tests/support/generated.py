@@ -13,9 +13,9 @@ from tests.support import arm
 from tests.support.engines import run_on_kernels
 from tosakit.conformance.descriptor import load_descriptor
 from tosakit.conformance.judging.oracle import Oracle
-from tosakit.conformance.judging.verdict import Finding, Verdict
 from tosakit.errors import Kind
 from tosakit.formats.tensor_files import read_tensor, scale_path
+from tosakit.judge.verdict import Finding, Verdict
 from tosakit.numerics.dtypes import DType
 from tosakit.testgen.networks import Network
 from tosakit.transform.builder import Builder

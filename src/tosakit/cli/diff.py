@@ -6,7 +6,7 @@ import click
 
 from tosakit.cli import options
 from tosakit.cli.guards import as_unusable, termination_as_interrupt
-from tosakit.cli.source import Source, with_source
+from tosakit.cli.source import GraphArguments, with_source
 
 
 @click.command("diff")
@@ -26,7 +26,7 @@ from tosakit.cli.source import Source, with_source
 @click.option("--html", metavar="FILE", type=options.FILE, help="Write a page with heat maps.")
 @termination_as_interrupt()
 def command(
-    source: Source,
+    source: GraphArguments,
     against: Path | None,
     mapping: Path | None,
     ignore_unknown: bool,
@@ -48,13 +48,13 @@ def command(
 
     Exit status: 0 all agree, 1 some do not, 3 nothing could be compared.
     """
-    from tosakit.conformance.reports.text import write_text
-    from tosakit.conformance.running.commands import Command
     from tosakit.mismatch.against import compare_with_dumps
     from tosakit.mismatch.bisection import bisect
     from tosakit.mismatch.dumps import DumpFolder
     from tosakit.mismatch.reports import html_report, json_report, text_report
     from tosakit.mismatch.system import CommandSystem
+    from tosakit.process.commands import Command
+    from tosakit.report.text import write_text
 
     if (against is None) == (sut is None):
         raise click.UsageError("give either --against DIR or --sut CMD")

@@ -6,7 +6,7 @@ import click
 
 from tosakit.cli import options
 from tosakit.cli.guards import termination_as_interrupt
-from tosakit.cli.source import Source, with_source
+from tosakit.cli.source import GraphArguments, with_source
 from tosakit.errors import printable
 
 
@@ -30,7 +30,7 @@ from tosakit.errors import printable
 @click.option("-o", "--output", metavar="DIR", type=options.FILE, required=True, help="The test.")
 @termination_as_interrupt()
 def command(
-    source: Source,
+    source: GraphArguments,
     sources: tuple[str, ...],
     targets: tuple[str, ...],
     output: Path,

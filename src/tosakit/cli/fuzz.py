@@ -62,9 +62,9 @@ def command(
 
     Exit status: 0 nothing was found, 1 something was, 3 an option cannot be used.
     """
-    from tosakit.conformance.running.commands import Command
     from tosakit.mismatch.fuzzing import Campaign, Fuzzer
     from tosakit.mismatch.system import CommandSystem
+    from tosakit.process.commands import Command
 
     if sut is None:
         raise click.UsageError("--sut CMD is needed")

@@ -7,7 +7,7 @@ import click
 
 from tosakit.cli import options
 from tosakit.cli.guards import as_unusable, termination_as_interrupt
-from tosakit.cli.source import Source, with_source
+from tosakit.cli.source import GraphArguments, with_source
 from tosakit.errors import malformed, printable
 
 
@@ -27,7 +27,7 @@ from tosakit.errors import malformed, printable
 )
 @termination_as_interrupt()
 def command(
-    source: Source,
+    source: GraphArguments,
     sut: str | None,
     timeout: float,
     budget: float | None,
@@ -42,11 +42,11 @@ def command(
     Example:
       tosakit shrink failures/conv2d_3x3 --sut 'my-npu {desc} {out}' -o small
     """
-    from tosakit.conformance.running.commands import Command
-    from tosakit.conformance.running.listing import graph_listing
     from tosakit.files import resolved
     from tosakit.mismatch.shrinking import shrink_failure
     from tosakit.mismatch.system import CommandSystem, failure_of
+    from tosakit.process.commands import Command
+    from tosakit.report.listing import graph_listing
     from tosakit.testgen.cutting import writable
     from tosakit.testgen.specimen import Specimen
     from tosakit.testgen.storing import SpecimenFolder

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Source:
+class GraphArguments:
     path: Path
     input_files: tuple[str, ...]
     seed: int | None
@@ -56,14 +56,14 @@ class Source:
 
 
 def with_source(callback: Callable[..., int | None]) -> Callable[..., int | None]:
-    """Adds the options of a `Source`, which takes `path` too and is the first argument."""
+    """Adds the options of a `GraphArguments`, which takes `path` too and is the first argument."""
 
     @options.inputs
     @options.random_inputs
     @options.reading
     @wraps(callback)
     def gather(**values: Any) -> int | None:
-        source = Source(*(values.pop(field.name) for field in fields(Source)))
+        source = GraphArguments(*(values.pop(field.name) for field in fields(GraphArguments)))
         return callback(source, **values)
 
     return gather

@@ -93,10 +93,10 @@ def command(
     from tosakit.conformance.reports.html import html_report
     from tosakit.conformance.reports.json import json_report
     from tosakit.conformance.reports.junit import junit_report
-    from tosakit.conformance.reports.text import write_text
     from tosakit.conformance.running.journal import open_journal
     from tosakit.conformance.running.stamps import stamp_of_build
     from tosakit.conformance.running.suite import SuiteRun, chosen_tests, journal_settings
+    from tosakit.report.text import write_text
     from tosakit.runtime.cores import available_cores
 
     trial = _trial(scheduler is None, **settings)
@@ -138,13 +138,13 @@ def _trial(
     keep: Path | None,
     **filters: tuple[str, ...],
 ) -> "Trial":
-    from tosakit.conformance.running.commands import Command
-    from tosakit.conformance.running.selection import Selection
+    from tosakit.conformance.running.selection import Filters
     from tosakit.conformance.running.trial import Trial
     from tosakit.ops.profiles import parse_level
+    from tosakit.process.commands import Command
 
     program = None if sut is None else Command.parse(sut, is_local)
-    selection, level = Selection.parse(**filters), parse_level(level).name
+    selection, level = Filters.parse(**filters), parse_level(level).name
     return Trial(program, timeout, engine, level, tolerance, selection, keep and keep.absolute())
 
 

@@ -56,7 +56,7 @@ def run(
         ValueError: The graph cannot be read, or an input or a keyword cannot be used.
     """
     from tosakit.api import load
-    from tosakit.conformance.judging.reference_run import BoundsSession
+    from tosakit.judge.reference_run import BoundsSession
     from tosakit.runtime.boundary import by_name
     from tosakit.runtime.session import Session
 

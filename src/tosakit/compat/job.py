@@ -9,13 +9,13 @@ from tosakit.api import check, load
 from tosakit.compat.log import LogSettings
 from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import DESCRIPTOR_NAME, Descriptor, load_descriptor
-from tosakit.conformance.judging.reference_run import BoundsSession
 from tosakit.conformance.settings import Settings
 from tosakit.errors import EXIT_VALID, TosaError, error_for, malformed, printable
 from tosakit.files import StrPath, inside
 from tosakit.formats.arrays import write_array
 from tosakit.formats.tensor_files import convention, read_tensor, write_tensor
 from tosakit.ir.graph import Graph, Tensor
+from tosakit.judge.reference_run import BoundsSession
 from tosakit.numerics.dtypes import Array
 from tosakit.reference.interpreter import Observer
 from tosakit.runtime.session import Session

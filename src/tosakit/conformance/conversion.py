@@ -46,7 +46,7 @@ class Request:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class ConvertedTest:
     """What became of one test of a suite."""
 
     folder: Path
@@ -55,7 +55,7 @@ class Outcome:
     """The error is the fault that the test is about, which the new version would not share."""
 
 
-def convert_suite(source: Path, target: Path, request: Request) -> Iterator[Outcome]:
+def convert_suite(source: Path, target: Path, request: Request) -> Iterator[ConvertedTest]:
     """Convert each test below `source` to the same place below `target`, as far as it can be."""
     require_apart(source, target)
     paths = find_tests(source)
@@ -70,9 +70,11 @@ def convert_suite(source: Path, target: Path, request: Request) -> Iterator[Outc
             require_apart(source, folder)
             convert_test(test, folder, request)
         except TosaError as error:
-            yield Outcome(path.parent, error, is_negative and not isinstance(error, UnusableError))
+            yield ConvertedTest(
+                path.parent, error, is_negative and not isinstance(error, UnusableError)
+            )
         else:
-            yield Outcome(path.parent)
+            yield ConvertedTest(path.parent)
 
 
 def convert_test(test: Descriptor, target: Path, request: Request) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from tosakit.conformance.judging.oracle import with_tolerance
 from tosakit.errors import malformed
+from tosakit.judge.findings import with_tolerance
 from tosakit.mismatch.diagnosis import Diagnosis, Report, Status, tolerance_notes
 from tosakit.mismatch.differ import diagnose
 from tosakit.mismatch.system import Failure, System, failure_of

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tosakit.conformance.judging.comparison import compare
 from tosakit.ir.graph import Node
 from tosakit.ir.types import TensorType
+from tosakit.judge.comparison import compare
 from tosakit.mismatch.suspects import SUSPECTS, Suspect
 from tosakit.mismatch.suspects.faulty_run import SuspectSession
 from tosakit.mismatch.suspects.registry import swap_nibbles

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
-from tosakit.conformance.judging.verdict import Finding
 from tosakit.ir.graph import Origin
 from tosakit.ir.types import TensorType
+from tosakit.judge.verdict import Finding
 from tosakit.mismatch.causes import Cause
 from tosakit.mismatch.patterns import Pattern
 

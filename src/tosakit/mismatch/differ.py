@@ -6,13 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from tosakit.conformance.judging.comparison import compare
-from tosakit.conformance.judging.judge import judge_output
-from tosakit.conformance.judging.oracle import with_tolerance
-from tosakit.conformance.judging.reference_run import BoundsSession
 from tosakit.errors import TosaError
 from tosakit.ir.graph import Node
 from tosakit.ir.types import TensorType
+from tosakit.judge.comparison import compare
+from tosakit.judge.findings import judge_output, with_tolerance
+from tosakit.judge.reference_run import BoundsSession
 from tosakit.mismatch.causes import Cause, find_causes, storage_causes
 from tosakit.mismatch.diagnosis import Diagnosis, Status
 from tosakit.mismatch.dumps import WrongShape

@@ -12,12 +12,12 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from tosakit.conformance.running.pool import Lost, map_work
 from tosakit.conformance.running.record import Outcome
 from tosakit.errors import Kind, UnusableError
 from tosakit.mismatch.shrinking import shrink_failure
 from tosakit.mismatch.system import Failure, System, failure_of
 from tosakit.ops.rules import Rule
+from tosakit.process.pool import Lost, map_work
 from tosakit.testgen.generator import Generator, Selection
 from tosakit.testgen.naming import graph_name, is_about_level
 from tosakit.testgen.shrinker import OPERATORS_ONLY

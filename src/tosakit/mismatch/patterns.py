@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tosakit.conformance.judging.comparison import Comparison
+from tosakit.judge.comparison import Comparison
 from tosakit.numerics.block_scale import real
 from tosakit.numerics.containers import first_index
 from tosakit.numerics.dtypes import Array

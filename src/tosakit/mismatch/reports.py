@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from tosakit.conformance.reports.page import code_block, finding_block, page
-from tosakit.conformance.reports.text import markup_text
 from tosakit.errors import printable
 from tosakit.mismatch.diagnosis import Diagnosis, Report, Status
+from tosakit.report.page import code_block, finding_block, page
+from tosakit.report.text import markup_text
 
 _FORMAT_VERSION = 1
 _MOST_LISTED = 10

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tosakit.conformance.descriptor import DESCRIPTOR_NAME
-from tosakit.conformance.judging.judge import judge_output
 from tosakit.conformance.results import read_result
-from tosakit.conformance.running.commands import Command, Ending
 from tosakit.conformance.running.record import Outcome
 from tosakit.errors import EXIT_INVALID, EXIT_UNPREDICTABLE, EXIT_VALID, TosaError
+from tosakit.judge.findings import judge_output
 from tosakit.mismatch.causes import Cause, find_causes
 from tosakit.numerics.dtypes import Array
+from tosakit.process.commands import Command, Ending
 from tosakit.testgen.specimen import Specimen
 from tosakit.testgen.storing import GRAPH_FILE, write_files
 

@@ -9,9 +9,9 @@ from itertools import chain, count, zip_longest
 from pathlib import PurePosixPath
 from typing import TypeVar
 
-from tosakit.conformance.judging.reference_run import BoundsSession, ReferenceRun
 from tosakit.errors import TosaError, malformed
 from tosakit.formats.tosa import WRITABLE, require_writable, to_bytes
+from tosakit.judge.reference_run import BoundsSession, ReferenceRun
 from tosakit.ops import operator_named, operators_in
 from tosakit.ops.accuracy import DotProduct, FpSpecial, Tolerance
 from tosakit.ops.definition import Operator, inputs_in

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tosakit.conformance.judging.reference_run import BoundsSession, ReferenceRun
 from tosakit.errors import TosaError
 from tosakit.ir.graph import Tensor
+from tosakit.judge.reference_run import BoundsSession, ReferenceRun
 from tosakit.numerics.block_scale import real
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.precision import precision

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from tosakit.conformance.judging.reference_run import BoundsSession, ReferenceRun
 from tosakit.formats.dumps import TensorStems
+from tosakit.judge.reference_run import BoundsSession, ReferenceRun
 from tosakit.ops.profiles import Needs
 from tosakit.ops.rules import Rule
 from tosakit.testgen.example import Example

@@ -1,6 +1,5 @@
-"""Whether a result meets the specification.
+"""Judging the results of a test.
 
-`reference_run` works out what each output may be, and `oracle` squares that with what a test states
-(`compliance`) and stores. `comparison` checks the elements, `judge` sums them up as a `verdict`,
-and `verification` holds the public calls.
+`oracle` squares the specification with what a test states (`compliance`) and stores, and
+`verification` holds the public calls.
 """

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 
 from tosakit.conformance.case import Case
 from tosakit.conformance.judging.compliance import as_stated, with_data_set
-from tosakit.conformance.judging.judge import judge, judge_output
-from tosakit.conformance.judging.reference_run import BoundsSession, ReferenceRun
-from tosakit.conformance.judging.verdict import Finding, Verdict
 from tosakit.conformance.old_faults import known_fault
 from tosakit.conformance.results import container_note, matches_unwrapped, read_result, read_wrapped
 from tosakit.conformance.settings import Settings
 from tosakit.errors import TosaError, UnusableError, malformed, naming
 from tosakit.ir.types import TensorType
+from tosakit.judge.findings import judge, judge_output, with_tolerance
+from tosakit.judge.reference_run import BoundsSession, ReferenceRun
+from tosakit.judge.verdict import Finding, Verdict
 from tosakit.numerics.containers import to_natural
 from tosakit.numerics.dtypes import Array
 from tosakit.numerics.precision import is_real
@@ -126,22 +126,6 @@ class Oracle:
         if finding.passed and name in self.disputed:
             finding = replace(judge(name, self.disputed[name], results[name]), rule="stored result")
         return finding.noting(self.notes.get(name))
-
-
-def with_tolerance(
-    expectations: Mapping[str, Expectation], tolerance: float | None
-) -> dict[str, Expectation]:
-    """The user's tolerance, wherever the specification gives no bound."""
-    if tolerance is None:
-        return dict(expectations)
-    if not 0 <= tolerance < float("inf"):
-        raise malformed("option", f"the tolerance is {tolerance}; it must be a number from 0 up")
-    return {
-        name: replace(each, criterion=Tolerance(tolerance))
-        if isinstance(each.criterion, Tolerance)
-        else each
-        for name, each in expectations.items()
-    }
 
 
 def _test_expectations(case: Case, run: ReferenceRun) -> dict[str, Expectation]:

@@ -7,13 +7,14 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from tosakit.conformance.case import Case, is_test_broken
-from tosakit.conformance.judging.oracle import Oracle, with_tolerance
-from tosakit.conformance.judging.reference_run import BoundsSession
-from tosakit.conformance.judging.verdict import Finding, Verdict
+from tosakit.conformance.judging.oracle import Oracle
 from tosakit.errors import TosaError, malformed
 from tosakit.files import StrPath
 from tosakit.formats.dumps import TensorStems
 from tosakit.formats.tensor_files import existing_twin
+from tosakit.judge.findings import with_tolerance
+from tosakit.judge.reference_run import BoundsSession
+from tosakit.judge.verdict import Finding, Verdict
 from tosakit.runtime.model import Model, as_model
 from tosakit.versions import OLDEST
 

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from tosakit.conformance.reports.page import asset, code_block, finding_block, page
-from tosakit.conformance.reports.text import markup_text as text
 from tosakit.conformance.running.record import Outcome, Record
 from tosakit.conformance.running.suite import SuiteRun
 from tosakit.numerics.dtypes import DTYPES
+from tosakit.report.page import asset, code_block, finding_block, page
+from tosakit.report.text import markup_text as text
 
 _TYPE_PLACES = {label: place for place, label in enumerate(DTYPES)}
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from tosakit.conformance.reports.text import markup_text
 from tosakit.conformance.running.record import Outcome, Record
 from tosakit.conformance.running.suite import SuiteRun
+from tosakit.report.text import markup_text
 
 _ERRORS = (Outcome.CRASH, Outcome.TIMEOUT, Outcome.BROKEN_TEST)
 

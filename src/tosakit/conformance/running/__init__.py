@@ -1,5 +1,5 @@
 """Running tests, on tosakit or on the command of a system under test.
 
-A `suite` hands each test to a `worker` process of the `pool`. There a `trial` makes a copy of it
-(`staging`), runs the command (`commands`) and gives back a `record`, which the `journal` keeps.
+A `suite` hands each test to a worker process. There a `trial` makes a copy of it (`staging`), runs
+the command and gives back a `record`, which the `journal` keeps.
 """

@@ -17,7 +17,7 @@ _FORMAT = {"format": "tosakit-test-journal", "version": 1}
 _RUNS_KEPT = 20
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     offset: int
     outcome: Outcome
     stamp: int
@@ -30,11 +30,11 @@ class Journal:
 
     def __init__(self, file: IO[bytes], path: Path, build: int) -> None:
         self._file, self._path, self._build = file, path, build
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, JournalEntry] = {}
 
     def add(self, record: Record, stamp: int) -> None:
         offset = self._write({"stamp": stamp, "build": self._build, "record": record.to_json()})
-        self.entries[record.test] = Entry(offset, record.outcome, stamp)
+        self.entries[record.test] = JournalEntry(offset, record.outcome, stamp)
 
     def read(self, test: str) -> Record:
         self._file.seek(self.entries[test].offset)
@@ -57,7 +57,7 @@ class Journal:
                 plain = json.loads(line)
                 record = Record.from_json(plain["record"])
                 is_current = plain.get("build") == self._build
-                self.entries[record.test] = Entry(
+                self.entries[record.test] = JournalEntry(
                     offset, record.outcome, plain["stamp"], is_current
                 )
                 offset += len(line)

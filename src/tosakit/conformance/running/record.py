@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from enum import StrEnum
 from typing import Any
 
-from tosakit.conformance.judging.verdict import Finding
+from tosakit.judge.verdict import Finding
 
 UNKNOWN = "?"
 

@@ -26,7 +26,7 @@ _LONG_PREFIXES = {"i": "int", "u": "uint", "f": "fp", "b": "bool"}
 
 
 @dataclass(frozen=True, slots=True)
-class Selection:
+class Filters:
     """The user's filters. An empty one lets everything through."""
 
     operators: frozenset[str] = frozenset()
@@ -42,7 +42,7 @@ class Selection:
         names: Iterable[str],
         profiles: tuple[str, ...],
         extensions: tuple[str, ...],
-    ) -> "Selection":
+    ) -> "Filters":
         """From the words of the command line, in which a type may be `i8` or `int8`."""
         chosen = frozenset(word.upper() for word in _words(operators))
         if unknown := chosen - DEFINITIONS.keys():

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from tosakit.conformance.descriptor import DESCRIPTOR_NAME, load_descriptor
-from tosakit.conformance.running.commands import Command
 from tosakit.errors import TosaError
 from tosakit.files import StrPath
+from tosakit.process.commands import Command
 
 
 def stamp_of_test(test: str) -> int:

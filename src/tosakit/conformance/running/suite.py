@@ -11,18 +11,18 @@ from typing import Any, NamedTuple
 
 from tosakit.conformance.descriptor import DESCRIPTOR_NAME, walk_tests
 from tosakit.conformance.running.journal import Journal
-from tosakit.conformance.running.pool import Lost, map_work
 from tosakit.conformance.running.record import Outcome, Record
-from tosakit.conformance.running.selection import Selection
+from tosakit.conformance.running.selection import Filters
 from tosakit.conformance.running.stamps import stamp_of_test
 from tosakit.conformance.running.trial import DEFAULT_SECONDS, Trial
 from tosakit.errors import malformed
 from tosakit.files import resolved
+from tosakit.process.pool import Lost, map_work
 
 _BATCH_TESTS = 24
 
 
-def chosen_tests(roots: Sequence[Path], selection: Selection) -> list[str]:
+def chosen_tests(roots: Sequence[Path], selection: Filters) -> list[str]:
     """The folders of the tests whose names are selected, each once. A root may be a descriptor."""
     found: dict[str, str] = {}
     for root in roots:

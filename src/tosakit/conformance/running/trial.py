@@ -10,12 +10,8 @@ from tosakit.api import check
 from tosakit.conformance import old_faults
 from tosakit.conformance.case import Case, is_test_broken
 from tosakit.conformance.judging.oracle import Oracle
-from tosakit.conformance.judging.reference_run import BoundsSession, ReferenceRun
-from tosakit.conformance.judging.verdict import Verdict
-from tosakit.conformance.running.commands import Command, Ending
-from tosakit.conformance.running.listing import graph_listing
 from tosakit.conformance.running.record import UNKNOWN, Outcome, Record
-from tosakit.conformance.running.selection import Selection, subject_of
+from tosakit.conformance.running.selection import Filters, subject_of
 from tosakit.conformance.running.staging import clear_results, stage
 from tosakit.errors import (
     EXIT_INVALID,
@@ -28,8 +24,12 @@ from tosakit.errors import (
     naming,
 )
 from tosakit.files import explained, file_stems, resolved
+from tosakit.judge.reference_run import BoundsSession, ReferenceRun
+from tosakit.judge.verdict import Verdict
 from tosakit.numerics.dtypes import Array
+from tosakit.process.commands import Command, Ending
 from tosakit.reference.custom import CUSTOM_MISSING
+from tosakit.report.listing import graph_listing
 from tosakit.runtime.session import Session
 
 DEFAULT_SECONDS = 60.0
@@ -51,7 +51,7 @@ class Trial:
     engine: str = "reference"
     level: str = "none"
     tolerance: float | None = None
-    selection: Selection = field(default_factory=Selection)
+    selection: Filters = field(default_factory=Filters)
     keep: Path | None = None
     """Where to leave the files of each test that the command fails."""
 

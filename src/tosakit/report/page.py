@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
 from typing import Any
 
-from tosakit.conformance.judging.heat_map import LEVELS
-from tosakit.conformance.judging.verdict import Finding
-from tosakit.conformance.reports.text import markup_text as text
+from tosakit.judge.heat_map import LEVELS
+from tosakit.judge.verdict import Finding
+from tosakit.report.text import markup_text as text
 
 _HEAT_MAP_HEIGHT, _HEAT_MAP_WIDTH = 260, 440
 _LARGEST_CELL_PIXELS = 28

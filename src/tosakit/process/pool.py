@@ -17,9 +17,9 @@ from functools import partial
 from itertools import chain, islice, takewhile
 from typing import Any, TypeVar
 
-from tosakit.conformance.running.commands import describe_status
-from tosakit.conformance.running.worker import BEGUN, FAILURE, GRACE_SECONDS
 from tosakit.errors import malformed, unsupported
+from tosakit.process.commands import describe_status
+from tosakit.process.worker import BEGUN, FAILURE, GRACE_SECONDS
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -112,7 +112,7 @@ class _Worker:
     def __init__(self) -> None:
         # In a session of its own, it is stopped in good order by its parent and not by Ctrl-C.
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "tosakit.conformance.running.worker"],
+            [sys.executable, "-P", "-m", "tosakit.process.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
@@ -162,7 +162,7 @@ class _Worker:
         self._process.stdout.close()
 
 
-class _Pool:
+class _ProcessPool:
     """A worker for each thread that calls."""
 
     def __init__(self) -> None:
@@ -190,7 +190,7 @@ class _Pool:
 
 @contextmanager
 def _local(jobs: int) -> Iterator[_Submit]:
-    pool = _Pool()
+    pool = _ProcessPool()
     with ThreadPoolExecutor(jobs) as threads:
         try:
             yield lambda request, seconds: threads.submit(pool.call, request, seconds)
@@ -198,7 +198,7 @@ def _local(jobs: int) -> Iterator[_Submit]:
             pool.close()
 
 
-_CLUSTER_POOL = _Pool()
+_CLUSTER_POOL = _ProcessPool()
 """That of a Dask worker. Its processes end with the worker, whose pipes they read."""
 
 

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from tosakit.conformance.judging.comparison import Comparison, compare
-from tosakit.conformance.judging.heat_map import heat_map
-from tosakit.conformance.judging.verdict import Finding, Miss
+from tosakit.errors import malformed
+from tosakit.judge.comparison import Comparison, compare
+from tosakit.judge.heat_map import heat_map
+from tosakit.judge.verdict import Finding, Miss
 from tosakit.numerics.block_scale import join
 from tosakit.numerics.dtypes import Array
 from tosakit.numerics.precision import in_fp64
@@ -54,6 +55,22 @@ def judge_output(
         actual = join(in_fp64(actual, expected.type.dtype), results[expected.scales])
         expected = replace(expected, reference=reference)
     return judge(name, expected, actual)
+
+
+def with_tolerance(
+    expectations: Mapping[str, Expectation], tolerance: float | None
+) -> dict[str, Expectation]:
+    """The user's tolerance, wherever the specification gives no bound."""
+    if tolerance is None:
+        return dict(expectations)
+    if not 0 <= tolerance < float("inf"):
+        raise malformed("option", f"the tolerance is {tolerance}; it must be a number from 0 up")
+    return {
+        name: replace(each, criterion=Tolerance(tolerance))
+        if isinstance(each.criterion, Tolerance)
+        else each
+        for name, each in expectations.items()
+    }
 
 
 def _has_same_bits(expected: Expectation, actual: Array) -> bool:

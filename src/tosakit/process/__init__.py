@@ -1,0 +1,1 @@
+"""Running other programs: a user's `commands`, and a `pool` of workers, local or on Dask."""

@@ -1,0 +1,1 @@
+"""What reports share: templates with escaping on, the parts of a page, and graph listings."""
