@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import onnx
 
 from tosakit.errors import Diagnostic
-from tosakit.onnx.model import Model
+from tosakit.onnx.model import OnnxModel
 from tosakit.onnx.survey import survey
 from tosakit.onnx.translate import translate
 from tosakit.runtime.model import TensorInfo
@@ -15,7 +15,7 @@ from tosakit.symbolic import Value
 
 @dataclass(frozen=True, slots=True)
 class OnnxImporter:
-    model: Model
+    model: OnnxModel
     from_text: onnx.ModelProto | None = None
     """What a text file held, for the runtimes that read only binaries."""
     format: str = "onnx"

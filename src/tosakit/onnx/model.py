@@ -27,18 +27,18 @@ Opsets = Mapping[str, int]
 
 
 @dataclass(frozen=True, slots=True)
-class Attribute:
+class OnnxAttribute:
     proto: AttributeProto
     value: Any
     """A number, string, tuple, array or `Body`; None if it refers to a function's attribute."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Node:
+class OnnxNode:
     op_type: str
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
-    attributes: Mapping[str, Attribute]
+    attributes: Mapping[str, OnnxAttribute]
     origin: Origin
     domain: str = ""
     overload: str = ""
@@ -70,7 +70,7 @@ class Body:
 
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
-    nodes: tuple[Node, ...]
+    nodes: tuple[OnnxNode, ...]
     constants: Mapping[str, Array] = field(default_factory=dict)
 
     @cached_property
@@ -87,23 +87,23 @@ class Body:
 
 
 @dataclass(frozen=True, slots=True)
-class Function:
+class OnnxFunction:
     body: Body
     opsets: Opsets
-    defaults: Mapping[str, Attribute]
+    defaults: Mapping[str, OnnxAttribute]
 
 
 @dataclass(frozen=True, slots=True)
-class Model:
+class OnnxModel:
     main: Body
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
     opsets: Opsets
-    functions: Mapping[tuple[str, str, str], Function]
+    functions: Mapping[tuple[str, str, str], OnnxFunction]
     """By domain, name and overload."""
 
 
-def read_model(parsed: Parsed, source: str | None) -> Model:
+def read_model(parsed: Parsed, source: str | None) -> OnnxModel:
     proto, graph, reader = parsed.proto, parsed.proto.graph, Reader(source)
     if not graph.output:
         lack = "its graph has no outputs" if proto.HasField("graph") else "it has no graph"
@@ -126,7 +126,7 @@ def read_model(parsed: Parsed, source: str | None) -> Model:
         )
         for each in proto.functions
     }
-    return Model(main, inputs, outputs, opsets, functions)
+    return OnnxModel(main, inputs, outputs, opsets, functions)
 
 
 def _require_known_opset(opsets: Opsets) -> None:
@@ -200,33 +200,35 @@ class Reader:
         nodes = self._nodes(graph.node, _text(graph.name))
         return Body(inputs, outputs, _needed(nodes, outputs, {*inputs, *constants}), constants)
 
-    def function(self, function: onnx.FunctionProto, opsets: Opsets) -> Function:
+    def function(self, function: onnx.FunctionProto, opsets: Opsets) -> OnnxFunction:
         inputs, outputs = (tuple(map(_text, side)) for side in (function.input, function.output))
         nodes = _needed(self._nodes(function.node, _text(function.name)), outputs, set(inputs))
         defaults = {_text(each.name): self.attribute(each) for each in function.attribute_proto}
-        return Function(
+        return OnnxFunction(
             Body(inputs, outputs, nodes), {**opsets, **_opsets(function.opset_import)}, defaults
         )
 
-    def attribute(self, proto: AttributeProto) -> Attribute:
+    def attribute(self, proto: AttributeProto) -> OnnxAttribute:
         if proto.ref_attr_name:
-            return Attribute(proto, None)
+            return OnnxAttribute(proto, None)
         if proto.type == AttributeProto.GRAPH:
-            return Attribute(proto, self.graph(proto.g))
+            return OnnxAttribute(proto, self.graph(proto.g))
         if proto.type == AttributeProto.TENSOR:
-            return Attribute(proto, read_tensor(proto.t, self.source))
+            return OnnxAttribute(proto, read_tensor(proto.t, self.source))
         if proto.type == AttributeProto.SPARSE_TENSOR:
-            return Attribute(proto, read_sparse_tensor(proto.sparse_tensor, self.source))
+            return OnnxAttribute(proto, read_sparse_tensor(proto.sparse_tensor, self.source))
         value = helper.get_attribute_value(proto)
         if isinstance(value, list):
-            return Attribute(proto, tuple(_text(x) if isinstance(x, bytes) else x for x in value))
-        return Attribute(proto, _text(value) if isinstance(value, bytes) else value)
+            return OnnxAttribute(
+                proto, tuple(_text(x) if isinstance(x, bytes) else x for x in value)
+            )
+        return OnnxAttribute(proto, _text(value) if isinstance(value, bytes) else value)
 
-    def _nodes(self, protos: Iterable[onnx.NodeProto], scope: str) -> Iterator[Node]:
+    def _nodes(self, protos: Iterable[onnx.NodeProto], scope: str) -> Iterator[OnnxNode]:
         for number, proto in enumerate(protos):
             op_type, domain = _text(proto.op_type), _domain(proto.domain)
             operator = _qualified(domain, op_type)
-            yield Node(
+            yield OnnxNode(
                 op_type,
                 tuple(map(_text, proto.input)),
                 tuple(map(_text, proto.output)),
@@ -237,9 +239,11 @@ class Reader:
             )
 
 
-def _needed(nodes: Iterable[Node], outputs: Sequence[str], given: set[str]) -> tuple[Node, ...]:
+def _needed(
+    nodes: Iterable[OnnxNode], outputs: Sequence[str], given: set[str]
+) -> tuple[OnnxNode, ...]:
     """The nodes that the outputs depend on, in the file's order as far as that can run."""
-    producers: dict[str, Node] = {}
+    producers: dict[str, OnnxNode] = {}
     for node in nodes:
         for name in filter(None, node.outputs):
             if name in producers or name in given:
@@ -249,9 +253,9 @@ def _needed(nodes: Iterable[Node], outputs: Sequence[str], given: set[str]) -> t
     return tuple(_after_operands(producers, [name for name, x in producers.items() if x in live]))
 
 
-def _after_operands(producers: Mapping[str, Node], names: Iterable[str]) -> Iterator[Node]:
-    is_done: dict[Node, bool] = {}
-    stack: list[tuple[Node | None, Iterator[str]]] = [(None, iter(names))]
+def _after_operands(producers: Mapping[str, OnnxNode], names: Iterable[str]) -> Iterator[OnnxNode]:
+    is_done: dict[OnnxNode, bool] = {}
+    stack: list[tuple[OnnxNode | None, Iterator[str]]] = [(None, iter(names))]
     while stack:
         reader, pending = stack[-1]
         name = next(pending, None)

@@ -9,7 +9,7 @@ import onnx
 from onnx import helper
 from onnx.defs import OpSchema
 
-from tosakit.onnx.model import Attribute, Function, Node, Opsets, Reader
+from tosakit.onnx.model import OnnxAttribute, OnnxFunction, OnnxNode, Opsets, Reader
 from tosakit.symbolic import Value
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.types import Type
@@ -46,7 +46,7 @@ class Schema:
             for each in schema.inputs
         ]
 
-    def faults(self, node: Node) -> Iterator[str]:
+    def faults(self, node: OnnxNode) -> Iterator[str]:
         """What is wrong with a node's numbers of tensors and its attributes."""
         schema = self._schema
         for side, given, least, most in (
@@ -87,11 +87,11 @@ class Schema:
 
     def expansion(
         self,
-        node: Node,
+        node: OnnxNode,
         inputs: Sequence[object],
-        attributes: Mapping[str, Attribute],
+        attributes: Mapping[str, OnnxAttribute],
         opsets: Opsets,
-    ) -> Function:
+    ) -> OnnxFunction:
         """The standard's own definition of the operator, for these types and attributes."""
         schema: Any = self._schema
         versions = (

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from tosakit.errors import Diagnostic, Kind
 from tosakit.importing.importer import port_problem
-from tosakit.onnx.model import NOT_A_TENSOR, Body, Model, Node, Opsets
+from tosakit.onnx.model import NOT_A_TENSOR, Body, OnnxModel, OnnxNode, Opsets
 from tosakit.onnx.registry import LOWERINGS, NEWEST_OPSET, OLDEST_OPSET, REFUSALS
 from tosakit.onnx.schemas import Schema, schema_of
 from tosakit.symbolic import Refusal, types
 
 
-def survey(model: Model) -> list[Diagnostic]:
+def survey(model: OnnxModel) -> list[Diagnostic]:
     problems = list(_interface_problems(model))
     pending: list[tuple[Body, Opsets]] = [(model.main, model.opsets)]
     called = set()
@@ -26,7 +26,7 @@ def survey(model: Model) -> list[Diagnostic]:
     return problems
 
 
-def node_problems(node: Node, opsets: Opsets) -> list[Diagnostic]:
+def node_problems(node: OnnxNode, opsets: Opsets) -> list[Diagnostic]:
     if node.domain not in opsets:
         domain = node.domain or "ai.onnx"
         return [node.problem(Kind.MALFORMED, f"the model imports no opset of {domain!r}")]
@@ -36,7 +36,7 @@ def node_problems(node: Node, opsets: Opsets) -> list[Diagnostic]:
     return [node.problem(Kind.MALFORMED, fault) for fault in schema.faults(node)] if schema else []
 
 
-def _reason_to_refuse(node: Node, schema: Schema | None, opset: int) -> str | None:
+def _reason_to_refuse(node: OnnxNode, schema: Schema | None, opset: int) -> str | None:
     if node.operator in REFUSALS:
         return REFUSALS[node.operator]
     if schema is None and not node.domain:
@@ -52,7 +52,7 @@ def _reason_to_refuse(node: Node, schema: Schema | None, opset: int) -> str | No
     return None
 
 
-def _interface_problems(model: Model) -> Iterator[Diagnostic]:
+def _interface_problems(model: OnnxModel) -> Iterator[Diagnostic]:
     for side, ports in (("input", model.inputs), ("output", model.outputs)):
         for port in ports:
             try:

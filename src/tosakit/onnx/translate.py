@@ -13,7 +13,7 @@ from tosakit import symbolic as sym
 from tosakit.errors import Kind
 from tosakit.importing.importer import Blocked
 from tosakit.ir.graph import Origin
-from tosakit.onnx.model import Attribute, Body, Function, Model, Node, Opsets
+from tosakit.onnx.model import Body, OnnxAttribute, OnnxFunction, OnnxModel, OnnxNode, Opsets
 from tosakit.onnx.quantized.propagation import lower
 from tosakit.onnx.registry import LOWERINGS
 from tosakit.onnx.schemas import schema_of
@@ -30,17 +30,17 @@ _SENSELESS = (IndexError, TypeError, ArithmeticError, AttributeError)
 
 
 @dataclass(frozen=True, slots=True)
-class _Scope:
+class _Environment:
     opsets: Opsets
     values: ChainMap[str, Any] = field(default_factory=ChainMap)
-    attributes: Mapping[str, Attribute] = field(default_factory=dict)
+    attributes: Mapping[str, OnnxAttribute] = field(default_factory=dict)
     """Those of the function that is being expanded."""
     origin: Origin | None = None
     """The node that messages name, where the user did not write those in this scope."""
     depth: int = 0
 
 
-def translate(model: Model, inputs: Mapping[str, Value]) -> list[Any]:
+def translate(model: OnnxModel, inputs: Mapping[str, Value]) -> list[Any]:
     """The model's outputs, for values that stand for its inputs.
 
     Raises:
@@ -48,15 +48,15 @@ def translate(model: Model, inputs: Mapping[str, Value]) -> list[Any]:
     """
     arguments = [inputs.get(name) for name in model.main.inputs]
     with np.errstate(all="ignore"):
-        return _Walk(model).body(model.main, arguments, _Scope(model.opsets))
+        return _Translator(model).body(model.main, arguments, _Environment(model.opsets))
 
 
-class _Walk:
-    def __init__(self, model: Model) -> None:
+class _Translator:
+    def __init__(self, model: OnnxModel) -> None:
         self._model = model
         self._count = 0
 
-    def body(self, body: Body, arguments: Sequence[Any], scope: _Scope) -> list[Any]:
+    def body(self, body: Body, arguments: Sequence[Any], scope: _Environment) -> list[Any]:
         limits.NESTING.enforce(scope.depth, "the nesting of functions and subgraphs")
         if len(arguments) > len(body.inputs):
             raise Malformed(f"it passes {len(arguments)} values to a graph of {len(body.inputs)}")
@@ -76,7 +76,7 @@ class _Walk:
             raise blocked
         return [_read(scope, name) for name in body.outputs]
 
-    def _outputs(self, body: Body, node: Node, scope: _Scope) -> list[Any]:
+    def _outputs(self, body: Body, node: OnnxNode, scope: _Environment) -> list[Any]:
         self._count += 1
         limits.OPERATORS.enforce(
             self._count, "the number of nodes, with functions and loops expanded,"
@@ -92,7 +92,7 @@ class _Walk:
                     name_after(result, name)
         return results
 
-    def _call(self, node: Node, inputs: list[Any], scope: _Scope) -> list[Any]:
+    def _call(self, node: OnnxNode, inputs: list[Any], scope: _Environment) -> list[Any]:
         attributes = _resolved(node.attributes, scope.attributes)
         if function := self._model.functions.get((node.domain, node.op_type, node.overload)):
             return self._expand(function, inputs, attributes, scope)
@@ -121,13 +121,17 @@ class _Walk:
         return list(results) if isinstance(results, tuple) else [results]
 
     def _expand(
-        self, function: Function, inputs: list[Any], given: Mapping[str, Attribute], scope: _Scope
+        self,
+        function: OnnxFunction,
+        inputs: list[Any],
+        given: Mapping[str, OnnxAttribute],
+        scope: _Environment,
     ) -> list[Any]:
         attributes = {**function.defaults, **given}
-        inner = _Scope(function.opsets, ChainMap(), attributes, scope.origin, scope.depth + 1)
+        inner = _Environment(function.opsets, ChainMap(), attributes, scope.origin, scope.depth + 1)
         return self.body(function.body, inputs, inner)
 
-    def _argument(self, value: Any, scope: _Scope) -> Any:
+    def _argument(self, value: Any, scope: _Environment) -> Any:
         """A lowering is given a subgraph as a function."""
         if not isinstance(value, Body):
             return value
@@ -138,7 +142,7 @@ def _used(names: Sequence[str]) -> int:
     return max((at + 1 for at, name in enumerate(names) if name), default=1)
 
 
-def _read(scope: _Scope, name: str) -> Any:
+def _read(scope: _Environment, name: str) -> Any:
     if not name:
         return None
     if name not in scope.values:
@@ -151,8 +155,8 @@ def _read(scope: _Scope, name: str) -> Any:
 
 
 def _resolved(
-    attributes: Mapping[str, Attribute], outer: Mapping[str, Attribute]
-) -> dict[str, Attribute]:
+    attributes: Mapping[str, OnnxAttribute], outer: Mapping[str, OnnxAttribute]
+) -> dict[str, OnnxAttribute]:
     """With those of the enclosing function put in. One that its caller left out is absent."""
     found = {
         name: outer.get(each.proto.ref_attr_name) if each.proto.ref_attr_name else each
@@ -162,7 +166,7 @@ def _resolved(
 
 
 @contextmanager
-def _collecting(node: Node, blocked: Blocked) -> Iterator[None]:
+def _collecting(node: OnnxNode, blocked: Blocked) -> Iterator[None]:
     """Lower a node, and note whatever stops it."""
     token = ORIGIN.set(node.origin)
     try:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tosakit.ir.graph import Graph
 from tosakit.numerics.dtypes import Array
-from tosakit.onnx.model import Body, Model, Node
+from tosakit.onnx.model import Body, OnnxModel, OnnxNode
 from tosakit.symbolic.types import INT8, UINT8
 
 _QUANTIZE, _DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
@@ -35,7 +35,7 @@ class Coding(NamedTuple):
         return np.asarray((codes.astype(np.float32) - self.zero_point) * np.float32(self.scale))
 
 
-def is_quantized(model: Model) -> bool:
+def is_quantized(model: OnnxModel) -> bool:
     """Whether it computes on quantised activations, as opposed to only storing weights so."""
     return any(node.op_type.startswith((_QUANTIZE, *_ON_INTEGERS)) for node in model.main.nodes)
 
@@ -57,7 +57,7 @@ def float_nodes(graph: Graph) -> list[str]:
     return [name for name in names if name.rpartition(":")[2] not in (_QUANTIZE, _DEQUANTIZE)]
 
 
-def with_integer_interface(model: Model) -> tuple[Model, dict[str, Coding]]:
+def with_integer_interface(model: OnnxModel) -> tuple[OnnxModel, dict[str, Coding]]:
     """The model without the nodes that quantise its inputs and dequantise its outputs.
 
     Also the coding of each input and output that is now an integer.
@@ -69,7 +69,7 @@ def with_integer_interface(model: Model) -> tuple[Model, dict[str, Coding]]:
             codings[name] = coding
             dropped.update(nodes)
     kept = tuple(
-        Node("Identity", node.inputs[:1], node.outputs, {}, node.origin)
+        OnnxNode("Identity", node.inputs[:1], node.outputs, {}, node.origin)
         if node in dropped
         else node
         for node in main.nodes
@@ -81,7 +81,7 @@ def with_integer_interface(model: Model) -> tuple[Model, dict[str, Coding]]:
     return replace(model, main=replace(main, nodes=kept), inputs=inputs, outputs=outputs), codings
 
 
-def _candidates(model: Model) -> Iterator[tuple[str, list[Node]]]:
+def _candidates(model: OnnxModel) -> Iterator[tuple[str, list[OnnxNode]]]:
     """The inputs that are only quantised, and the outputs that were only dequantised."""
     main = model.main
     for port in model.inputs:
@@ -94,7 +94,7 @@ def _candidates(model: Model) -> Iterator[tuple[str, list[Node]]]:
             yield name, [node]
 
 
-def _coding(body: Body, node: Node) -> Coding | None:
+def _coding(body: Body, node: OnnxNode) -> Coding | None:
     scale, zero_point = (_constant(body, name) for name in (*node.inputs, "")[1:3])
     if scale is None or zero_point is None or scale.size != 1 or zero_point.size != 1:
         return None
