@@ -21,7 +21,7 @@ from tosakit.errors import UnpredictableError, UnusableError
 from tosakit.ir.graph import Constant
 from tosakit.ir.types import TensorType
 from tosakit.kernels.targets import TARGET_VARIABLE
-from tosakit.runtime import build, fast, timetable, workers
+from tosakit.runtime import build, dispatch, fast, workers
 
 
 def products(dtype, size=24):
@@ -133,7 +133,7 @@ def test_a_session_survives_a_fork_in_the_middle_of_a_run():
 
 
 def test_ctrl_c_stops_a_long_kernel_part_of_the_way(monkeypatch):
-    monkeypatch.setattr(timetable, "_WORK_PER_STRETCH", 1)
+    monkeypatch.setattr(dispatch, "_WORK_PER_STRETCH", 1)
     maker = GraphMaker(0)
     graph, inputs = maker.finish(maker.multiply(maker.input(FP32, (1, 999, 99)), FP32, 99))
     session = tosakit.Session(graph, 1, "fast")

@@ -1,4 +1,4 @@
-"""The cores of convolutions and matrix products: from views to tiled kernels."""
+"""The accumulations of convolutions and matrix products: from views to tiled kernels."""
 
 import itertools
 import math
@@ -11,16 +11,16 @@ import numpy as np
 from tosakit.compiler import packing, tiling
 from tosakit.compiler.expr import Expr, constant, literal
 from tosakit.compiler.maps import map_launch
-from tosakit.compiler.steps import Core, Launch, freeze_epilogue
+from tosakit.compiler.steps import Accumulation, Launch, freeze_epilogue
 from tosakit.compiler.views import View
 from tosakit.ir.types import Shape
 from tosakit.kernels.contraction import ContractionKernel, Panels, depth_walk
 from tosakit.kernels.depthwise import DepthwiseKernel
 from tosakit.kernels.indexing import round_up
 from tosakit.kernels.instructions import DOUBLE_DOT, FLOAT_DOT, Dot, byte_dot, word_dot
-from tosakit.kernels.targets import Target
+from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import EXACT_IN_FP32, I8, I16, I32, Type
-from tosakit.kernels.window import Axis, Window
+from tosakit.kernels.window import InputAxis, InputWindow
 
 _WIDENED_WEIGHTS = 1 << 14
 _PREFETCHED_BYTES = 1 << 16
@@ -47,12 +47,12 @@ class Factor:
 
 
 @dataclass(frozen=True)
-class DotProduct(Core):
+class WeightedSum(Accumulation):
     """The input is [*positions, channel], with one of `axes` for each of the positions."""
 
     input: Factor
     weights: Factor
-    axes: tuple[Axis, ...]
+    axes: tuple[InputAxis, ...]
     bound: int
     """No partial sum of integers is greater in magnitude."""
 
@@ -63,7 +63,7 @@ class DotProduct(Core):
     def _outputs(self) -> int:
         return math.prod(axis.outputs for axis in self.axes)
 
-    def _window(self, staged: Type) -> Window:
+    def _window(self, staged: Type) -> InputWindow:
         """The input as kernels take it, not yet cut into blocks."""
         view = self.input.view
         axes = tuple(
@@ -72,7 +72,7 @@ class DotProduct(Core):
         )
         channels = view.shape[-1]
         pitch = view.strides[-1] if channels > 1 else 1
-        return Window(view.buffer.type, axes, channels, pitch, staged)
+        return InputWindow(view.buffer.type, axes, channels, pitch, staged)
 
     def _staging_values(self, excess: int = 0) -> View:
         """What staging subtracts from inputs, and what it writes as padding."""
@@ -91,7 +91,7 @@ def _position_and_channel(output: View) -> tuple[range, list[int]]:
 
 
 @dataclass(frozen=True)
-class Contraction(DotProduct):
+class Contraction(WeightedSum):
     """A dense dot product. The weights are [matrix, column, *taps, channel].
 
     There is one matrix, or one for each position along the first axis.
@@ -101,7 +101,7 @@ class Contraction(DotProduct):
     def macs(self) -> int:
         return self._outputs * math.prod(self.weights.view.shape[1:])
 
-    def launches(self, body: Expr, output: View, target: Target) -> Iterator[Launch]:
+    def launches(self, body: Expr, output: View, target: CpuTarget) -> Iterator[Launch]:
         dot = self._choose_dot(target)
         zero_point = self.weights.zero_point
         window, tile = self._tile(dot, output.buffer.type, target)
@@ -131,7 +131,7 @@ class Contraction(DotProduct):
         sums = weights.sum(1, np.int64) - self.weights.zero_point * weights.shape[1]
         return Expr("sub", I32, total, constant((sums * excess).astype(np.int32), I32, shape))
 
-    def _panels(self, window: Window, width: int, dot: Dot, target: Target) -> Panels:
+    def _panels(self, window: InputWindow, width: int, dot: Dot, target: CpuTarget) -> Panels:
         matrices, columns, *_ = self.weights.view.shape
         element = self._packed_element(dot)
         runs, run_length = depth_walk(window)
@@ -147,7 +147,7 @@ class Contraction(DotProduct):
             per_batch=matrices > 1,
         )
 
-    def _choose_dot(self, target: Target) -> Dot:
+    def _choose_dot(self, target: CpuTarget) -> Dot:
         view, weights = self.input.view, self.weights
         if view.buffer.type.is_float:
             return FLOAT_DOT
@@ -166,7 +166,7 @@ class Contraction(DotProduct):
         is_small = weights.size <= _WIDENED_WEIGHTS and self._outputs > 1
         return I16 if is_small and dot.operand == I16 else I8
 
-    def _tile(self, dot: Dot, result: Type, target: Target) -> tuple[Window, tiling.Tile]:
+    def _tile(self, dot: Dot, result: Type, target: CpuTarget) -> tuple[InputWindow, tiling.Tile]:
         """The window in blocks, and the register tile that suits a block."""
         matrices, columns, *_ = self.weights.view.shape
         window = self._window(dot.operand)
@@ -196,7 +196,7 @@ class TransposedContraction(Contraction):
     def macs(self) -> int:
         return self.input.view.size * math.prod(self.weights.view.shape[1:-1])
 
-    def launches(self, body: Expr, output: View, target: Target) -> Iterator[Launch]:
+    def launches(self, body: Expr, output: View, target: CpuTarget) -> Iterator[Launch]:
         if any(axis.stride > axis.taps for axis in self.axes):  # some outputs meet no tap
             yield map_launch(_with_total(body, literal(0, I32)), output, target)
         first_taps = (range(min(axis.stride, axis.taps)) for axis in self.axes)
@@ -216,7 +216,7 @@ class TransposedContraction(Contraction):
             taps = range(first_tap, axis.taps, axis.stride)
             shift, start = divmod(axis.before + first_tap, axis.stride)
             outputs = len(range(start, axis.outputs, axis.stride))
-            axes.append(Axis(outputs, len(taps), before=shift + len(taps) - 1))
+            axes.append(InputAxis(outputs, len(taps), before=shift + len(taps) - 1))
             starts.append(start)
             weights = weights.along(2 + index, taps[-1], len(taps), -axis.stride)  # last tap first
         factor = replace(self.weights, view=weights)
@@ -224,14 +224,14 @@ class TransposedContraction(Contraction):
 
 
 @dataclass(frozen=True)
-class Depthwise(DotProduct):
+class Depthwise(WeightedSum):
     """A dot product for each channel by itself. The weights are [*taps, channel]."""
 
     @property
     def macs(self) -> int:
         return self._outputs * self.weights.view.size
 
-    def launches(self, body: Expr, output: View, target: Target) -> Iterator[Launch]:
+    def launches(self, body: Expr, output: View, target: CpuTarget) -> Iterator[Launch]:
         # Integers are multiplied as floats, which is exact within these bounds and no slower.
         dot = FLOAT_DOT if self.bound <= EXACT_IN_FP32 else DOUBLE_DOT
         whole = self._window(dot.operand)

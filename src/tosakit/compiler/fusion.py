@@ -26,7 +26,7 @@ def fused(steps: Sequence[Step | Fallback], outputs: Collection[Buffer]) -> list
     positions: dict[Step | Fallback, int] = {}
     producers: dict[Buffer, Step] = {}
     for position, step in enumerate(steps):
-        if isinstance(step, Step) and step.core is None:
+        if isinstance(step, Step) and step.accumulation is None:
             sole = {view.buffer for view in step.reads() if readers[view.buffer] == 1}
             candidates = [producers[buffer] for buffer in sole if buffer in producers]
             # The latest first: its inputs are the likeliest to be in the cache.
@@ -63,10 +63,12 @@ def _merge(producer: Step, consumer: Step) -> Step | None:
         body = consumer.body.rewrite(into_producer, lambda n: result if n.view == read else None)
     except NeedsCopy:
         return None
-    # A core's lanes follow its last axis, so it should not have to gather or scatter along that.
-    if producer.core and any(map(_is_scattered, (output, *body.views()))):
+    # An accumulation's lanes follow its last axis, so it should not gather or scatter along that.
+    if producer.accumulation and any(map(_is_scattered, (output, *body.views()))):
         return None
-    return Step(producer.core, body, output, tuple(dict.fromkeys(producer.nodes + consumer.nodes)))
+    return Step(
+        producer.accumulation, body, output, tuple(dict.fromkeys(producer.nodes + consumer.nodes))
+    )
 
 
 def _is_scattered(view: View) -> bool:

@@ -1,4 +1,4 @@
-"""Launches for steps without a core: which axis becomes the vector, and in which kernel."""
+"""Launches for elementwise steps: which axis becomes the vector, and in which kernel."""
 
 import math
 from collections.abc import Sequence
@@ -7,9 +7,9 @@ from tosakit.compiler.expr import Expr
 from tosakit.compiler.steps import Launch, access, freeze_epilogue
 from tosakit.compiler.views import View
 from tosakit.ir.types import Shape
-from tosakit.kernels.elementwise import Grid, MapKernel
+from tosakit.kernels.elementwise import MapKernel, TaskGrid
 from tosakit.kernels.formula import Formula
-from tosakit.kernels.targets import Target
+from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.transpose import TransposeKernel
 
 _SHORT_FORMULA_COST = 24
@@ -54,7 +54,7 @@ def rows_and_columns(
     return _other_axes(runs, columns), columns
 
 
-def vector_lanes(formula: Formula, target: Target) -> int:
+def vector_lanes(formula: Formula, target: CpuTarget) -> int:
     """Wide vectors pack into bytes best, but a long formula on them would run out of registers."""
     if any(each.step not in _IN_STRIDE for each in formula.operands):
         return target.lanes
@@ -63,7 +63,7 @@ def vector_lanes(formula: Formula, target: Target) -> int:
     return target.lanes * (4 if is_narrow and formula.cost <= _SHORT_FORMULA_COST else 2)
 
 
-def map_launch(body: Expr, output: View, target: Target) -> Launch:
+def map_launch(body: Expr, output: View, target: CpuTarget) -> Launch:
     """The launch that writes `body` to `output`."""
     if launch := _transposing_launch(body, output):
         return launch
@@ -71,7 +71,7 @@ def map_launch(body: Expr, output: View, target: Target) -> Launch:
     epilogue, views = freeze_epilogue(body, output, (rows, columns))
     lanes = vector_lanes(epilogue.formula, target) if epilogue.output.step == 1 else target.lanes
     effort = 1 + epilogue.formula.cost // 8
-    grid = Grid.of(extent(output.shape, rows), extent(output.shape, columns), lanes, effort)
+    grid = TaskGrid.of(extent(output.shape, rows), extent(output.shape, columns), lanes, effort)
     return Launch(MapKernel(grid, epilogue), views, output)
 
 

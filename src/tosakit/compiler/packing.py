@@ -10,7 +10,7 @@ from tosakit.compiler.maps import map_launch
 from tosakit.compiler.steps import Launch
 from tosakit.compiler.views import NeedsCopy, View, aligned_bytes
 from tosakit.kernels.contraction import Panels
-from tosakit.kernels.targets import Target
+from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import I32, Type
 
 Copies = list[tuple[View, View]]
@@ -18,7 +18,7 @@ Copies = list[tuple[View, View]]
 
 
 def pack(
-    weights: View, zero_point: int, panels: Panels, target: Target
+    weights: View, zero_point: int, panels: Panels, target: CpuTarget
 ) -> tuple[View, list[Launch]]:
     """Pack [matrix, column, *depth]: constants now, and others by the launches that are given."""
     packing = partial(_pack, weights, zero_point, panels, target)
@@ -29,7 +29,7 @@ def pack(
 
 
 def _pack(
-    weights: View, zero_point: int, panels: Panels, target: Target
+    weights: View, zero_point: int, panels: Panels, target: CpuTarget
 ) -> tuple[View, list[Launch]]:
     shape = (*weights.shape[:2], panels.runs, panels.run_length)
     launches: list[Launch] = []
@@ -46,7 +46,7 @@ def _pack(
 
 
 def convert(
-    weights: View, zero_point: int, type: Type, target: Target
+    weights: View, zero_point: int, type: Type, target: CpuTarget
 ) -> tuple[View, list[Launch]]:
     """Copy weights in order, less a zero point, as another type."""
     packed = View.new(type, weights.shape)
@@ -70,7 +70,9 @@ def _panel_copies(packed: View, weights: View, panels: Panels) -> Iterator[tuple
             yield place.reshape(part.shape), part
 
 
-def _fill(packed: View, copies: Copies, zero_point: int, gap: int, target: Target) -> list[Launch]:
+def _fill(
+    packed: View, copies: Copies, zero_point: int, gap: int, target: CpuTarget
+) -> list[Launch]:
     """Make the copies now if their source is constant, or else give launches that make them."""
     buffer = packed.buffer
     has_gaps = sum(place.size for place, _ in copies) < buffer.size

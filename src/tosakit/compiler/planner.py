@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from tosakit.compiler.expr import Unsupported
 from tosakit.compiler.fusion import fused, needed
 from tosakit.compiler.lowering import LOWERINGS
+from tosakit.compiler.lowering.context import NodeContext, StepList, TensorExpr
 from tosakit.compiler.lowering.elements import storage, stored_range
-from tosakit.compiler.lowering.site import Lazy, Site, StepList
 from tosakit.compiler.steps import Fallback, Step
 from tosakit.compiler.views import Buffer, View
 from tosakit.errors import TosaError
 from tosakit.ir.graph import Graph, Node
-from tosakit.kernels.targets import Target
+from tosakit.kernels.targets import CpuTarget
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops import operator_named
 from tosakit.ops.call import Call
@@ -37,7 +37,7 @@ class Plan:
     outputs: dict[str, View]
 
 
-def make_plan(graph: Graph, interpreter: Interpreter, target: Target, *, observed: bool) -> Plan:
+def make_plan(graph: Graph, interpreter: Interpreter, target: CpuTarget, *, observed: bool) -> Plan:
     """A plan whose outputs are the graph's, or if `observed`, every tensor."""
     return _Planner(graph, interpreter, target, observed).plan()
 
@@ -46,7 +46,7 @@ class _Planner:
     """Each operator in turn is folded, lowered, or left to the reference engine."""
 
     def __init__(
-        self, graph: Graph, interpreter: Interpreter, target: Target, observed: bool
+        self, graph: Graph, interpreter: Interpreter, target: CpuTarget, observed: bool
     ) -> None:
         self._graph = graph
         self._block = graph.main
@@ -59,7 +59,7 @@ class _Planner:
         self._ports: set[Buffer] = set()
         """The buffers that are the caller's."""
         self._constants: dict[str, Array] = {}
-        self._values: dict[str, Lazy] = {}
+        self._values: dict[str, TensorExpr] = {}
         self._pending: dict[str, tuple[Node, ...]] = {}
         """For each lazy tensor, the operators whose work no step has done yet."""
         self._readers = Counter(name for node in self._block.nodes for name in set(node.inputs))
@@ -78,8 +78,8 @@ class _Planner:
         kept = {view.buffer for view in self._outputs.values()}
         return Plan(fused(needed(self._steps.steps, kept), kept), inputs, self._outputs)
 
-    def _stored(self, name: str, view: View) -> Lazy:
-        return Lazy.stored(view, stored_range(self._block.tensors[name].type))
+    def _stored(self, name: str, view: View) -> TensorExpr:
+        return TensorExpr.stored(view, stored_range(self._block.tensors[name].type))
 
     def _new_view(self, name: str) -> View:
         type = self._block.tensors[name].type
@@ -90,7 +90,7 @@ class _Planner:
         self._values[name] = self._stored(name, view)
         return view
 
-    def _value(self, name: str) -> Lazy:
+    def _value(self, name: str) -> TensorExpr:
         if name not in self._values:
             type = storage(self._block.tensors[name].type)
             self._values[name] = self._stored(name, View.constant(self._constants[name], type))
@@ -166,22 +166,26 @@ class _Planner:
             earlier = (each for name in node.inputs for each in self._pending.get(name, ()))
             self._steps.nodes = (*dict.fromkeys(earlier), node)[-_MAX_CREDITED_OPERATORS:]
 
-        def store(index: int, order: Sequence[int] | None) -> Lazy:
+        def store(index: int, order: Sequence[int] | None) -> TensorExpr:
             self._store(node.inputs[index], order)
             credit_operators()
             return operand(index)
 
-        def operand(index: int) -> Lazy:
+        def operand(index: int) -> TensorExpr:
             return self._value(node.inputs[index])
 
         credit_operators()
-        site = Site(op, operand, store, self._steps, self._target, self._graph.written_version)
+        context = NodeContext(
+            op, operand, store, self._steps, self._target, self._graph.written_version
+        )
         try:
-            value = LOWERINGS[node.op](site)
+            value = LOWERINGS[node.op](context)
         except Unsupported:
             return False
-        if value.expr.operation == "load" and value.expr.type != site.storage:
-            value = Lazy(value.expr.to(site.storage), value.shape)  # not in memory as it should be
+        if value.expr.operation == "load" and value.expr.type != context.storage:
+            value = TensorExpr(
+                value.expr.to(context.storage), value.shape
+            )  # not in memory as it should be
         self._values[node.outputs[0]] = value
         last = self._steps.steps[-1:]
         is_under_way = any(isinstance(step, Step) and node in step.nodes for step in last)

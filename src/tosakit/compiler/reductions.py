@@ -1,4 +1,4 @@
-"""The core of reductions, pools and ARGMAX."""
+"""The accumulation of reductions, pools and ARGMAX."""
 
 import math
 from collections.abc import Iterator
@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 from tosakit.compiler.expr import Expr
 from tosakit.compiler.maps import extent, rows_and_columns, vector_lanes
-from tosakit.compiler.steps import Core, Launch, freeze, freeze_epilogue
+from tosakit.compiler.steps import Accumulation, Launch, freeze, freeze_epilogue
 from tosakit.compiler.views import View
 from tosakit.ir.types import Shape
-from tosakit.kernels.elementwise import Grid
+from tosakit.kernels.elementwise import TaskGrid
 from tosakit.kernels.reduction import ReduceKernel
-from tosakit.kernels.targets import Target
+from tosakit.kernels.targets import CpuTarget
 
 
 @dataclass(frozen=True)
-class Reduction(Core):
+class Reduction(Accumulation):
     """Combines `source`, whose shape is the output's followed by `window`, over the window."""
 
     source: Expr
@@ -38,7 +38,7 @@ class Reduction(Core):
             return False
         return len(self.window) == 1 and all(view.strides[-1] in (0, 1) for view in sources)
 
-    def launches(self, body: Expr, output: View, target: Target) -> Iterator[Launch]:
+    def launches(self, body: Expr, output: View, target: CpuTarget) -> Iterator[Launch]:
         rank, count = len(output.shape), math.prod(self.window)
         steps = range(rank, rank + len(self.window))
         sources = [view for view in self.source.views() if view.shape]
@@ -51,6 +51,6 @@ class Reduction(Core):
             lanes, across = 1, target.lanes * (4 if count >= 16 * target.lanes else 1)
         else:
             lanes, across = vector_lanes(source, target), 0
-        grid = Grid.of(extent(output.shape, rows), extent(output.shape, columns), lanes, count)
+        grid = TaskGrid.of(extent(output.shape, rows), extent(output.shape, columns), lanes, count)
         kernel = ReduceKernel(grid, count, across, self.combine, source, epilogue)
         yield Launch(kernel, [*source_views, *views], output)

@@ -11,7 +11,7 @@ from tosakit.compiler.views import Buffer, View
 from tosakit.ir.graph import Node
 from tosakit.kernels.kernel import Kernel
 from tosakit.kernels.runner import Runner
-from tosakit.kernels.targets import Target
+from tosakit.kernels.targets import CpuTarget
 
 
 class NativeStep(NamedTuple):
@@ -22,10 +22,10 @@ class NativeStep(NamedTuple):
     macs: int
 
 
-def _launches(step: Step, target: Target) -> list[Launch]:
-    if step.core is None:
+def _launches(step: Step, target: CpuTarget) -> list[Launch]:
+    if step.accumulation is None:
         return [map_launch(step.body, step.output, target)]
-    return list(step.core.launches(step.body, step.output, target))
+    return list(step.accumulation.launches(step.body, step.output, target))
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Schedule:
     arena_bytes: int
 
     @classmethod
-    def of(cls, plan: Plan, target: Target) -> "Schedule":
+    def of(cls, plan: Plan, target: CpuTarget) -> "Schedule":
         steps: list[NativeStep | Fallback] = []
         uses: list[list[View]] = []
         for step in plan.steps:
@@ -49,7 +49,11 @@ class Schedule:
                 uses.append([view for view in (*step.inputs, *step.outputs) if view is not None])
             else:
                 launches = _launches(step, target)
-                steps.append(NativeStep(launches, step.nodes, step.core.macs if step.core else 0))
+                steps.append(
+                    NativeStep(
+                        launches, step.nodes, step.accumulation.macs if step.accumulation else 0
+                    )
+                )
                 uses += (launch.operands for launch in launches)
         outside = {view.buffer for view in (*plan.inputs.values(), *plan.outputs.values())}
 

@@ -12,7 +12,7 @@ from tosakit.kernels.formula import Epilogue, Formula, Term
 from tosakit.kernels.indexing import merge
 from tosakit.kernels.kernel import Kernel
 from tosakit.kernels.pointers import Access
-from tosakit.kernels.targets import Target
+from tosakit.kernels.targets import CpuTarget
 
 Axes = Sequence[Sequence[int]]
 """For each index of a kernel, the axes of the views that it runs through."""
@@ -30,7 +30,7 @@ class Launch(NamedTuple):
         return [*self.reads, self.output]
 
 
-class Core(ABC):
+class Accumulation(ABC):
     """The part of a step that makes a `total` for each output from many inputs."""
 
     @property
@@ -46,7 +46,7 @@ class Core(ABC):
     def reads(self) -> Iterator[View]: ...
 
     @abstractmethod
-    def launches(self, body: Expr, output: View, target: Target) -> Iterator[Launch]:
+    def launches(self, body: Expr, output: View, target: CpuTarget) -> Iterator[Launch]:
         """The launches that write `body`, an expression of the total, to `output`."""
 
 
@@ -54,7 +54,7 @@ class Core(ABC):
 class Step:
     """Writes an expression to a view, in generated code."""
 
-    core: Core | None
+    accumulation: Accumulation | None
     body: Expr
     output: View
     nodes: tuple[Node, ...]
@@ -62,10 +62,12 @@ class Step:
 
     @property
     def is_checked(self) -> bool:
-        return self.body.is_checked or (self.core is not None and self.core.is_checked)
+        return self.body.is_checked or (
+            self.accumulation is not None and self.accumulation.is_checked
+        )
 
     def reads(self) -> list[View]:
-        return [*(self.core.reads() if self.core else ()), *self.body.views()]
+        return [*(self.accumulation.reads() if self.accumulation else ()), *self.body.views()]
 
 
 @dataclass(eq=False)

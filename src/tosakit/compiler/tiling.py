@@ -10,8 +10,8 @@ from typing import NamedTuple
 from tosakit.kernels.contraction import Panels
 from tosakit.kernels.indexing import blocks, even_block, floor_power_of_two, round_up
 from tosakit.kernels.instructions import Dot
-from tosakit.kernels.targets import Target
-from tosakit.kernels.window import Axis, Window
+from tosakit.kernels.targets import CpuTarget
+from tosakit.kernels.window import InputAxis, InputWindow
 
 _LEVEL_1_BYTES = 20 << 10
 _LEVEL_2_BYTES = 200 << 10
@@ -33,7 +33,7 @@ class Tile(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def choose_tile(
-    columns: int, dot: Dot, widens: bool, extra: int, target: Target, outputs: int
+    columns: int, dot: Dot, widens: bool, extra: int, target: CpuTarget, outputs: int
 ) -> Tile:
     """The tile that covers `outputs` by `columns` soonest.
 
@@ -59,7 +59,9 @@ def choose_tile(
     return min(tiles(), key=cycles)
 
 
-def block_for_contraction(window: Window, rows: int, row_bytes: int, first_axis: int) -> Window:
+def block_for_contraction(
+    window: InputWindow, rows: int, row_bytes: int, first_axis: int
+) -> InputWindow:
     """The window cut into blocks, along the axes from `first_axis` on."""
     most_outputs = max(_BLOCK_OUTPUTS, _LEVEL_1_BYTES // row_bytes)
     axes = list(window.axes)
@@ -94,7 +96,7 @@ def _least_waste(size: int, most: int, inner: int, rows: int) -> int:
     )
 
 
-def panels_per_task(window: Window, panels: Panels) -> int:
+def panels_per_task(window: InputWindow, panels: Panels) -> int:
     """As many as keep a task short, so that threads finish together."""
     macs_per_panel = window.block_outputs * panels.lanes * panels.runs * panels.run_length
     most = min(max(_TASK_MACS // macs_per_panel, 1), panels.count)
@@ -105,12 +107,12 @@ class DepthwiseTiling(NamedTuple):
     lanes: int
     channels: int
     pixels: int
-    height: Axis
-    width: Axis
+    height: InputAxis
+    width: InputAxis
 
 
 @lru_cache(maxsize=1024)
-def tile_depthwise(window: Window, target: Target) -> DepthwiseTiling:
+def tile_depthwise(window: InputWindow, target: CpuTarget) -> DepthwiseTiling:
     """Blocks of height, width and channels whose staged inputs stay in the first cache level."""
     assert window.staged
     native, element_bytes = target.vector_bits // window.staged.bits, window.staged.bytes
@@ -135,14 +137,14 @@ def tile_depthwise(window: Window, target: Target) -> DepthwiseTiling:
     return min(tilings(), key=cycles)
 
 
-def _splits(axis: Axis) -> list[Axis]:
+def _splits(axis: InputAxis) -> list[InputAxis]:
     """A few ways to cut an axis into even blocks."""
     sizes = {even_block(axis.outputs, most) for most in (16, 32, 64)}
     rounded = {min(round_up(size, 4), axis.outputs) for size in sizes}
     return [axis._replace(block=size) for size in sorted(sizes | rounded)]
 
 
-def _tallest(axis: Axis, staged: int) -> Axis:
+def _tallest(axis: InputAxis, staged: int) -> InputAxis:
     """The axis in even blocks, each with at most `staged` inputs if that can be."""
     most = max((staged - axis.span(1)) // axis.stride + 1, staged // axis.taps)
     return axis._replace(block=even_block(axis.outputs, most))

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tosakit.errors import TosaError
 from tosakit.files import atomic_write, cache_root
-from tosakit.kernels.kernel import Function
-from tosakit.kernels.targets import Target
+from tosakit.kernels.kernel import NativeFunction
+from tosakit.kernels.targets import CpuTarget
 
 _DIGEST_BYTES = 32
 _MAX_FILES = 20_000
@@ -37,7 +37,7 @@ def _source_digest(package: Path) -> bytes:
     return digest.digest()
 
 
-def symbol(function: Function, target: Target) -> str:
+def symbol(function: NativeFunction, target: CpuTarget) -> str:
     """The name of a function's code, both in its object file and in the cache."""
     description = repr((function, target)).encode()
     return f"k{hashlib.sha256(_generator() + description).hexdigest()[:40]}"

@@ -4,19 +4,19 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tosakit.kernels.dsl import Code, Index, Value, Variable, join
+from tosakit.kernels.dsl import Code, Index, KernelValue, Variable, join
 from tosakit.kernels.formula import BoundEpilogue, Epilogue
 from tosakit.kernels.indexing import Dims, block_start, blocks, locate, merge, pieces, unravel
 from tosakit.kernels.instructions import Dot
-from tosakit.kernels.kernel import Call, Kernel
+from tosakit.kernels.kernel import Kernel, KernelCall
 from tosakit.kernels.pointers import Pointer
 from tosakit.kernels.types import I8, Type
-from tosakit.kernels.window import Block, Window
+from tosakit.kernels.window import InputBlock, InputWindow
 
 _UNROLLED_EPILOGUE_COST = 20
 
 
-def depth_walk(window: Window) -> tuple[Dims, int]:
+def depth_walk(window: InputWindow) -> tuple[Dims, int]:
     """The inputs of one output, as where each contiguous run starts, and the length of a run."""
     dims = merge((*window.tap_walk, (window.channels, 1)))
     if dims and dims[-1][1] == 1:
@@ -69,7 +69,7 @@ class ContractionKernel(Kernel):
     (output position, output channel).
     """
 
-    window: Window
+    window: InputWindow
     panels: Panels
     dot: Dot
     rows: int
@@ -100,10 +100,10 @@ class ContractionKernel(Kernel):
     def scratch_bytes(self) -> int:
         return self.window.scratch_bytes
 
-    def emit(self, code: Code, call: Call) -> None:
+    def emit(self, code: Code, call: KernelCall) -> None:
         window, panels = self.window, self.panels
         block_index, share = unravel(call.task, self._task_counts)
-        block = Block(call, window, block_index)
+        block = InputBlock(call, window, block_index)
         weights = call.operand(panels.element)
         zero_point = call.operand(self.dot.operand)
         epilogue = BoundEpilogue(call, self.epilogue)
@@ -136,7 +136,7 @@ class ContractionKernel(Kernel):
 
     def _multiply(
         self, code: Code, inputs: list[Pointer], panel: Pointer, zero_point: Pointer, tile: Index
-    ) -> list[Value]:
+    ) -> list[KernelValue]:
         """The sums for one tile, as a vector for each row."""
         dot, panels = self.dot, self.panels
         lanes = dot.lanes(code.target)
@@ -171,7 +171,7 @@ class ContractionKernel(Kernel):
         following = (panel + panels.size).cast(I8)
         (following + (tile * panels.runs * panels.groups + depth) * share).prefetch()
 
-    def _weights(self, packed: Pointer, lanes: int, zero_point: Pointer) -> list[Value]:
+    def _weights(self, packed: Pointer, lanes: int, zero_point: Pointer) -> list[KernelValue]:
         """One group of weights for each of a panel's columns, as vectors of `lanes` columns."""
         operand, size = self.dot.operand, lanes * self.dot.group
         starts = range(0, self.panels.lanes * self.dot.group, size)
@@ -180,13 +180,15 @@ class ContractionKernel(Kernel):
             return [vector - zero_point.load() for vector in vectors]
         return vectors
 
-    def _repeat_group(self, inputs: Pointer, lanes: int) -> Value:
+    def _repeat_group(self, inputs: Pointer, lanes: int) -> KernelValue:
         """One group of inputs in each of `lanes`, loaded as a single wider element."""
         operand, group = self.dot.operand, self.dot.group
         whole = operand if group == 1 else Type(operand.bits * group)
         return inputs.cast(whole).load().splat(lanes).view(operand)
 
-    def _finished_rows(self, first: Index, totals: list[Value]) -> Iterator[tuple[Index, Value]]:
+    def _finished_rows(
+        self, first: Index, totals: list[KernelValue]
+    ) -> Iterator[tuple[Index, KernelValue]]:
         """Each row of a tile: straight from the registers, or in a loop for a long epilogue."""
         code, lanes, walk = totals[0].code, self.panels.lanes, self.window.row_walk
         if self.epilogue.formula.cost <= _UNROLLED_EPILOGUE_COST:

@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass
 
-from tosakit.kernels.dsl import Code, Value, Variable, join
+from tosakit.kernels.dsl import Code, KernelValue, Variable, join
 from tosakit.kernels.formula import BoundEpilogue, Epilogue
 from tosakit.kernels.indexing import block_start, blocks, locate, merge, unravel
 from tosakit.kernels.instructions import Dot
-from tosakit.kernels.kernel import Call, Kernel
+from tosakit.kernels.kernel import Kernel, KernelCall
 from tosakit.kernels.pointers import Pointer
-from tosakit.kernels.window import Block, Window
+from tosakit.kernels.window import InputBlock, InputWindow
 
 _UNROLLED_TAPS = 9
 
@@ -22,7 +22,7 @@ class DepthwiseKernel(Kernel):
     (output position, channel).
     """
 
-    window: Window
+    window: InputWindow
     channels: int
     dot: Dot
     pixels: int
@@ -47,11 +47,11 @@ class DepthwiseKernel(Kernel):
     def scratch_bytes(self) -> int:
         return self.window.scratch_bytes
 
-    def emit(self, code: Code, call: Call) -> None:
+    def emit(self, code: Code, call: KernelCall) -> None:
         window = self.window
         block_index, share = unravel(call.task, self._task_counts)
         first_channel = block_start(code, share, window.channels, self.channels)
-        block = Block(call, window, block_index, first_channel)
+        block = InputBlock(call, window, block_index, first_channel)
         weights = call.operand(self.dot.operand) + first_channel
         epilogue = BoundEpilogue(call, self.epilogue)
 
@@ -69,7 +69,7 @@ class DepthwiseKernel(Kernel):
                         position = first_row + first + pixel, first_channel + channel
                         epilogue.store(position, self.lanes, total)
 
-    def _filter(self, code: Code, inputs: Pointer, weights: Pointer) -> list[Value]:
+    def _filter(self, code: Code, inputs: Pointer, weights: Pointer) -> list[KernelValue]:
         """The sums for one tile, as a vector for each pixel."""
         lanes = min(self.lanes, self.dot.lanes(code.target))
         zero = code.constant(self.dot.total.times(lanes), 0)

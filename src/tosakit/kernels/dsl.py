@@ -15,17 +15,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from tosakit.kernels.targets import Target
+from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import BOOL, I32, I64, Type
 
-Operand: TypeAlias = "Value | int | float"
-Index: TypeAlias = "Value | int"
+Operand: TypeAlias = "KernelValue | int | float"
+Index: TypeAlias = "KernelValue | int"
 
 _FLOAT_OPCODES = {"add": "fadd", "sub": "fsub", "mul": "fmul", "sdiv": "fdiv"}
 _FLOAT_PREDICATES = {"eq": "oeq", "ne": "une", "slt": "olt", "sle": "ole"}
 
 
-class Value:
+class KernelValue:
     """A scalar or vector that the kernel computes."""
 
     __slots__ = ("code", "depth", "name", "terms", "type")
@@ -36,13 +36,13 @@ class Value:
         self.name = name
         self.depth = depth
         """How many scopes enclose its definition."""
-        self.terms: tuple[Value, int] | None = None
+        self.terms: tuple[KernelValue, int] | None = None
         """For an index, the variable and the constant whose sum it is."""
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
 
-    def __add__(self, other: Operand) -> "Value":
+    def __add__(self, other: Operand) -> "KernelValue":
         if self.type != I64 or isinstance(other, float):
             return self.code.binary("add", self, other)
         # Constants move to the outside of an index, where they become free displacements.
@@ -55,7 +55,7 @@ class Value:
         total.terms = variable, offset + more
         return total
 
-    def __mul__(self, other: Operand) -> "Value":
+    def __mul__(self, other: Operand) -> "KernelValue":
         if isinstance(other, int) and other == 1:
             return self
         if isinstance(other, int) and self.terms:
@@ -65,29 +65,29 @@ class Value:
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def __sub__(self, other: Operand) -> "Value":
+    def __sub__(self, other: Operand) -> "KernelValue":
         return self.code.binary("sub", self, other)
 
-    def __rsub__(self, other: Operand) -> "Value":
+    def __rsub__(self, other: Operand) -> "KernelValue":
         return self.code.binary("sub", other, self)
 
-    def __floordiv__(self, divisor: Index) -> "Value":
+    def __floordiv__(self, divisor: Index) -> "KernelValue":
         """The quotient of an index, which must not be negative."""
         return self if divisor == 1 else self.code.binary("udiv", self, divisor)
 
-    def __mod__(self, divisor: Index) -> "Value":
+    def __mod__(self, divisor: Index) -> "KernelValue":
         return self.code.binary("urem", self, divisor)
 
-    def __rshift__(self, amount: Operand) -> "Value":
+    def __rshift__(self, amount: Operand) -> "KernelValue":
         return self.code.binary("ashr", self, amount)
 
-    def __or__(self, other: Operand) -> "Value":
+    def __or__(self, other: Operand) -> "KernelValue":
         return self.code.binary("or", self, other)
 
-    def __and__(self, other: Operand) -> "Value":
+    def __and__(self, other: Operand) -> "KernelValue":
         return self.code.binary("and", self, other)
 
-    def to(self, element: Type, *, unsigned: bool = False) -> "Value":
+    def to(self, element: Type, *, unsigned: bool = False) -> "KernelValue":
         """Each lane converted: integers are extended or truncated, floats go towards zero."""
         source, result = self.type, element.times(self.type.lanes)
         if source == result:
@@ -103,22 +103,22 @@ class Value:
             opcode = "trunc"
         return self.code.pure(result, f"{opcode} {self} to {result}", self)
 
-    def view(self, element: Type) -> "Value":
+    def view(self, element: Type) -> "KernelValue":
         """The same bits, cut into elements of another type."""
         result = element.times(self.type.bits * self.type.lanes // element.bits)
         if result == self.type:
             return self
         return self.code.pure(result, f"bitcast {self} to {result}", self)
 
-    def splat(self, lanes: int) -> "Value":
+    def splat(self, lanes: int) -> "KernelValue":
         """A scalar repeated in each lane; a vector of that many lanes as it is."""
         if lanes == self.type.lanes:
             return self
         if not self.name.startswith("%"):
-            return Value(self.code, self.type.times(lanes), f"splat ({self})")
+            return KernelValue(self.code, self.type.times(lanes), f"splat ({self})")
         return self.code.vector([self], 2).shuffle([0] * lanes)
 
-    def shuffle(self, lanes: Sequence[int], other: "Value | None" = None) -> "Value":
+    def shuffle(self, lanes: Sequence[int], other: "KernelValue | None" = None) -> "KernelValue":
         """The chosen lanes, numbered on through `other`."""
         if other is None and list(lanes) == list(range(self.type.lanes)):
             return self
@@ -130,18 +130,18 @@ class Value:
         second, mask = other or self, self.code.constants(I32, lanes)
         return self.code.pure(result, f"shufflevector {self}, {second}, {mask}", self, second)
 
-    def part(self, start: int, lanes: int) -> "Value":
+    def part(self, start: int, lanes: int) -> "KernelValue":
         return self.shuffle(range(start, start + lanes))
 
 
-def split_index(index: Index) -> tuple[Value | None, int]:
+def split_index(index: Index) -> tuple[KernelValue | None, int]:
     """The variable and the constant part of an index."""
     if isinstance(index, int):
         return None, index
     return index.terms or (index, 0)
 
 
-def join(parts: Sequence[Value]) -> Value:
+def join(parts: Sequence[KernelValue]) -> KernelValue:
     """One vector of the lanes of several of the same type."""
     if len(parts) == 1:
         return parts[0]
@@ -155,41 +155,41 @@ def join(parts: Sequence[Value]) -> Value:
 class Variable:
     """A value that changes from one turn of a loop to the next. It ends up in a register."""
 
-    def __init__(self, initial: Value) -> None:
+    def __init__(self, initial: KernelValue) -> None:
         self._code = initial.code
         self._type = initial.type
         self._slot = self._code.reserve(initial.type, 1)
         self.value = initial
 
     @property
-    def value(self) -> Value:
+    def value(self) -> KernelValue:
         return self._code.effect(self._type, f"load {self._type}, ptr {self._slot}")
 
     @value.setter
-    def value(self, value: Value) -> None:
+    def value(self, value: KernelValue) -> None:
         self._code.line(f"store {value}, ptr {self._slot}")
 
 
 @dataclass
-class _Scope:
+class _CodeScope:
     """The body of the function, a loop or a condition, and the pure values defined in it."""
 
     floor: int
     """The depth of the innermost scope that may be skipped: loads must not leave that one."""
     lines: list[str] = field(default_factory=list)
-    known: dict[str, Value] = field(default_factory=dict)
+    known: dict[str, KernelValue] = field(default_factory=dict)
 
 
 class Code:
     """The body of one function."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: CpuTarget) -> None:
         self.target = target
-        self._scopes = [_Scope(0)]
+        self._scopes = [_CodeScope(0)]
         self._declarations: dict[str, None] = {}
         self._names = 0
 
-    def module(self, name: str, parameters: str, result: Value) -> str:
+    def module(self, name: str, parameters: str, result: KernelValue) -> str:
         """The finished IR, in which the function returns `result`."""
         header = f"define {result.type} @{name}({parameters}) {self.target.attributes} {{"
         lines = [*self._declarations, header, *self._scopes[0].lines, f"ret {result}", "}"]
@@ -202,13 +202,15 @@ class Code:
     def line(self, text: str) -> None:
         self._scopes[-1].lines.append(text)
 
-    def effect(self, type: Type, text: str) -> Value:
+    def effect(self, type: Type, text: str) -> KernelValue:
         """An instruction that has to stay where it is written."""
-        value = Value(self, type, self._name(), len(self._scopes) - 1)
+        value = KernelValue(self, type, self._name(), len(self._scopes) - 1)
         self.line(f"{value.name} = {text}")
         return value
 
-    def pure(self, type: Type, text: str, *operands: Value, may_fault: bool = False) -> Value:
+    def pure(
+        self, type: Type, text: str, *operands: KernelValue, may_fault: bool = False
+    ) -> KernelValue:
         """An instruction whose result depends on its operands alone.
 
         It is lifted out of loops and conditions; with `may_fault`, out of no scope that may be
@@ -220,7 +222,7 @@ class Code:
         scope = self._scopes[depth]
         value = scope.known.get(text)
         if value is None:
-            value = scope.known[text] = Value(self, type, self._name(), depth)
+            value = scope.known[text] = KernelValue(self, type, self._name(), depth)
             scope.lines.append(f"{value.name} = {text}")
         return value
 
@@ -231,52 +233,52 @@ class Code:
         self._scopes[0].lines.insert(0, f"{name} = alloca {type}, i32 {count}{alignment}")
         return name
 
-    def constant(self, type: Type, number: float) -> Value:
-        return Value(self, type.times(1), _literal(type, number)).splat(type.lanes)
+    def constant(self, type: Type, number: float) -> KernelValue:
+        return KernelValue(self, type.times(1), _literal(type, number)).splat(type.lanes)
 
-    def constants(self, element: Type, numbers: Sequence[int]) -> Value:
+    def constants(self, element: Type, numbers: Sequence[int]) -> KernelValue:
         if len(numbers) == 1:
             return self.constant(element, numbers[0])
         name = str(element)
         lanes = ", ".join(f"{name} {number}" for number in numbers)
-        return Value(self, element.times(len(numbers)), f"<{lanes}>")
+        return KernelValue(self, element.times(len(numbers)), f"<{lanes}>")
 
-    def vector(self, scalars: Sequence[Value], lanes: int = 0) -> Value:
+    def vector(self, scalars: Sequence[KernelValue], lanes: int = 0) -> KernelValue:
         """A vector that starts with these scalars."""
-        result = Value(self, scalars[0].type.times(lanes or len(scalars)), "poison")
+        result = KernelValue(self, scalars[0].type.times(lanes or len(scalars)), "poison")
         for lane, scalar in enumerate(scalars):
             text = f"insertelement {result}, {scalar}, i32 {lane}"
             result = self.pure(result.type, text, result, scalar)
         return result
 
-    def alike(self, *operands: Operand) -> list[Value]:
+    def alike(self, *operands: Operand) -> list[KernelValue]:
         """The operands as values of one type. Numbers alone are indices."""
-        types = [each.type for each in operands if isinstance(each, Value)]
+        types = [each.type for each in operands if isinstance(each, KernelValue)]
         type = max(types, default=I64)
         return [
-            each.splat(type.lanes) if isinstance(each, Value) else self.constant(type, each)
+            each.splat(type.lanes) if isinstance(each, KernelValue) else self.constant(type, each)
             for each in operands
         ]
 
-    def binary(self, opcode: str, left: Operand, right: Operand) -> Value:
+    def binary(self, opcode: str, left: Operand, right: Operand) -> KernelValue:
         """Arithmetic, by the name that LLVM has for it on signed integers."""
         a, b = self.alike(left, right)
         opcode = _FLOAT_OPCODES[opcode] if a.type.is_float else opcode
         return self.pure(a.type, f"{opcode} {a}, {b.name}", a, b)
 
-    def compare(self, predicate: str, left: Operand, right: Operand) -> Value:
+    def compare(self, predicate: str, left: Operand, right: Operand) -> KernelValue:
         """`eq`, `ne`, `slt` or `sle`, and `ult` for integers. With NaN, only `ne` holds."""
         a, b = self.alike(left, right)
         test = f"fcmp {_FLOAT_PREDICATES[predicate]}" if a.type.is_float else f"icmp {predicate}"
         return self.pure(BOOL.times(a.type.lanes), f"{test} {a}, {b.name}", a, b)
 
-    def select(self, condition: Value, chosen: Operand, otherwise: Operand) -> Value:
+    def select(self, condition: KernelValue, chosen: Operand, otherwise: Operand) -> KernelValue:
         a, b = self.alike(chosen, otherwise)
         lanes = max(condition.type.lanes, a.type.lanes)
         a, b, condition = a.splat(lanes), b.splat(lanes), condition.splat(lanes)
         return self.pure(a.type, f"select {condition}, {a}, {b}", condition, a, b)
 
-    def call(self, name: str, result: Type, *operands: Value) -> Value:
+    def call(self, name: str, result: Type, *operands: KernelValue) -> KernelValue:
         """An intrinsic without side effects, by its full name."""
         self.declare(f"{result} @{name}({', '.join(str(each.type) for each in operands)})")
         text = f"call {result} @{name}({', '.join(map(str, operands))})"
@@ -285,7 +287,7 @@ class Code:
     def declare(self, signature: str) -> None:
         self._declarations[f"declare {signature}"] = None
 
-    def lanewise(self, name: str, *operands: Operand) -> Value:
+    def lanewise(self, name: str, *operands: Operand) -> KernelValue:
         """An intrinsic such as `smax` or `fmuladd`, whose operands and result share a type."""
         values = self.alike(*operands)
         return self.call(f"llvm.{name}.{values[0].type.suffix}", values[0].type, *values)
@@ -303,14 +305,14 @@ class Code:
     @contextmanager
     def _scope(self, *, may_skip: bool) -> Iterator[list[str]]:
         """Lines that join the enclosing scope last, after whatever was lifted out of them."""
-        scope = _Scope(len(self._scopes) if may_skip else self._scopes[-1].floor)
+        scope = _CodeScope(len(self._scopes) if may_skip else self._scopes[-1].floor)
         self._scopes.append(scope)
         yield scope.lines
         self._scopes.pop()
         self._scopes[-1].lines += scope.lines
 
     @contextmanager
-    def when(self, condition: Value) -> Iterator[None]:
+    def when(self, condition: KernelValue) -> Iterator[None]:
         """Code that runs only if a scalar condition holds."""
         then, end = self._name(), self._name()
         with self._scope(may_skip=True) as lines:
@@ -331,7 +333,7 @@ class Code:
 
     def range(self, count: Index, *, unroll: int = 1) -> Iterator[Index]:
         """The indices below `count`, as a loop. A known count may be unrolled."""
-        if isinstance(count, Value):
+        if isinstance(count, KernelValue):
             with self.when(self.compare("slt", 0, count)):
                 yield from self.count_up(count)
             return
@@ -341,7 +343,7 @@ class Code:
                 yield from (turn * unroll + step for step in range(unroll))
         yield from range(turns * unroll, count)
 
-    def count_up(self, count: Index) -> Iterator[Value]:
+    def count_up(self, count: Index) -> Iterator[KernelValue]:
         """Like `range`, for a count that is sure to be positive."""
         counter = Variable(self.constant(I64, 0))
         with self.repeat() as again:

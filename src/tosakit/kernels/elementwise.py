@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from tosakit.kernels.dsl import Code, Index
 from tosakit.kernels.formula import BoundEpilogue, Epilogue
 from tosakit.kernels.indexing import block_start, blocks, even_block, floor_power_of_two, unravel
-from tosakit.kernels.kernel import Call, Kernel
+from tosakit.kernels.kernel import Kernel, KernelCall
 
 _TASK_ELEMENTS = 16384
 
 
 @dataclass(frozen=True)
-class Grid:
+class TaskGrid:
     """Rows of vectors, shared out among tasks."""
 
     rows: int
@@ -22,7 +22,7 @@ class Grid:
     task_vectors: int
 
     @classmethod
-    def of(cls, rows: int, columns: int, widest: int, effort: int = 1) -> "Grid":
+    def of(cls, rows: int, columns: int, widest: int, effort: int = 1) -> "TaskGrid":
         """A grid with vectors of up to `widest` lanes, where each element reads `effort` others."""
         lanes = floor_power_of_two(min(columns, widest))
         vectors = blocks(columns, lanes)
@@ -61,7 +61,7 @@ class Grid:
 class MapKernel(Kernel):
     """Evaluates a formula at each (row, column). Operands: the epilogue's."""
 
-    grid: Grid
+    grid: TaskGrid
     epilogue: Epilogue
 
     @property
@@ -72,7 +72,7 @@ class MapKernel(Kernel):
     def task_work(self) -> int:
         return self.grid.task_elements * (1 + self.epilogue.formula.cost)
 
-    def emit(self, code: Code, call: Call) -> None:
+    def emit(self, code: Code, call: KernelCall) -> None:
         epilogue = BoundEpilogue(call, self.epilogue)
         for position in self.grid.walk(code, call.task):
             epilogue.store(position, self.grid.lanes)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tosakit.kernels.dsl import Index, Value
+from tosakit.kernels.dsl import Index, KernelValue
 from tosakit.kernels.instructions import multiply_high
-from tosakit.kernels.kernel import Call
+from tosakit.kernels.kernel import KernelCall
 from tosakit.kernels.pointers import Access, Pointer
 from tosakit.kernels.types import BOOL, I32, I64, Type
 
@@ -65,14 +65,16 @@ class Epilogue:
 class BoundFormula:
     """A formula within one kernel. Making it takes its operands from the call."""
 
-    def __init__(self, call: Call, formula: Formula) -> None:
+    def __init__(self, call: KernelCall, formula: Formula) -> None:
         self._call = call
         self._formula = formula
         self._pointers = [call.operand(access.element) for access in formula.operands]
 
-    def at(self, position: Sequence[Index], lanes: int, total: Value | None = None) -> Value:
+    def at(
+        self, position: Sequence[Index], lanes: int, total: KernelValue | None = None
+    ) -> KernelValue:
         """The results for `lanes` elements from `position` on. `total` is the kernel's own sum."""
-        values: list[Value] = []
+        values: list[KernelValue] = []
         for term in self._formula.terms:
             arguments = [values[index] for index in term.arguments]
             if term.operation == "total":
@@ -89,7 +91,7 @@ class BoundFormula:
                 values.append(self._compute(term, arguments))
         return values[-1].splat(lanes)
 
-    def _compute(self, term: Term, arguments: list[Value]) -> Value:
+    def _compute(self, term: Term, arguments: list[KernelValue]) -> KernelValue:
         code = self._call.code
         match term.operation:
             case "constant":
@@ -122,7 +124,9 @@ class BoundFormula:
                 return code.lanewise(operation, *arguments)
 
 
-def _gather(pointer: Pointer, lanes: int, step: int, offset: Value, limit: Value) -> Value:
+def _gather(
+    pointer: Pointer, lanes: int, step: int, offset: KernelValue, limit: KernelValue
+) -> KernelValue:
     """Elements moved on by a computed offset, which cannot pass its limit whatever the data."""
     code = pointer.address.code
     offset = code.lanewise("umin", offset, limit)
@@ -136,12 +140,14 @@ def _gather(pointer: Pointer, lanes: int, step: int, offset: Value, limit: Value
 class BoundEpilogue:
     """An epilogue within one kernel. Making it takes its operands from the call."""
 
-    def __init__(self, call: Call, epilogue: Epilogue) -> None:
+    def __init__(self, call: KernelCall, epilogue: Epilogue) -> None:
         self._formula = BoundFormula(call, epilogue.formula)
         self._access = epilogue.output
         self._output = call.operand(epilogue.output.element, read_only=False)
 
-    def store(self, position: Sequence[Index], lanes: int, total: Value | None = None) -> None:
+    def store(
+        self, position: Sequence[Index], lanes: int, total: KernelValue | None = None
+    ) -> None:
         """Write the results for `lanes` elements from `position` on."""
         result = self._formula.at(position, lanes, total)
         (self._output + self._access.offset(position)).store(result, self._access.step)

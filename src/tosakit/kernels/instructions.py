@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from tosakit.kernels.dsl import Code, Value, join
-from tosakit.kernels.targets import Target
+from tosakit.kernels.dsl import Code, KernelValue, join
+from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import F32, F64, I8, I16, I32, I64, Type
 
 
@@ -21,10 +21,10 @@ class Dot:
     input_bias: int = 0
     """What must be added to signed inputs for an instruction that takes them unsigned."""
 
-    def lanes(self, target: Target) -> int:
+    def lanes(self, target: CpuTarget) -> int:
         return target.vector_bits // self.total.bits
 
-    def step(self, total: Value, inputs: Value, weights: Value) -> Value:
+    def step(self, total: KernelValue, inputs: KernelValue, weights: KernelValue) -> KernelValue:
         """`total` plus, in each lane, the products of a group of inputs and weights."""
         code = total.code
         if self.total.is_float:
@@ -42,11 +42,11 @@ FLOAT_DOT = Dot(F32, F32)
 DOUBLE_DOT = Dot(F64, F64)
 
 
-def _has_vnni(target: Target) -> bool:
+def _has_vnni(target: CpuTarget) -> bool:
     return "avxvnni" in target.features or "avx512vnni" in target.features
 
 
-def word_dot(target: Target) -> Dot:
+def word_dot(target: CpuTarget) -> Dot:
     """The best exact way to sum products of 16-bit integers in 32 bits."""
     if _has_vnni(target):
         return Dot(I16, I32, 2, f"llvm.x86.avx512.vpdpwssd.{target.vector_bits}")
@@ -57,7 +57,7 @@ def word_dot(target: Target) -> Dot:
     return Dot(I16, I32)
 
 
-def byte_dot(target: Target) -> Dot | None:
+def byte_dot(target: CpuTarget) -> Dot | None:
     """An exact way to sum products of bytes. AVX2 has none: its `pmaddubsw` saturates."""
     if _has_vnni(target):
         return Dot(I8, I32, 4, f"llvm.x86.avx512.vpdpbusd.{target.vector_bits}", input_bias=128)
@@ -66,7 +66,9 @@ def byte_dot(target: Target) -> Dot | None:
     return None
 
 
-def multiply_high(code: Code, value: Value, factor: Value, addend: Value) -> Value:
+def multiply_high(
+    code: Code, value: KernelValue, factor: KernelValue, addend: KernelValue
+) -> KernelValue:
     """The upper half of `value * factor + addend`, for 32-bit factors and a 64-bit addend."""
     lanes = max(value.type.lanes, factor.type.lanes, addend.type.lanes)
     operands = [each.splat(lanes) for each in (value, factor, addend)]
@@ -82,7 +84,7 @@ def multiply_high(code: Code, value: Value, factor: Value, addend: Value) -> Val
     )
 
 
-def _multiply_high_x86(value: Value, factor: Value, addend: Value) -> Value:
+def _multiply_high_x86(value: KernelValue, factor: KernelValue, addend: KernelValue) -> KernelValue:
     """`pmuldq` multiplies only the even lanes, so the odd ones take a second turn."""
     lanes = value.type.lanes
     name = {4: "sse41.pmuldq", 8: "avx2.pmul.dq", 16: "avx512.pmul.dq.512"}[lanes]

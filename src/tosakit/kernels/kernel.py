@@ -2,21 +2,21 @@
 
 from abc import ABC, abstractmethod
 
-from tosakit.kernels.dsl import Code, Value, Variable
+from tosakit.kernels.dsl import Code, KernelValue, Variable
 from tosakit.kernels.pointers import Pointer
-from tosakit.kernels.targets import Target
+from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import BOOL, I8, I32, I64, Type
 
 
-class Function(ABC):
+class NativeFunction(ABC):
     """A frozen dataclass that describes a native function. Its `repr` keys the code cache."""
 
     @abstractmethod
-    def to_ir(self, name: str, target: Target) -> str:
+    def to_ir(self, name: str, target: CpuTarget) -> str:
         """The LLVM IR that defines the function."""
 
 
-class Call:
+class KernelCall:
     """The arguments of one call of a kernel, and its verdict."""
 
     PARAMETERS = "ptr %operands, ptr %scratch, i64 %task, i64 %previous"
@@ -25,8 +25,8 @@ class Call:
         self.code = code
         self.scratch = Pointer.parameter(code, "%scratch", I8)
         """Memory that belongs to the calling thread."""
-        self.task = Value(code, I64, "%task")
-        self.previous = Value(code, I64, "%previous")
+        self.task = KernelValue(code, I64, "%task")
+        self.previous = KernelValue(code, I64, "%previous")
         """The task whose leavings are in the scratch memory, or -1."""
         self.failed = Variable(code.constant(BOOL, 0))
         self._operands = Pointer.parameter(code, "%operands", I64, read_only=True)
@@ -40,13 +40,13 @@ class Call:
         self._taken += 1
         return (self._operands + (self._taken - 1)).follow(element, read_only=read_only)
 
-    def require(self, condition: Value) -> None:
+    def require(self, condition: KernelValue) -> None:
         """Flag the call unless the condition holds in every lane."""
         lanes = condition.view(Type(condition.type.lanes))
         self.failed.value |= self.code.compare("ne", lanes, -1)
 
 
-class Kernel(Function):
+class Kernel(NativeFunction):
     """A function that does one of `tasks` independent parts of a step, in any order or thread.
 
     Tasks may overlap, as long as they write the same values. None may read the kernel's output.
@@ -67,11 +67,11 @@ class Kernel(Function):
         return 0
 
     @abstractmethod
-    def emit(self, code: Code, call: Call) -> None:
+    def emit(self, code: Code, call: KernelCall) -> None:
         """Write the code for the task `call.task`."""
 
-    def to_ir(self, name: str, target: Target) -> str:
+    def to_ir(self, name: str, target: CpuTarget) -> str:
         code = Code(target)
-        call = Call(code)
+        call = KernelCall(code)
         self.emit(code, call)
-        return code.module(name, Call.PARAMETERS, call.failed.value.to(I32))
+        return code.module(name, KernelCall.PARAMETERS, call.failed.value.to(I32))

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from threading import Thread
 
 from tosakit.kernels.cache import CodeCache, symbol
-from tosakit.kernels.kernel import Function
-from tosakit.kernels.targets import Target
+from tosakit.kernels.kernel import NativeFunction
+from tosakit.kernels.targets import CpuTarget
 
 _KERNELS_PER_HELPER = 10
 """Starting a helper process takes about as long as compiling a few kernels."""
@@ -19,7 +19,7 @@ Report = Callable[[int, int], None]
 class Library:
     """The code for a set of functions. Like ones share theirs."""
 
-    def __init__(self, functions: Iterable[Function], target: Target) -> None:
+    def __init__(self, functions: Iterable[NativeFunction], target: CpuTarget) -> None:
         self.target = target
         self._cache = CodeCache()
         self.symbols = {function: symbol(function, target) for function in set(functions)}
@@ -27,7 +27,7 @@ class Library:
         self.objects = {name: code for name, code in cached.items() if code is not None}
 
     @property
-    def missing(self) -> list[Function]:
+    def missing(self) -> list[NativeFunction]:
         return [function for function, name in self.symbols.items() if name not in self.objects]
 
     def compile(self, processes: int = 1, report: Report | None = None) -> None:
@@ -63,7 +63,7 @@ class Library:
         self._cache.trim()
 
 
-def _take(waiting: deque[Function]) -> Function | None:
+def _take(waiting: deque[NativeFunction]) -> NativeFunction | None:
     try:
         return waiting.popleft()
     except IndexError:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tosakit.kernels.dsl import Code, Index, Value, split_index
+from tosakit.kernels.dsl import Code, Index, KernelValue, split_index
 from tosakit.kernels.indexing import Dims, locate
 from tosakit.kernels.types import BOOL, I32, I64, Type
 
@@ -13,14 +13,14 @@ from tosakit.kernels.types import BOOL, I32, I64, Type
 class Pointer:
     """The address of an element. Adding an index moves it by whole elements."""
 
-    address: Value
+    address: KernelValue
     element: Type
     read_only: bool = False
     """Nothing writes there while the kernel runs, so loads may be shared and moved."""
 
     @classmethod
     def parameter(cls, code: Code, name: str, element: Type, read_only: bool = False) -> "Pointer":
-        return cls(Value(code, I64, name), element, read_only)
+        return cls(KernelValue(code, I64, name), element, read_only)
 
     @classmethod
     def on_stack(cls, code: Code, element: Type, count: int) -> "Pointer":
@@ -45,7 +45,7 @@ class Pointer:
         """The pointer that is stored here."""
         return Pointer(self._read(I64, f"load ptr, {self}"), element, read_only)
 
-    def load(self, lanes: int = 1, step: int = 1) -> Value:
+    def load(self, lanes: int = 1, step: int = 1) -> KernelValue:
         """`lanes` elements, `step` apart. With a step of 0 that is one scalar for all lanes."""
         if lanes > 1 and step == 0:
             return self.load()
@@ -56,7 +56,7 @@ class Pointer:
         type = self.element.times(lanes)
         return self._read(type, f"load {type}, {self}, align 1")
 
-    def gather(self, offsets: Value) -> Value:
+    def gather(self, offsets: KernelValue) -> KernelValue:
         """The element at each of a vector of offsets."""
         code, lanes = self.address.code, offsets.type.lanes
         type, mask = self.element.times(lanes), code.constant(BOOL.times(lanes), 1)
@@ -66,7 +66,7 @@ class Pointer:
         operands = f"{pointers} {addresses.name}, {I32} 1, {mask}, {type} poison"
         return code.effect(type, f"call {type} @{name}({operands})")
 
-    def store(self, value: Value, step: int = 1) -> None:
+    def store(self, value: KernelValue, step: int = 1) -> None:
         if step == 1 or value.type.lanes == 1:
             value.code.line(f"store {value}, {self}, align 1")
             return
@@ -78,7 +78,7 @@ class Pointer:
         self.address.code.declare("void @llvm.prefetch.p0(ptr, i32, i32, i32)")
         self.address.code.line(f"call void @llvm.prefetch.p0({self}, i32 0, i32 2, i32 1)")
 
-    def _read(self, type: Type, text: str) -> Value:
+    def _read(self, type: Type, text: str) -> KernelValue:
         code = self.address.code
         if self.read_only:
             return code.pure(type, text, self.address, may_fault=True)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from tosakit.kernels.dsl import Code, Index, Value, Variable
-from tosakit.kernels.elementwise import Grid
+from tosakit.kernels.dsl import Code, Index, KernelValue, Variable
+from tosakit.kernels.elementwise import TaskGrid
 from tosakit.kernels.formula import BoundEpilogue, BoundFormula, Epilogue, Formula
 from tosakit.kernels.indexing import block_start, blocks, floor_power_of_two, pieces
-from tosakit.kernels.kernel import Call, Kernel
+from tosakit.kernels.kernel import Kernel, KernelCall
 
 _UNROLLED_COST = 40
 
@@ -19,7 +19,7 @@ class ReduceKernel(Kernel):
     column). Otherwise that many lanes hold neighbouring steps, and they are (row, column, step).
     """
 
-    grid: Grid
+    grid: TaskGrid
     count: int
     across: int
     combine: str
@@ -36,14 +36,16 @@ class ReduceKernel(Kernel):
         reducing = self.count * (1 + self.source.cost)
         return self.grid.task_elements * (reducing + self.epilogue.formula.cost)
 
-    def emit(self, code: Code, call: Call) -> None:
+    def emit(self, code: Code, call: KernelCall) -> None:
         source = BoundFormula(call, self.source)
         epilogue = BoundEpilogue(call, self.epilogue)
         reduce = self._reduce_across if self.across else self._reduce_down
         for row, column in self.grid.walk(code, call.task):
             epilogue.store((row, column), self.grid.lanes, reduce(code, source, row, column))
 
-    def _reduce_down(self, code: Code, source: BoundFormula, row: Index, column: Index) -> Value:
+    def _reduce_down(
+        self, code: Code, source: BoundFormula, row: Index, column: Index
+    ) -> KernelValue:
         """The totals of a vector of outputs, each combined in order."""
         total = Variable(source.at((row, 0, column), self.grid.lanes))
         for step in code.range(self.count - 1, unroll=self._unroll(self.count)):
@@ -51,7 +53,9 @@ class ReduceKernel(Kernel):
             total.value = self._combine(total.value, following)
         return total.value
 
-    def _reduce_across(self, code: Code, source: BoundFormula, row: Index, column: Index) -> Value:
+    def _reduce_across(
+        self, code: Code, source: BoundFormula, row: Index, column: Index
+    ) -> KernelValue:
         """The total of one output. An extreme may see an element twice, but a sum may not."""
         lanes = floor_power_of_two(min(self.across, self.count))
         may_overlap = self.combine not in ("add", "mul")
@@ -69,13 +73,13 @@ class ReduceKernel(Kernel):
     def _unroll(self, steps: int) -> int:
         return steps if steps * self.source.cost <= _UNROLLED_COST else 1
 
-    def _fold(self, vector: Value, lanes: int) -> Value:
+    def _fold(self, vector: KernelValue, lanes: int) -> KernelValue:
         """The halves of a vector combined, until only `lanes` are left."""
         while (half := vector.type.lanes // 2) >= lanes:
             vector = self._combine(vector.part(0, half), vector.part(half, half))
         return vector
 
-    def _combine(self, total: Value, value: Value) -> Value:
+    def _combine(self, total: KernelValue, value: KernelValue) -> KernelValue:
         code = total.code
         if self.combine in ("add", "mul"):
             return code.binary(self.combine, total, value)

@@ -9,11 +9,11 @@ After a run a worker lingers a moment, since waking it for the next would take l
 import ctypes
 from dataclasses import dataclass
 
-from tosakit.kernels.dsl import Code, Index, Value, Variable
+from tosakit.kernels.dsl import Code, Index, KernelValue, Variable
 from tosakit.kernels.indexing import round_up
-from tosakit.kernels.kernel import Function
+from tosakit.kernels.kernel import NativeFunction
 from tosakit.kernels.pointers import Pointer
-from tosakit.kernels.targets import Target
+from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import BOOL, I32, I64
 
 _KERNEL, _FIRST_TASK, _TASKS, _OPERAND_COUNT, _OPERANDS, STEP_FIELDS = range(6)
@@ -36,7 +36,7 @@ _SHARES_PER_WORKER = 4
 
 
 @dataclass(frozen=True)
-class Runner(Function):
+class Runner(NativeFunction):
     """Runs `count` steps. It returns 1, early, if a kernel flags a failed requirement."""
 
     capacity: int
@@ -47,10 +47,10 @@ class Runner(Function):
         """A runner with room for `count`, and with enough to spare that most plans share it."""
         return cls(round_up(count + 1, 128))
 
-    def to_ir(self, name: str, target: Target) -> str:
+    def to_ir(self, name: str, target: CpuTarget) -> str:
         code = Code(target)
-        count, threads = Value(code, I64, "%count"), Value(code, I64, "%threads")
-        thread, run = Value(code, I64, "%thread"), Value(code, I64, "%run")
+        count, threads = KernelValue(code, I64, "%count"), KernelValue(code, I64, "%threads")
+        thread, run = KernelValue(code, I64, "%thread"), KernelValue(code, I64, "%run")
         latest_run = Pointer.parameter(code, "%latest_run", I64)
         with code.when(code.compare("slt", 1, threads)):
             code.effect(I64, f"atomicrmw max {latest_run}, {run} monotonic")
@@ -73,7 +73,7 @@ class Runner(Function):
 
 def _work_on(code: Code, step: Pointer, operands: Pointer, shared: Pointer) -> None:
     """Run tasks until none is left. `shared` counts the finished ones, then the flagged ones."""
-    thread, threads = Value(code, I64, "%thread"), Value(code, I64, "%threads")
+    thread, threads = KernelValue(code, I64, "%thread"), KernelValue(code, I64, "%threads")
     kernel, tasks = (step + _KERNEL).follow(I64), (step + _TASKS).load()
     previous = Variable(code.constant(I64, -1))
     finished = Variable(code.constant(I64, 0))
@@ -108,7 +108,7 @@ def _resolve_operands(code: Code, step: Pointer, capacity: int) -> Pointer:
     return addresses
 
 
-def _wait_for(code: Code, counter: Pointer, tasks: Value) -> None:
+def _wait_for(code: Code, counter: Pointer, tasks: KernelValue) -> None:
     """Spin, and offer the core to others if that takes long: a task's thread may be waiting."""
     spins = Variable(code.constant(I64, 0))
     with code.repeat() as again:
@@ -122,7 +122,7 @@ def _wait_for(code: Code, counter: Pointer, tasks: Value) -> None:
                 code.effect(I32, "call i32 %give_way()")
 
 
-def _linger(code: Code, latest_run: Pointer, run: Value) -> None:
+def _linger(code: Code, latest_run: Pointer, run: KernelValue) -> None:
     """Stay awake until a later run starts. Its thread has let go of the GIL by then."""
     turns = Variable(code.constant(I64, 0))
     with code.repeat() as again:
@@ -132,11 +132,11 @@ def _linger(code: Code, latest_run: Pointer, run: Value) -> None:
         again.value = is_latest & code.compare("slt", turns.value, _LINGERING_TURNS)
 
 
-def _atomic_add(counter: Pointer, amount: Index) -> Value:
+def _atomic_add(counter: Pointer, amount: Index) -> KernelValue:
     """Add to a counter, and give its earlier value."""
     code = counter.address.code
     return code.effect(I64, f"atomicrmw add {counter}, {code.alike(amount)[0]} acq_rel")
 
 
-def _atomic_load(counter: Pointer) -> Value:
+def _atomic_load(counter: Pointer) -> KernelValue:
     return counter.address.code.effect(I64, f"load atomic i64, {counter} acquire, align 8")

@@ -10,7 +10,7 @@ TARGET_VARIABLE = "TOSAKIT_TARGET"
 
 
 @dataclass(frozen=True)
-class Target:
+class CpuTarget:
     """An instruction set. Kernels use the features listed here and no others."""
 
     name: str
@@ -50,18 +50,18 @@ _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")
 TARGETS = {
     target.name: target
     for target in (  # the fastest first
-        Target("avx512-vnni", "x86_64", (*_AVX512, "avx512vnni"), 512, 32),
-        Target("avx512", "x86_64", _AVX512, 512, 32),
-        Target("avx-vnni", "x86_64", (*_AVX2, "avxvnni"), 256, is_tested=False),
-        Target("avx2", "x86_64", _AVX2, 256),
-        Target("neon-dot", "aarch64", ("neon", "dotprod"), registers=32),
-        Target("neon", "aarch64", ("neon",), registers=32),
-        Target("portable", None),
+        CpuTarget("avx512-vnni", "x86_64", (*_AVX512, "avx512vnni"), 512, 32),
+        CpuTarget("avx512", "x86_64", _AVX512, 512, 32),
+        CpuTarget("avx-vnni", "x86_64", (*_AVX2, "avxvnni"), 256, is_tested=False),
+        CpuTarget("avx2", "x86_64", _AVX2, 256),
+        CpuTarget("neon-dot", "aarch64", ("neon", "dotprod"), registers=32),
+        CpuTarget("neon", "aarch64", ("neon",), registers=32),
+        CpuTarget("portable", None),
     )
 }
 
 
-def host_target() -> Target:
+def host_target() -> CpuTarget:
     """The best tested target that this processor runs, or the one that TOSAKIT_TARGET names."""
     runnable = runnable_targets()
     name = os.environ.get(TARGET_VARIABLE)
@@ -75,7 +75,7 @@ def host_target() -> Target:
 
 
 @cache
-def runnable_targets() -> dict[str, Target]:
+def runnable_targets() -> dict[str, CpuTarget]:
     """The targets that this processor has the instructions for, the fastest first."""
     from llvmlite import binding
 

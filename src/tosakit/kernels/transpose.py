@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from tosakit.kernels.dsl import Code, Value
+from tosakit.kernels.dsl import Code, KernelValue
 from tosakit.kernels.formula import BoundEpilogue, Epilogue
 from tosakit.kernels.indexing import block_start, blocks, even_block, unravel
-from tosakit.kernels.kernel import Call, Kernel
+from tosakit.kernels.kernel import Kernel, KernelCall
 from tosakit.kernels.pointers import Access
 
 _TASK_SIDE = 64
@@ -45,7 +45,7 @@ class TransposeKernel(Kernel):
     def task_work(self) -> int:
         return math.prod(self._task_shape) * (4 + self.epilogue.formula.cost)
 
-    def emit(self, code: Code, call: Call) -> None:
+    def emit(self, code: Code, call: KernelCall) -> None:
         source = call.operand(self.source.element)
         epilogue = BoundEpilogue(call, self.epilogue)
         matrix, down, across = unravel(call.task, self._task_counts)
@@ -62,7 +62,7 @@ class TransposeKernel(Kernel):
                     epilogue.store((matrix, row + at, column), lanes, vector)
 
 
-def _transposed(vectors: list[Value]) -> list[Value]:
+def _transposed(vectors: list[KernelValue]) -> list[KernelValue]:
     """Interleaving the first half with the second, once for each bit of the size, transposes."""
     lanes = len(vectors)
     half = lanes // 2

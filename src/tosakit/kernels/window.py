@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from tosakit.kernels.dsl import Code, Index, Value
+from tosakit.kernels.dsl import Code, Index, KernelValue
 from tosakit.kernels.indexing import Dims, block_start, blocks, floor_power_of_two, unravel
-from tosakit.kernels.kernel import Call
+from tosakit.kernels.kernel import KernelCall
 from tosakit.kernels.pointers import Pointer
 from tosakit.kernels.types import I32, Type
 
@@ -20,7 +20,7 @@ _SLACK_BYTES = 64
 """A grouped dot product may read a little past the staged data, and multiply that by zero."""
 
 
-class Axis(NamedTuple):
+class InputAxis(NamedTuple):
     """Output `o` reads, for each tap `t`, the input at `o * stride + t * dilation - before`."""
 
     outputs: int
@@ -60,20 +60,20 @@ class Axis(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Window:
+class InputWindow:
     """An input with any number of sliding axes, the batch included, and one of channels."""
 
     element: Type
-    axes: tuple[Axis, ...]
+    axes: tuple[InputAxis, ...]
     channels: int
     """How many channels one task reads."""
     channel_pitch: int
     staged: Type | None
     """The type of the staged copy, or None where the input can be read in place."""
 
-    def flattened(self) -> "Window":
+    def flattened(self) -> "InputWindow":
         """The same window, with neighbouring plain axes joined where memory allows."""
-        axes: list[Axis] = []
+        axes: list[InputAxis] = []
         for axis in (axis for axis in self.axes if not axis.is_plain or axis.size > 1):
             follows = axes and axes[-1].is_plain and axes[-1].pitch == axis.size * axis.pitch
             if follows and axis.is_plain:
@@ -107,7 +107,7 @@ class Window:
         sizes = [axis.staged for axis in self.axes]
         return [math.prod(sizes[index + 1 :]) * self.channels for index in range(len(sizes))]
 
-    def _walks(self) -> list[tuple[Axis, int, int]]:
+    def _walks(self) -> list[tuple[InputAxis, int, int]]:
         """Each axis, with the distance from output to output and from tap to tap."""
         return [
             (axis, pitch, pitch * axis.block)
@@ -135,13 +135,15 @@ class Window:
         )
 
 
-class Block:
+class InputBlock:
     """One block of a window within a kernel. Operands: the input, then its two staging values.
 
     Those are 32-bit integers: what to subtract from an input, and what to write as padding.
     """
 
-    def __init__(self, call: Call, window: Window, index: Index, first_channel: Index = 0) -> None:
+    def __init__(
+        self, call: KernelCall, window: InputWindow, index: Index, first_channel: Index = 0
+    ) -> None:
         self._code: Code = call.code
         self._window = window
         self._input = call.operand(window.element) + first_channel * window.channel_pitch
@@ -216,7 +218,7 @@ class Block:
             (staged + start).store(value.to(staged.element))
 
     def _pad(self, staged: Pointer, count: Index, pitch: int) -> None:
-        fill: Value = (self._values + 1).load().to(staged.element)
+        fill: KernelValue = (self._values + 1).load().to(staged.element)
         for start, lanes in self._vectors(count, pitch):
             (staged + start).store(fill.splat(lanes))
 

@@ -18,7 +18,7 @@ from tosakit.kernels.runner import COUNTER_WORDS, STEP_FIELDS, RunSteps
 from tosakit.numerics.dtypes import Array
 from tosakit.reference.interpreter import Interpreter
 from tosakit.runtime import workers
-from tosakit.runtime.timetable import Part, Stretch, Timetable
+from tosakit.runtime.dispatch import DispatchTable, Part, Stretch
 
 _ABSOLUTE, _ARENA, _FIRST_TENSOR = range(3)
 """What operands are relative to. A base for each input and output follows the first two."""
@@ -57,7 +57,7 @@ class Executable:
         self._bases = {view.buffer: base for base, view in enumerate(tensors, _FIRST_TENSOR)}
         types = [self._block.tensors[name].type for name in schedule.outputs]
         self._output_forms = [(type.shape, type.numpy) for type in types]
-        self._timetable = Timetable(schedule, threads)
+        self._dispatch = DispatchTable(schedule, threads)
         self._table, self._operands = self._tabulate(library)
         self._table_address = address_of(self._table)
         self._idle: list[_Workspace] = []
@@ -73,9 +73,9 @@ class Executable:
         workspace = self._workspace()
         workspace.bind([*map(inputs.__getitem__, self.schedule.inputs), *outputs])
         if seconds is None:
-            is_sound = self._run_parts(self._timetable.whole, workspace)
+            is_sound = self._run_parts(self._dispatch.whole, workspace)
         else:
-            is_sound = all(self._time(each, workspace, seconds) for each in self._timetable.steps)
+            is_sound = all(self._time(each, workspace, seconds) for each in self._dispatch.steps)
         # After an exception workers may still be using the workspace, so it is left to them.
         workspace.tensors = []
         self._idle.append(workspace)
@@ -86,7 +86,7 @@ class Executable:
             return self._idle.pop()
         except IndexError:
             scratch_bytes = max((each.scratch_bytes for each in self.schedule.kernels), default=0)
-            threads = self._timetable.most_threads
+            threads = self._dispatch.most_threads
             return _Workspace(self.schedule.arena_bytes, scratch_bytes, threads, len(self._bases))
 
     def _time(self, parts: list[Part], workspace: _Workspace, seconds: list[float]) -> bool:
@@ -161,7 +161,7 @@ class Executable:
 
     def _tabulate(self, library: Library) -> tuple[Array, Array]:
         """The runner's table of steps, and the lists of operands that it points to."""
-        entries = self._timetable.entries
+        entries = self._dispatch.entries
         lists = [[self._locate(view) for view in entry.launch.operands] for entry in entries]
         operands = np.array([operand for each in lists for operand in each], np.int64)
         rows, address = [], address_of(operands)

@@ -24,7 +24,7 @@ GIVE_WAY_ADDRESS = ctypes.cast(_GIVE_WAY, ctypes.c_void_p).value
 """The system call with which a waiting thread offers its core to others."""
 
 
-class _Pool:
+class _ThreadPool:
     def __init__(self) -> None:
         self.reset()
 
@@ -49,7 +49,7 @@ def _work(jobs: SimpleQueue[Job]) -> None:
         jobs.get()()
 
 
-_POOL = _Pool()
+_POOL = _ThreadPool()
 offer = _POOL.offer
 
 if hasattr(os, "register_at_fork"):

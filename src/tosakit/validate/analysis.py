@@ -13,7 +13,7 @@ from tosakit.ops.call import Call
 from tosakit.ops.definition import DEFINITIONS
 from tosakit.ops.profiles import Needs
 from tosakit.ops.rules import Rule, Violation
-from tosakit.validate.calls import TENSOR_SIZE, Verdict, judge
+from tosakit.validate.calls import TENSOR_SIZE, CallAnalysis, judge
 from tosakit.validate.signature import Finding, attribute_findings, count_findings
 from tosakit.validate.structure import UNDECLARED, schedule, structure_problems
 from tosakit.validate.target import COMPILE_TIME_CONSTANT, Target
@@ -51,7 +51,7 @@ def analyze(
     values: Mapping[str, Array] | None = None,
 ) -> Analysis:
     """Check a graph, given the shapes of any dynamic inputs and the values of any shape inputs."""
-    walk = _Walk(graph, target or Target())
+    walk = _Analyzer(graph, target or Target())
     walk.visit(graph.main, shapes or {}, values or {})
     for block in graph.blocks.values():
         if block.name not in walk.resolved:
@@ -67,7 +67,7 @@ def analyze(
     return Analysis(replace(graph, blocks=blocks), problems, walk.needs)
 
 
-class _Scope:
+class _KnownTensors:
     """What is known so far about the tensors of one block."""
 
     def __init__(self, block: Block, values: Mapping[str, Array]) -> None:
@@ -94,7 +94,7 @@ class _Scope:
         return producer is not None and (producer.op in CONSTANT_OPERATORS or is_shape)
 
 
-class _Walk:
+class _Analyzer:
     def __init__(self, graph: Graph, target: Target) -> None:
         self.graph = graph
         self.target = target
@@ -106,7 +106,7 @@ class _Walk:
         self._heights: dict[str, int] = {}  # how deep the calls from a block go
         self._variables: dict[str, TensorType] = {}
         self._explained = {problem.tensor for problem in graph.problems}
-        self._sound_constants: dict[object, Verdict] = {}
+        self._sound_constants: dict[object, CallAnalysis] = {}
         inputs = (graph.main.tensors.get(name) for name in graph.main.inputs)
         self._open_shapes = graph.version in _VERSIONS_WITH_OPEN_SHAPES or any(
             tensor and not tensor.type.is_static for tensor in inputs
@@ -118,7 +118,7 @@ class _Walk:
             for problem in structure_problems(block)
             if problem.rule != UNDECLARED.id or problem.tensor not in self._explained
         ]
-        scope = _Scope(block, values)
+        scope = _KnownTensors(block, values)
         for name, shape in shapes.items():
             scope.narrow(name, shape)
         self._callers.append(block)
@@ -129,7 +129,7 @@ class _Walk:
         self._callers.pop()
         self.resolved[block.name] = replace(block, tensors=scope.tensors)
 
-    def _judge(self, scope: _Scope, node: Node) -> list[Finding]:
+    def _judge(self, scope: _KnownTensors, node: Node) -> list[Finding]:
         version = self.graph.version
         operator = operator_named(node.op, version)
         if operator is None:
@@ -155,7 +155,7 @@ class _Walk:
                 findings += _fold_shape(scope, op)
         return findings
 
-    def _verdict(self, op: Call) -> Verdict:
+    def _verdict(self, op: Call) -> CallAnalysis:
         """Half the nodes of a network are constants, and sound ones of a type are all alike."""
         key = (
             (op.node.op, *op.outputs)
@@ -193,7 +193,7 @@ class _Walk:
             self._callees[name] = self.resolved[block.name]
         return findings
 
-    def _storage_findings(self, scope: _Scope, op: Call) -> list[Finding]:
+    def _storage_findings(self, scope: _KnownTensors, op: Call) -> list[Finding]:
         tensors = [scope.tensors[name] for name, _ in op.tensors()]
         findings: list[Finding] = []
         for tensor in tensors if op.node.op in CONSTANT_OPERATORS else ():
@@ -214,7 +214,7 @@ class _Walk:
                 )
         return findings
 
-    def _target_findings(self, scope: _Scope, op: Call, needs: Needs) -> list[Finding]:
+    def _target_findings(self, scope: _KnownTensors, op: Call, needs: Needs) -> list[Finding]:
         if any(scope.tensors[name].variable for name, _ in op.tensors()):
             needs = needs.plus("EXT-VARIABLE")
         dynamic = [
@@ -235,7 +235,7 @@ def _declares_interface(block: Block) -> bool:
     return all(name in block.tensors for name in block.inputs + block.outputs)
 
 
-def _fold_shape(scope: _Scope, op: Call) -> list[Finding]:
+def _fold_shape(scope: _KnownTensors, op: Call) -> list[Finding]:
     """Work out a shape value now, if its operands allow, since later rules need it."""
     if op.node.op in CONSTANT_OPERATORS or [each.dtype for each in op.outputs] != [DType.SHAPE]:
         return []

@@ -22,7 +22,7 @@ TENSOR_SIZE = requirement("tensor-size", "Every dimension is at least 1.")
 
 
 @dataclass(slots=True)
-class Verdict:
+class CallAnalysis:
     """What is known about a call."""
 
     findings: list[Finding] = field(default_factory=list)
@@ -34,12 +34,12 @@ class Verdict:
         return [op.node.problem(rule.kind, rule.id, message) for rule, message in self.findings]
 
 
-def judge(op: Call, level: Level, open_shapes: bool = False) -> Verdict:
+def judge(op: Call, level: Level, open_shapes: bool = False) -> CallAnalysis:
     """Apply every rule that the call's types and known values allow.
 
     With `open_shapes`, an output may leave dimensions dynamic for the operator to fill in.
     """
-    verdict = Verdict(list(signature.count_findings(op)))
+    verdict = CallAnalysis(list(signature.count_findings(op)))
     if verdict.findings:
         return verdict
     row, type_findings = match_types(op)
@@ -61,7 +61,7 @@ def judge(op: Call, level: Level, open_shapes: bool = False) -> Verdict:
     return verdict
 
 
-def _apply_rules(op: Call, verdict: Verdict, compare_outputs: bool, open_shapes: bool) -> None:
+def _apply_rules(op: Call, verdict: CallAnalysis, compare_outputs: bool, open_shapes: bool) -> None:
     findings, checks = verdict.findings, op.operator.checks
     tied = list(signature.tied_dimension_findings(op))
     findings += tied

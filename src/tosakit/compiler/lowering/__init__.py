@@ -9,7 +9,7 @@ from tosakit.compiler.lowering import (
     resize,
     transcendental,
 )
-from tosakit.compiler.lowering.site import Lowering
+from tosakit.compiler.lowering.context import Lowering
 
 LOWERINGS: dict[str, Lowering] = {
     **convolution.LOWERINGS,

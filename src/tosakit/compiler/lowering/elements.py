@@ -8,7 +8,7 @@ import numpy as np
 
 from tosakit.compiler.expr import Expr, Range, Unsupported, is_nan, look_up, minimum, select
 from tosakit.ir.types import TensorType
-from tosakit.kernels.targets import Target
+from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import F16, F32, I16, I32, Type
 from tosakit.numerics.dtypes import DType
 
@@ -28,7 +28,7 @@ def stored_range(type: TensorType) -> Range | None:
     return type.dtype.limits if is_number else None
 
 
-def decode(stored: Expr, dtype: DType, target: Target) -> Expr:
+def decode(stored: Expr, dtype: DType, target: CpuTarget) -> Expr:
     """The number that stored bits stand for: a float as fp32, anything else as it is."""
     if dtype is DType.FP32 or not dtype.is_float:
         return stored
@@ -42,7 +42,7 @@ def decode(stored: Expr, dtype: DType, target: Target) -> Expr:
     return look_up(table, F32, stored.unsigned())
 
 
-def encode(number: Expr, dtype: DType, target: Target) -> Expr:
+def encode(number: Expr, dtype: DType, target: CpuTarget) -> Expr:
     """The bits that store a number, which for a float means rounding to nearest even."""
     if dtype is DType.FP32 or not dtype.is_float:
         return number

@@ -17,9 +17,9 @@ from tosakit.compiler.expr import (
     require_within,
     select,
 )
+from tosakit.compiler.lowering.context import Lowering, NodeContext, TensorExpr, inverse
 from tosakit.compiler.lowering.movement import padded
 from tosakit.compiler.lowering.rescale import Scaling
-from tosakit.compiler.lowering.site import Lazy, Lowering, Site, inverse
 from tosakit.compiler.reductions import Reduction
 from tosakit.compiler.views import View
 from tosakit.kernels.types import F32, F64, I32, I64
@@ -30,7 +30,7 @@ _MOST_PADDING_PER_ELEMENT = 64
 """Pools read a padded copy. One that is nearly all padding is not worth the memory."""
 
 
-def _reduce(site: Site, source: Lazy, axes: list[int], combine: str) -> Expr:
+def _reduce(context: NodeContext, source: TensorExpr, axes: list[int], combine: str) -> Expr:
     """`source` combined along `axes`, in the output's shape. Other axes keep their memory order."""
     kept = [axis for axis in source.memory_order if axis not in axes]
     arranged = source.permute([*kept, *axes])
@@ -40,62 +40,66 @@ def _reduce(site: Site, source: Lazy, axes: list[int], combine: str) -> Expr:
     if known and combine == "add":
         known = expr.low * math.prod(window), expr.high * math.prod(window)
         expr = expr.to(I32 if I32.holds(*known) else I64)
-    totals = site.steps.compute(Reduction(expr, window, combine), expr.type, shape, known)
-    return totals.permute(inverse(kept)).expr.rewrite(lambda view: view.reshape(site.shape))
+    totals = context.steps.compute(Reduction(expr, window, combine), expr.type, shape, known)
+    return totals.permute(inverse(kept)).expr.rewrite(lambda view: view.reshape(context.shape))
 
 
-def _along_axis(site: Site, expr: Expr, combine: str) -> Expr:
-    return _reduce(site, Lazy(expr, site.op.inputs[0].shape), [site.op.attr("axis")], combine)
+def _along_axis(context: NodeContext, expr: Expr, combine: str) -> Expr:
+    return _reduce(
+        context, TensorExpr(expr, context.op.inputs[0].shape), [context.op.attr("axis")], combine
+    )
 
 
-def _input(site: Site) -> Expr:
-    return site.decode(site.operand(0).expr, 0)
+def _input(context: NodeContext) -> Expr:
+    return context.decode(context.operand(0).expr, 0)
 
 
-def _with_nan_mode(site: Site, extreme: str) -> str:
-    return f"{extreme}_number" if site.op.attr("nan_mode") == "IGNORE" else extreme
+def _with_nan_mode(context: NodeContext, extreme: str) -> str:
+    return f"{extreme}_number" if context.op.attr("nan_mode") == "IGNORE" else extreme
 
 
 def _simple(combine: str) -> Lowering:
-    return lambda site: site.result(_along_axis(site, _input(site), _with_nan_mode(site, combine)))
+    return lambda context: context.result(
+        _along_axis(context, _input(context), _with_nan_mode(context, combine))
+    )
 
 
-def _sum(site: Site) -> Lazy:
-    value = _input(site)
+def _sum(context: NodeContext) -> TensorExpr:
+    value = _input(context)
     if value.type.is_float:
-        return site.result(_along_axis(site, value, "add") + 0.0)  # the sum starts from +0
-    count = site.op.inputs[0].shape[site.op.attr("axis")]
-    low, high = site.dtype.limits
+        return context.result(_along_axis(context, value, "add") + 0.0)  # the sum starts from +0
+    count = context.op.inputs[0].shape[context.op.attr("axis")]
+    low, high = context.dtype.limits
     if low <= value.low * count and value.high * count <= high:
-        return site.result(_along_axis(site, value, "add"))
+        return context.result(_along_axis(context, value, "add"))
     if not I64.holds(value.low * count, value.high * count):
         raise Unsupported
     # Every partial sum lies between the sum of the negative terms and that of the positive ones.
-    value = site.repeatable(0).expr
+    value = context.repeatable(0).expr
     losses, gains = (
-        require_within(_along_axis(site, part, "add"), low, high)
+        require_within(_along_axis(context, part, "add"), low, high)
         for part in (minimum(value, 0), maximum(value, 0))
     )
-    return site.result((losses + gains).to(site.storage))
+    return context.result((losses + gains).to(context.storage))
 
 
-def _product(site: Site) -> Lazy:
+def _product(context: NodeContext) -> TensorExpr:
     """In fp64, as the specification checks it: fp32 may overflow on the way to a modest result."""
-    return site.result(_along_axis(site, _input(site).to(F64), "mul").to(F32))
+    return context.result(_along_axis(context, _input(context).to(F64), "mul").to(F32))
 
 
-def _arg_extreme(site: Site) -> Lazy:
+def _arg_extreme(context: NodeContext) -> TensorExpr:
     """The greatest of keys that hold the value above, and the distance from the end below."""
-    shape, axis = site.op.inputs[0].shape, site.op.attr("axis")
-    value = 0 - _input(site) if site.op.node.op == "ARGMIN" else _input(site)
+    shape, axis = context.op.inputs[0].shape, context.op.attr("axis")
+    value = 0 - _input(context) if context.op.node.op == "ARGMIN" else _input(context)
     if value.type.is_float:
-        value = _rank(value, ignores_nan=site.op.attr("nan_mode") == "IGNORE")
+        value = _rank(value, ignores_nan=context.op.attr("nan_mode") == "IGNORE")
     last = shape[axis] - 1
     width = last.bit_length()
     countdown = np.arange(last, -1, -1).reshape(-1, *[1] * (len(shape) - 1 - axis))
     keys = (value << width) + constant(countdown, I32, shape)
-    distance = _along_axis(site, keys, "max") & ((1 << width) - 1)
-    return site.result((last - distance).within(0, last))
+    distance = _along_axis(context, keys, "max") & ((1 << width) - 1)
+    return context.result((last - distance).within(0, last))
 
 
 def _rank(value: Expr, *, ignores_nan: bool) -> Expr:
@@ -106,58 +110,60 @@ def _rank(value: Expr, *, ignores_nan: bool) -> Expr:
     return select(is_nan(value), least if ignores_nan else greatest, ordered)
 
 
-def _windows(site: Site, fill: Array) -> Lazy:
+def _windows(context: NodeContext, fill: Array) -> TensorExpr:
     """The input as [batch, output row, output column, channel, kernel row, kernel column]."""
-    image = site.view(0)
-    top, _, left, _ = site.op.ints("pad")
+    image = context.view(0)
+    top, _, left, _ = context.op.ints("pad")
     batch, height, width, channels = image.shape
-    kernel, stride = site.op.ints("kernel"), site.op.ints("stride")
-    sides = [(site.shape[1 + at] - 1) * stride[at] + kernel[at] for at in (0, 1)]
+    kernel, stride = context.op.ints("kernel"), context.op.ints("stride")
+    sides = [(context.shape[1 + at] - 1) * stride[at] + kernel[at] for at in (0, 1)]
     shape = batch, max(sides[0], top + height), max(sides[1], left + width), channels
     if math.prod(shape) > _MOST_PADDING_PER_ELEMENT * image.size:
         raise Unsupported
     if shape != image.shape:
-        image = padded(site, image, (0, top, left, 0), shape, fill)
-    places = image.slice((0, 0, 0, 0), site.shape, (1, *stride, 1))
+        image = padded(context, image, (0, top, left, 0), shape, fill)
+    places = image.slice((0, 0, 0, 0), context.shape, (1, *stride, 1))
     strides = (*places.strides, *image.strides[1:3])
-    windows = View(image.buffer, (*site.shape, *kernel), strides, image.offset)
-    return Lazy(site.decode(load(windows), 0), windows.shape)
+    windows = View(image.buffer, (*context.shape, *kernel), strides, image.offset)
+    return TensorExpr(context.decode(load(windows), 0), windows.shape)
 
 
-def _max_pool(site: Site) -> Lazy:
-    combine = _with_nan_mode(site, "max")
-    if site.dtype.is_float:
+def _max_pool(context: NodeContext) -> TensorExpr:
+    combine = _with_nan_mode(context, "max")
+    if context.dtype.is_float:
         fill: float = -math.inf if combine == "max" else math.nan
     else:
-        fill = site.dtype.limits[0]
-    windows = _windows(site, np.array(fill).astype(site.dtype.numpy))
-    return site.result(_reduce(site, windows, [4, 5], combine))
+        fill = context.dtype.limits[0]
+    windows = _windows(context, np.array(fill).astype(context.dtype.numpy))
+    return context.result(_reduce(context, windows, [4, 5], combine))
 
 
-def _window_counts(site: Site) -> Array:
+def _window_counts(context: NodeContext) -> Array:
     """How many of each window's elements are inside the image, as [row, column, 1]."""
     counts = []
     for axis in (0, 1):
-        starts = np.arange(site.shape[1 + axis]) * site.op.ints("stride")[axis]
-        starts -= site.op.ints("pad")[2 * axis]
-        stops = np.minimum(starts + site.op.ints("kernel")[axis], site.op.inputs[0].shape[1 + axis])
+        starts = np.arange(context.shape[1 + axis]) * context.op.ints("stride")[axis]
+        starts -= context.op.ints("pad")[2 * axis]
+        stops = np.minimum(
+            starts + context.op.ints("kernel")[axis], context.op.inputs[0].shape[1 + axis]
+        )
         counts.append(stops - np.maximum(starts, 0))
     return np.expand_dims(np.outer(*counts), -1)
 
 
-def _average_pool(site: Site) -> Lazy:
-    input_zp, counts = site.op.value("input_zp"), _window_counts(site)
-    taps = math.prod(site.op.ints("kernel"))
-    may_overflow = site.dtype.is_integer and (taps << site.dtype.bits) > I32.limits[1]
+def _average_pool(context: NodeContext) -> TensorExpr:
+    input_zp, counts = context.op.value("input_zp"), _window_counts(context)
+    taps = math.prod(context.op.ints("kernel"))
+    may_overflow = context.dtype.is_integer and (taps << context.dtype.bits) > I32.limits[1]
     if counts.min() < 1 or may_overflow:
         raise Unsupported
-    total = _reduce(site, _windows(site, input_zp), [4, 5], "add")
-    if site.dtype.is_float:
-        return site.result((total + 0.0) / constant(counts, F32, site.shape))
+    total = _reduce(context, _windows(context, input_zp), [4, 5], "add")
+    if context.dtype.is_float:
+        return context.result((total + 0.0) / constant(counts, F32, context.shape))
     multiplier, shift = reciprocal_scale(counts)
-    scaling = Scaling(multiplier, shift, site.shape, zero_point=site.op.scalar("output_zp"))
+    scaling = Scaling(multiplier, shift, context.shape, zero_point=context.op.scalar("output_zp"))
     mean = scaling.apply(total + constant(-taps * input_zp.item(), I32))
-    return site.result(clamp(mean, *site.dtype.limits))
+    return context.result(clamp(mean, *context.dtype.limits))
 
 
 LOWERINGS: dict[str, Lowering] = {

@@ -18,8 +18,8 @@ from tosakit.compiler.expr import (
     require_within,
     select,
 )
+from tosakit.compiler.lowering.context import Lowering, NodeContext, TensorExpr
 from tosakit.compiler.lowering.elements import storage
-from tosakit.compiler.lowering.site import Lazy, Lowering, Site
 from tosakit.ir.types import Shape
 from tosakit.kernels.types import I32, I64, Type
 from tosakit.numerics.dtypes import Array
@@ -135,18 +135,18 @@ def _split_bias(value: Expr) -> tuple[Expr, Array] | None:
     return rest, view.distinct().astype(np.int64)
 
 
-def _require_range(value: Expr, shift: Array, site: Site) -> Expr:
+def _require_range(value: Expr, shift: Array, context: NodeContext) -> Expr:
     """The REQUIRE of a 32-bit scale: each value fits its channel's `shift` signed bits."""
-    spare_bits = 2 if site.written_version == Version.V0_30 else 1
+    spare_bits = 2 if context.written_version == Version.V0_30 else 1
     limit = 1 << np.minimum(shift - spare_bits, 31)
     if -limit.min() <= value.low and value.high < limit.min():
         return value
-    low, high = (constant(bound, I32, site.shape) for bound in (-limit, limit - 1))
+    low, high = (constant(bound, I32, context.shape) for bound in (-limit, limit - 1))
     return require_within(require(value, (value >= low) & (value <= high)), low.low, high.high)
 
 
-def _rescale(site: Site) -> Lazy:
-    op, value = site.op, site.number(0)
+def _rescale(context: NodeContext) -> TensorExpr:
+    op, value = context.op, context.number(0)
     if op.attr("rounding_mode") == "INEXACT_ROUND":
         raise Unsupported
     if op.attr("input_unsigned"):
@@ -157,14 +157,14 @@ def _rescale(site: Site) -> Lazy:
     output_zp = zero_point(op, "output")
     is_double = op.attr("rounding_mode") == "DOUBLE_ROUND"
     if op.attr("scale32"):
-        scaling = Scaling(multiplier, shift, site.shape, is_double, output_zp, output_zp <= low)
-        result = scaling.apply(_require_range(value, shift, site))
+        scaling = Scaling(multiplier, shift, context.shape, is_double, output_zp, output_zp <= low)
+        result = scaling.apply(_require_range(value, shift, context))
     else:
-        scaling = Scaling(multiplier, shift, site.shape)
+        scaling = Scaling(multiplier, shift, context.shape)
         scaled = require_within(scaling.in_64_bits(value), *I32.limits)
         result = require_within(scaled + constant(output_zp, I32), *I32.limits)
     result = clamp(result, low, high).to(I32)
-    return site.result(result.to(site.storage) if op.attr("output_unsigned") else result)
+    return context.result(result.to(context.storage) if op.attr("output_unsigned") else result)
 
 
 LOWERINGS: dict[str, Lowering] = {"RESCALE": _rescale}

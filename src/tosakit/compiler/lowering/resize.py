@@ -3,18 +3,18 @@
 import numpy as np
 
 from tosakit.compiler.expr import Expr, constant
+from tosakit.compiler.lowering.context import Lowering, NodeContext, TensorExpr
 from tosakit.compiler.lowering.movement import gather_along
-from tosakit.compiler.lowering.site import Lazy, Lowering, Site
 from tosakit.compiler.views import View
 from tosakit.ir.types import Shape
 from tosakit.kernels.types import F32, I32, Type
 from tosakit.numerics.dtypes import Array
 
 
-def _resample(site: Site, image: View, axis: int, shape: Shape, known: Expr) -> Expr:
+def _resample(context: NodeContext, image: View, axis: int, shape: Shape, known: Expr) -> Expr:
     """`image` with one axis resized. Its elements are within the range of `known`."""
-    unit, step = site.op.ints("scale")[2 * axis - 2 : 2 * axis]
-    places = np.arange(shape[axis]) * step + site.op.ints("offset")[axis - 1]
+    unit, step = context.op.ints("scale")[2 * axis - 2 : 2 * axis]
+    places = np.arange(shape[axis]) * step + context.op.ints("offset")[axis - 1]
     whole, fraction = np.divmod(places, unit)
     last = image.shape[axis] - 1
     below, above = whole.clip(0, last), (whole + 1).clip(0, last)
@@ -26,9 +26,9 @@ def _resample(site: Site, image: View, axis: int, shape: Shape, known: Expr) -> 
         elements = gather_along(image, axis, along_axis(indices, I32), shape)
         return elements.within(known.low, known.high)
 
-    if site.op.attr("mode") == "NEAREST":
+    if context.op.attr("mode") == "NEAREST":
         return sample(np.where(2 * fraction >= unit, above, below))
-    if site.dtype.is_float:
+    if context.dtype.is_float:
         weight = fraction / unit
         return sample(below) * along_axis(1 - weight, F32) + sample(above) * along_axis(weight, F32)
     first = sample(below)
@@ -36,17 +36,17 @@ def _resample(site: Site, image: View, axis: int, shape: Shape, known: Expr) -> 
     return blend.within(min(known.low, 0) * unit, max(known.high, 0) * unit)
 
 
-def _resize(site: Site) -> Lazy:
-    image, is_nearest = site.view(0), site.op.attr("mode") == "NEAREST"
+def _resize(context: NodeContext) -> TensorExpr:
+    image, is_nearest = context.view(0), context.op.attr("mode") == "NEAREST"
     if not is_nearest:
-        image = site.numbers(image, 0)
+        image = context.numbers(image, 0)
     batch, height, _, channels = image.shape
-    shape = batch, height, site.shape[2], channels
-    lines = _resample(site, image, 2, shape, Lazy.stored(image).expr)
-    stored = site.steps.store(Lazy(lines, shape), lines.type, image.memory_order)
+    shape = batch, height, context.shape[2], channels
+    lines = _resample(context, image, 2, shape, TensorExpr.stored(image).expr)
+    stored = context.steps.store(TensorExpr(lines, shape), lines.type, image.memory_order)
     assert stored.view is not None
-    result = _resample(site, stored.view, 1, site.shape, stored.expr)
-    return Lazy(result, site.shape) if is_nearest else site.result(result)
+    result = _resample(context, stored.view, 1, context.shape, stored.expr)
+    return TensorExpr(result, context.shape) if is_nearest else context.result(result)
 
 
 LOWERINGS: dict[str, Lowering] = {"RESIZE": _resize}

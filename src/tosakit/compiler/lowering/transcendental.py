@@ -16,8 +16,8 @@ from tosakit.compiler.expr import (
     require,
     select,
 )
+from tosakit.compiler.lowering.context import Lowering, NodeContext, TensorExpr
 from tosakit.compiler.lowering.elementwise import ROUNDING_OFFSET, rounded_bits
-from tosakit.compiler.lowering.site import Lazy, Lowering, Site
 from tosakit.kernels.types import F32, I32
 from tosakit.versions import Version
 
@@ -112,16 +112,16 @@ def _erf(x: Expr) -> Expr:
     return intrinsic("copysign", select(size < 0.92, near, far), x)
 
 
-def _power(site: Site) -> Lazy:
-    base, exponent = site.number(0), site.number(1)
-    may_be_negative = site.written_version < Version.V1_0
+def _power(context: NodeContext) -> TensorExpr:
+    base, exponent = context.number(0), context.number(1)
+    may_be_negative = context.written_version < Version.V1_0
     size = intrinsic("fabs", base) if may_be_negative else base
     is_finite = (size < math.inf) & (intrinsic("fabs", exponent) < math.inf)
     is_defined = is_finite & ((size > 0) | ((size >= 0) & (exponent > 0)))
     power = _exp(exponent * _log(size))
     if may_be_negative:
         power = _with_sign_of_power(power, base, exponent)
-    return site.result(require(power, is_defined))
+    return context.result(require(power, is_defined))
 
 
 def _with_sign_of_power(size: Expr, base: Expr, exponent: Expr) -> Expr:
@@ -134,7 +134,7 @@ def _with_sign_of_power(size: Expr, base: Expr, exponent: Expr) -> Expr:
 
 
 def _function(function: Callable[[Expr], Expr]) -> Lowering:
-    return lambda site: site.result(function(site.number(0)))
+    return lambda context: context.result(function(context.number(0)))
 
 
 LOWERINGS: dict[str, Lowering] = {

@@ -32,7 +32,7 @@ _ASK = "say which version it is with --tosa-version of run, check or convert"
 
 
 @dataclass(frozen=True)
-class Source:
+class TosaFile:
     """A file in either form."""
 
     read: Callable[[Table, bool], Document]
@@ -49,7 +49,7 @@ class Reading(NamedTuple):
     notices: tuple[str, ...] = ()
 
 
-def read_stamp(source: Source) -> Stamp | None:
+def read_stamp(source: TosaFile) -> Stamp | None:
     """The version number that a file states. Up to 0.60 a binary holds none."""
     fields = source.read(STAMP_ONLY, False).get("version", {})
     major, minor = fields.get("_major", 0), fields.get("_minor", -1)
@@ -59,7 +59,7 @@ def read_stamp(source: Source) -> Stamp | None:
     return Stamp(major, minor, max(fields.get("_patch", 0), 0), draft)
 
 
-def read_document(source: Source, stamp: Stamp | None, version: Version | None) -> Reading:
+def read_document(source: TosaFile, stamp: Stamp | None, version: Version | None) -> Reading:
     """The file, read by the layout that it was written in. `version` is the user's word on it."""
     if stamp is None:
         if version is None:
@@ -97,7 +97,7 @@ def _layouts_for(stamp: Stamp, is_text: bool) -> list[Layout]:
     return layouts
 
 
-def _read_unstamped(source: Source) -> Reading:
+def _read_unstamped(source: TosaFile) -> Reading:
     if not source.has_identifier:
         return Reading(layouts_0x.V0_23, source.read(layouts_0x.V0_23.root, False))
     reading = next(_fitting(source, _UNSTAMPED), None)
@@ -123,7 +123,7 @@ def _read_unstamped(source: Source) -> Reading:
     return reading._replace(notices=(notice,))
 
 
-def _raise_if_damaged(source: Source) -> None:
+def _raise_if_damaged(source: TosaFile) -> None:
     """A binary that no layout can even walk through is damaged, whatever its version."""
     errors = []
     for layout in reversed(_UNSTAMPED):
@@ -139,7 +139,7 @@ def _raise_if_damaged(source: Source) -> None:
         raise min(errors, key=lambda error: error.diagnostics[0].kind is Kind.MALFORMED)
 
 
-def _fitting(source: Source, layouts: Sequence[Layout]) -> Iterator[Reading]:
+def _fitting(source: TosaFile, layouts: Sequence[Layout]) -> Iterator[Reading]:
     for layout in layouts:
         try:
             document = source.read(layout.root, True)

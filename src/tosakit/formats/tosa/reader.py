@@ -14,7 +14,7 @@ from tosakit.formats.relaxed_json import parse_json
 from tosakit.formats.text import Buffer, clean_text
 from tosakit.formats.tosa.captures import with_captures_passed
 from tosakit.formats.tosa.decode import decode_blocks
-from tosakit.formats.tosa.generation import STAMP_ONLY, Source, read_document, read_stamp
+from tosakit.formats.tosa.generation import STAMP_ONLY, TosaFile, read_document, read_stamp
 from tosakit.formats.tosa.layout import IDENTIFIER
 from tosakit.ir.graph import Graph
 from tosakit.limits import OPERATORS
@@ -76,8 +76,8 @@ def _may_capture(version: Version, stamp: Stamp | None) -> bool:
     return Version.V0_60 <= version <= Version.V1_0_RC or stamp == Stamp(1, 0, 0, draft=True)
 
 
-def _binary_source(file: memoryview) -> Source:
-    return Source(
+def _binary_source(file: memoryview) -> TosaFile:
+    return TosaFile(
         lambda root, strict: read_binary(file, root, strict=strict, on_list=_limit_operators),
         is_text=False,
         has_identifier=file[4:8] == IDENTIFIER,
@@ -91,10 +91,10 @@ def _limit_operators(vector: Vector, length: int) -> None:
         OPERATORS.enforce(length, "the number of operators in one block")
 
 
-def _text_source(value: Any) -> Source:
+def _text_source(value: Any) -> TosaFile:
     def document(root: Table, _strict: bool) -> Document:
         if root is STAMP_ONLY and isinstance(value, dict):
             return read_text({"version": value.get("version")}, root)
         return read_text(value, root)
 
-    return Source(document, is_text=True)
+    return TosaFile(document, is_text=True)

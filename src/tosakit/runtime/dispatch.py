@@ -15,7 +15,7 @@ _WORK_PER_STRETCH = 4_000_000_000
 """Python acts on Ctrl-C only between native calls, so none may last long."""
 
 
-class Entry(NamedTuple):
+class TaskRange(NamedTuple):
     """A launch, or for a long one, some of its tasks."""
 
     launch: Launch
@@ -33,12 +33,12 @@ class Stretch(NamedTuple):
 Part: TypeAlias = Stretch | Fallback
 
 
-class Timetable:
+class DispatchTable:
     """A schedule's launches as rows of the runner's table, and the calls that go through them."""
 
     def __init__(self, schedule: Schedule, threads: int) -> None:
         self._threads = threads
-        self.entries: list[Entry] = []
+        self.entries: list[TaskRange] = []
         self.steps: list[list[Part]] = []
         """For a profile, the parts of each step by itself."""
         self.whole: list[Part] = []
@@ -71,7 +71,7 @@ class Timetable:
                 first, work = stop, 0
 
 
-def _entries(launch: Launch) -> list[Entry]:
+def _entries(launch: Launch) -> list[TaskRange]:
     tasks = range(launch.kernel.tasks)
     most = max(_WORK_PER_STRETCH // launch.kernel.task_work, 1)
-    return [Entry(launch, tasks[start : start + most]) for start in tasks[::most]]
+    return [TaskRange(launch, tasks[start : start + most]) for start in tasks[::most]]

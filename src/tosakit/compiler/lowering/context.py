@@ -8,11 +8,11 @@ import numpy as np
 
 from tosakit.compiler.expr import Expr, Range, load
 from tosakit.compiler.lowering.elements import decode, encode, storage
-from tosakit.compiler.steps import Core, Fallback, Step
+from tosakit.compiler.steps import Accumulation, Fallback, Step
 from tosakit.compiler.views import Buffer, NeedsCopy, View
 from tosakit.ir.graph import Node
 from tosakit.ir.types import Shape
-from tosakit.kernels.targets import Target
+from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import F32, Type
 from tosakit.numerics.dtypes import Array
 from tosakit.ops.call import Call
@@ -31,7 +31,7 @@ class Padding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Lazy:
+class TensorExpr:
     """A tensor as an expression that no step has stored yet, or as a load of one that has."""
 
     expr: Expr
@@ -39,7 +39,7 @@ class Lazy:
     padding: Padding | None = None
 
     @classmethod
-    def stored(cls, view: View, range: Range | None = None) -> "Lazy":
+    def stored(cls, view: View, range: Range | None = None) -> "TensorExpr":
         return cls(load(view, range), view.shape)
 
     @property
@@ -59,11 +59,11 @@ class Lazy:
                 return view.memory_order
         return list(range(len(self.shape)))
 
-    def moved(self, move: Callable[[View], View], shape: Shape) -> "Lazy":
+    def moved(self, move: Callable[[View], View], shape: Shape) -> "TensorExpr":
         """The same expression over other elements: `move` turns each view into one of `shape`."""
-        return Lazy(self.expr.rewrite(move), shape)
+        return TensorExpr(self.expr.rewrite(move), shape)
 
-    def permute(self, order: Sequence[int]) -> "Lazy":
+    def permute(self, order: Sequence[int]) -> "TensorExpr":
         if list(order) == sorted(order):
             return self
         return self.moved(lambda view: view.permute(order), tuple(self.shape[at] for at in order))
@@ -87,28 +87,32 @@ class StepList:
         """The operators that the next step will be said to do the work of."""
         self._totals: set[Buffer] = set()
 
-    def write(self, value: Lazy, output: View) -> None:
+    def write(self, value: TensorExpr, output: View) -> None:
         """Add the step that evaluates `value` into `output`."""
         if output.size == 0:  # the shape of a scalar; a kernel always writes something
             return
         order = output.memory_order
         self.steps.append(Step(None, value.permute(order).expr, output.permute(order), self.nodes))
 
-    def store(self, value: Lazy, type: Type, order: Sequence[int] | None = None) -> Lazy:
+    def store(
+        self, value: TensorExpr, type: Type, order: Sequence[int] | None = None
+    ) -> TensorExpr:
         """The value in a new buffer, laid out like its operands unless `order` says otherwise."""
         output = new_view(type, value.shape, value.memory_order if order is None else order)
         self.write(value, output)
         is_exact = type.holds(value.expr.low, value.expr.high)
-        return Lazy.stored(output, (value.expr.low, value.expr.high) if is_exact else None)
+        return TensorExpr.stored(output, (value.expr.low, value.expr.high) if is_exact else None)
 
-    def compute(self, core: Core, type: Type, shape: Shape, range: Range | None = None) -> Lazy:
-        """A core's totals. Fusion usually saves storing them."""
+    def compute(
+        self, accumulation: Accumulation, type: Type, shape: Shape, range: Range | None = None
+    ) -> TensorExpr:
+        """An accumulation's totals. Fusion usually saves storing them."""
         output = View.new(type, shape)
-        self.steps.append(Step(core, Expr("total", type, range=range), output, self.nodes))
+        self.steps.append(Step(accumulation, Expr("total", type, range=range), output, self.nodes))
         self._totals.add(output.buffer)
-        return Lazy.stored(output, range)
+        return TensorExpr.stored(output, range)
 
-    def is_cheap(self, value: Lazy) -> bool:
+    def is_cheap(self, value: TensorExpr) -> bool:
         """Whether evaluating it twice, or only in part, is as good as storing it."""
         expr = value.expr
         if expr.size == 0:
@@ -118,16 +122,16 @@ class StepList:
         return not any(view.buffer in self._totals for view in expr.views())
 
 
-class Site:
+class NodeContext:
     """One operator. Its operands are numbered as the node lists them."""
 
     def __init__(
         self,
         op: Call,
-        operand: Callable[[int], Lazy],
-        store: Callable[[int, Sequence[int] | None], Lazy],
+        operand: Callable[[int], TensorExpr],
+        store: Callable[[int, Sequence[int] | None], TensorExpr],
         steps: StepList,
-        target: Target,
+        target: CpuTarget,
         written_version: Version,
     ) -> None:
         self.op = op
@@ -141,7 +145,7 @@ class Site:
         self.dtype = op.output.dtype
         self.storage = storage(op.output)
 
-    def repeatable(self, index: int) -> Lazy:
+    def repeatable(self, index: int) -> TensorExpr:
         """An operand in a form whose elements may be read any number of times, or never."""
         value = self.operand(index)
         return value if self.steps.is_cheap(value) else self._store(index, None)
@@ -152,7 +156,7 @@ class Site:
         assert view is not None
         return view
 
-    def reshaped(self, index: int, shape: Shape) -> Lazy:
+    def reshaped(self, index: int, shape: Shape) -> TensorExpr:
         """An operand in another shape, stored first if strides alone cannot give it."""
         try:
             return self.operand(index).moved(lambda view: view.reshape(shape), shape)
@@ -182,13 +186,13 @@ class Site:
         if view.buffer.data is not None:
             narrow = view.array().view(dtype.numpy)
             return view.shared_copy(dtype, lambda: View.constant(narrow.astype(np.float32), F32))
-        widened = self.steps.store(Lazy(self.decode(load(view), index), view.shape), F32).view
+        widened = self.steps.store(TensorExpr(self.decode(load(view), index), view.shape), F32).view
         assert widened is not None
         return widened
 
-    def result(self, number: Expr) -> Lazy:
+    def result(self, number: Expr) -> TensorExpr:
         """The output, from its value."""
-        return Lazy(encode(number, self.dtype, self.target), self.shape)
+        return TensorExpr(encode(number, self.dtype, self.target), self.shape)
 
 
-Lowering = Callable[[Site], Lazy]
+Lowering = Callable[[NodeContext], TensorExpr]
