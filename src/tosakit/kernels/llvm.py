@@ -35,7 +35,7 @@ def _machine(triple: str, *, for_loading: bool = False) -> Any:
     binding.initialize_all_asmprinters()
     # The loader handles ELF best, on every system.
     name = f"{triple}-elf" if "windows" in triple else triple
-    target = binding.CpuTarget.from_triple(name)
+    target = binding.Target.from_triple(name)
     return target.create_target_machine(opt=2, reloc="pic", codemodel="small", jit=for_loading)
 
 
