@@ -18,7 +18,7 @@ from itertools import islice
 from pathlib import Path
 
 from tests.support.generated import disagreement_with_arm, verdicts_on_fast_engine
-from tosakit.testgen.generator import Generator, Selection
+from tosakit.testgen.generator import Generator, SuiteOptions
 from tosakit.testgen.storing import Suite
 from tosakit.versions import Version
 
@@ -32,12 +32,12 @@ def with_arm(selection, seed, count, scratch):
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
     selection, suite = replace(selection, kinds=("positive", "negative", "graph")), Suite(scratch)
-    for specimen in Generator(selection, seed).tests(count):
-        folder = suite.add(specimen)
-        found = disagreement_with_arm(specimen, folder)
-        kind = "negative" if specimen.broken else "positive" if specimen.operator else "graph"
+    for generated in Generator(selection, seed).tests(count):
+        folder = suite.add(generated)
+        found = disagreement_with_arm(generated, folder)
+        kind = "negative" if generated.broken else "positive" if generated.operator else "graph"
         if found and not found.arms_fault:
-            print(f"{specimen.place.name}: {found.what}", flush=True)
+            print(f"{generated.place.name}: {found.what}", flush=True)
             yield f"{kind}, {UNEXPLAINED}"
         else:
             yield f"{kind}, Arm's fault: {found.arms_fault}" if found else f"{kind}, agreed"
@@ -48,13 +48,13 @@ def with_fast_engine(selection, seed, count, scratch):
     os.environ.setdefault("XDG_CACHE_HOME", str(scratch))
     tests = Generator(replace(selection, kinds=("positive", "graph")), seed).tests(count)
     while batch := list(islice(tests, TESTS_PER_GRAPH)):
-        for specimen, verdict in zip(batch, verdicts_on_fast_engine(batch), strict=True):
+        for generated, verdict in zip(batch, verdicts_on_fast_engine(batch), strict=True):
             if verdict is None:
                 yield "handed back to the reference engine"
             elif verdict:
                 yield "agreed"
             else:
-                print(f"{specimen.place.name}: {verdict}", flush=True)
+                print(f"{generated.place.name}: {verdict}", flush=True)
                 yield UNEXPLAINED
 
 
@@ -66,7 +66,7 @@ def main():
     parser.add_argument("--tosa-version", type=Version.parse, default=Version.V1_0)
     parser.add_argument("--small", action="store_true")
     options = parser.parse_args()
-    selection = Selection(options.tosa_version, small=options.small)
+    selection = SuiteOptions(options.tosa_version, small=options.small)
     run = with_arm if options.peer == "arm" else with_fast_engine
     with tempfile.TemporaryDirectory() as scratch:
         outcomes = Counter(run(selection, options.seed, options.count, Path(scratch)))

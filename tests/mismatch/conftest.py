@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from tests.support.small_network import small_network
-from tosakit.testgen.specimen import Specimen
+from tosakit.testgen.generated_test import GeneratedTest
 from tosakit.testgen.storing import write_files
 
 
 @pytest.fixture
 def network(tmp_path):
-    write_files(Specimen.solved(small_network()), tmp_path / "network")
+    write_files(GeneratedTest.solved(small_network()), tmp_path / "network")
     return tmp_path / "network"
 
 

@@ -41,8 +41,8 @@ def test_the_last_operator_can_be_the_one():
 def test_an_output_that_is_wrong_only_in_the_whole_graph_is_not_lost():
     example = small_network().with_main(outputs=("scaled1", "y"))
 
-    def system(specimen):
-        response = Npu()(specimen)
+    def system(generated):
+        response = Npu()(generated)
         if "y" in response.results:  # as when a later operator reuses the output's memory
             response.results["scaled1"][0, 0] = 0
         return response
@@ -64,8 +64,8 @@ def test_a_right_implementation_runs_once():
     ],
 )
 def test_the_operator_with_which_the_command_breaks_is_found(response, says):
-    def system(specimen):
-        return response if "scaled2" in specimen.example.graph.main.tensors else Npu()(specimen)
+    def system(generated):
+        return response if "scaled2" in generated.example.graph.main.tensors else Npu()(generated)
 
     report = bisect(small_network(), system)
     assert (report.first.name, report.first.status) == ("scaled2", Status.UNUSABLE)
@@ -73,11 +73,11 @@ def test_the_operator_with_which_the_command_breaks_is_found(response, says):
 
 
 def test_a_head_that_is_refused_does_not_take_the_place_of_the_wrong_result():
-    def system(specimen):
-        outputs = map(specimen.example.type, specimen.example.graph.main.outputs)
+    def system(generated):
+        outputs = map(generated.example.type, generated.example.graph.main.outputs)
         if any(each.element == "int32" for each in outputs):
             return Response(Ending(2, "an accumulator cannot be an output"))
-        return Npu("pads-with-0", only_in="conv2")(specimen)
+        return Npu("pads-with-0", only_in="conv2")(generated)
 
     report = bisect(small_network(), system)
     first = report.first
@@ -86,9 +86,9 @@ def test_a_head_that_is_refused_does_not_take_the_place_of_the_wrong_result():
 
 
 def test_a_crash_is_not_lost_behind_an_earlier_wrong_result():
-    def system(specimen):
-        is_whole = "y" in specimen.example.graph.main.tensors
-        return Response(Ending(-11, "")) if is_whole else Npu("flips-kernel")(specimen)
+    def system(generated):
+        is_whole = "y" in generated.example.graph.main.tensors
+        return Response(Ending(-11, "")) if is_whole else Npu("flips-kernel")(generated)
 
     faults = bisect(small_network(), system).faults
     assert faults[0].causes[0].id == "flipped-kernel"

@@ -10,7 +10,7 @@ from tosakit.conformance.case import Case
 from tosakit.mismatch.fuzzing import Campaign, Find, NoFind
 from tosakit.mismatch.shrinking import shrink_failure
 from tosakit.testgen.example import Example
-from tosakit.testgen.generator import Generator, Selection
+from tosakit.testgen.generator import Generator, SuiteOptions
 from tosakit.testgen.storing import write_files
 
 MOST_TESTS = 400
@@ -19,13 +19,13 @@ MOST_TESTS = 400
 @pytest.mark.parametrize("name", FAULTS)
 def test_the_fault_is_found_shrunk_and_named(name, cli, tmp_path):
     fault, npu = FAULTS[name], Npu(name)
-    campaign = Campaign(Selection(operators=(fault.operator,), small=True), 1, npu)
+    campaign = Campaign(SuiteOptions(operators=(fault.operator,), small=True), 1, npu)
     finds = (each for each in map(campaign, range(MOST_TESTS)) if isinstance(each, Find))
     find = next(finds)
     assert (find.signature.operator, find.signature.detail) == (fault.operator, fault.cause)
 
-    steps = [specimen for specimen, _ in shrink_failure(find.specimen, find.failure, npu)]
-    small = steps[-1] if steps else find.specimen
+    steps = [generated for generated, _ in shrink_failure(find.generated, find.failure, npu)]
+    small = steps[-1] if steps else find.generated
     write_files(small, tmp_path / "test")
     case = Case.open(tmp_path / "test")
     example = Example(case.graph, case.inputs())
@@ -43,7 +43,7 @@ def test_the_fault_is_found_shrunk_and_named(name, cli, tmp_path):
 
 @pytest.mark.slow
 def test_each_fault_is_found_without_being_told_its_operator():
-    selection, hidden = Selection(kinds=("positive", "graph"), small=True), dict(FAULTS)
+    selection, hidden = SuiteOptions(kinds=("positive", "graph"), small=True), dict(FAULTS)
     generator = Generator(selection, 0)
     for number in range(20_000):
         operators = {node.op for node in generator.make(number).example.operations}
@@ -58,14 +58,14 @@ def test_each_fault_is_found_without_being_told_its_operator():
 
 
 def test_a_graphs_failure_is_put_down_to_its_operator():
-    campaign = Campaign(Selection(kinds=("graph",)), 0, Npu("forgets-bias"))
+    campaign = Campaign(SuiteOptions(kinds=("graph",)), 0, Npu("forgets-bias"))
     find = next(each for each in map(campaign, range(MOST_TESTS)) if isinstance(each, Find))
     assert str(find.signature) == "CONV2D: wrong result [missing-bias]"
 
 
 def test_a_correct_implementation_gets_no_finding():
     for operators, count in (((), 300), (("CONV2D", "RESCALE"), 120)):
-        selection = Selection(
+        selection = SuiteOptions(
             operators=operators, kinds=("positive", "negative", "graph"), small=True
         )
         results = list(map(Campaign(selection, 1, Npu(*SOUND)), range(count)))

@@ -12,8 +12,8 @@ from tosakit.mismatch.causes import find_causes
 from tosakit.mismatch.suspects import SUSPECTS
 from tosakit.numerics.dtypes import DType
 from tosakit.testgen.example import Example
-from tosakit.testgen.generator import Generator, Selection
-from tosakit.testgen.specimen import Specimen
+from tosakit.testgen.generated_test import GeneratedTest
+from tosakit.testgen.generator import Generator, SuiteOptions
 from tosakit.transform.builder import Builder
 
 POOL = {"kernel": [1, 2], "stride": [1, 2], "pad": [0] * 4, "acc_type": DType.INT32}
@@ -32,7 +32,7 @@ def matmul(a, b, a_zp=0):
 
 def causes(graph, inputs, theirs):
     example = Example(graph, inputs)
-    (expected,) = Specimen.solved(example).run.expectations.values()
+    (expected,) = GeneratedTest.solved(example).run.expectations.values()
     theirs = np.asarray(theirs).astype(expected.type.numpy).reshape(expected.type.shape)
     assert not compare(expected, theirs).accepted.all()
     return [cause.id for cause in find_causes(example, "result-0", expected, theirs)]
@@ -101,7 +101,7 @@ def test_a_float_fault_is_named_through_the_noise_that_the_bounds_allow():
 def test_errors_that_are_too_large_only_together_get_no_cause_that_changes_nothing():
     operands = [fed("fp32", np.ones((1, 1, 8))), const("fp32", np.ones((1, 8, 20))), *zeros("fp32")]
     example = Example(*case("MATMUL", operands, "fp32"))
-    (expected,) = Specimen.solved(example).run.expectations.values()
+    (expected,) = GeneratedTest.solved(example).run.expectations.values()
     theirs = np.full((1, 1, 20), 8.00001, np.float32)
     comparison = compare(expected, theirs)
     assert comparison.accepted.all() and comparison.statistic
@@ -126,7 +126,7 @@ def test_a_suspect_that_misses_one_element_is_not_reported():
 
 @cache
 def sample_of(operator):
-    return list(Generator(Selection(operators=(operator,), small=True), 0).tests(40))
+    return list(Generator(SuiteOptions(operators=(operator,), small=True), 0).tests(40))
 
 
 @pytest.mark.parametrize(
@@ -136,8 +136,8 @@ def test_a_suspect_can_be_computed_for_every_call_that_it_claims(suspect):
     """A crash in one would take the whole report with it."""
     tried = 0
     for operator in suspect.operators:
-        for specimen in () if operator.endswith(("_ADAPTIVE", "_T")) else sample_of(operator):
-            example = specimen.example
+        for generated in () if operator.endswith(("_ADAPTIVE", "_T")) else sample_of(operator):
+            example = generated.example
             op = example.call(example.operations[0])
             op.host = type("Host", (), {"written_version": op.version})
             if suspect.could_affect(op):

@@ -163,10 +163,10 @@ class Npu:
         self.runs += 1
         return Session(graph).run(inputs, observe=observe)
 
-    def __call__(self, specimen):
+    def __call__(self, generated):
         try:
             return Response(
-                Ending(0, ""), self.run(specimen.example.graph, specimen.example.inputs)
+                Ending(0, ""), self.run(generated.example.graph, generated.example.inputs)
             )
         except tosakit.TosaError as error:
             return Response(Ending(error.exit_code, str(error)))

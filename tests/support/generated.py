@@ -47,7 +47,7 @@ class Disagreement(NamedTuple):
     """Why the specification is on our side, if that has been established."""
 
 
-def disagreement_with_arm(specimen, folder):
+def disagreement_with_arm(test, folder):
     """How Arm's model differs on a test that has been written to `folder`, if it does."""
     with tempfile.TemporaryDirectory() as scratch:
         command = ("--test_desc", folder / "desc.json", "--tosa_level", "EIGHTK")
@@ -56,40 +56,40 @@ def disagreement_with_arm(specimen, folder):
                 "tosa_reference_model", *command, "--output_dir", scratch, seconds=_MOST_SECONDS
             )
         except subprocess.TimeoutExpired:
-            return Disagreement("no end", _allowed_if_unpredictable(specimen))
-        if specimen.broken:
-            return None if run.returncode else Disagreement("accepted", _unchecked(specimen))
+            return Disagreement("no end", _allowed_if_unpredictable(test))
+        if test.broken:
+            return None if run.returncode else Disagreement("accepted", _unchecked(test))
         if run.returncode:
             messages = " ".join((run.stdout + run.stderr).split())
-            return Disagreement(f"refused: {messages[-300:]}", _lacking_row(specimen, messages))
-        files = {name: Path(scratch, file) for name, file in specimen.output_files.items()}
-        version = specimen.example.graph.version
-        if not (verdict := Oracle(specimen.run.expectations).judge_files(files, version)):
-            return Disagreement(f"another result: {verdict}", _double_rounding(specimen, files))
+            return Disagreement(f"refused: {messages[-300:]}", _lacking_row(test, messages))
+        files = {name: Path(scratch, file) for name, file in test.output_files.items()}
+        version = test.example.graph.version
+        if not (verdict := Oracle(test.run.expectations).judge_files(files, version)):
+            return Disagreement(f"another result: {verdict}", _double_rounding(test, files))
         for name, file in files.items():
-            if not _verifier_accepts(specimen, folder, name, file):
+            if not _verifier_accepts(test, folder, name, file):
                 return Disagreement(f"tosa_verify rejects Arm's own {name}")
     return None
 
 
-def _allowed_if_unpredictable(specimen):
-    is_unpredictable = specimen.broken and specimen.broken.kind is Kind.UNPREDICTABLE
+def _allowed_if_unpredictable(test):
+    is_unpredictable = test.broken and test.broken.kind is Kind.UNPREDICTABLE
     return "none: a broken REQUIRE need not be detected" if is_unpredictable else None
 
 
-def _unchecked(specimen):
-    if specimen.broken.id in _UNCHECKED_BY_ARM:
-        operators, ending, basis = _UNCHECKED_BY_ARM[specimen.broken.id]
-        message = tosakit.check(specimen.example.graph, level="8k")[0].message
-        if re.fullmatch(operators, specimen.operator) and message.endswith(ending):
+def _unchecked(test):
+    if test.broken.id in _UNCHECKED_BY_ARM:
+        operators, ending, basis = _UNCHECKED_BY_ARM[test.broken.id]
+        message = tosakit.check(test.example.graph, level="8k")[0].message
+        if re.fullmatch(operators, test.operator) and message.endswith(ending):
             return f"it does not check that {basis}"
-    return _allowed_if_unpredictable(specimen)
+    return _allowed_if_unpredictable(test)
 
 
-def _lacking_row(specimen, messages):
+def _lacking_row(test, messages):
     if "could not allocate op" not in messages:
         return None
-    example = specimen.example
+    example = test.example
     for op in map(example.call, example.operations):
         types = {*(each.dtype for each in op.inputs), op.attr("acc_type")}
         if "CONV" in op.node.op and op.output.dtype is DType.FP16 and DType.BF16 in types:
@@ -97,9 +97,9 @@ def _lacking_row(specimen, messages):
     return None
 
 
-def _double_rounding(specimen, files):
-    example = specimen.example
-    if specimen.operator != "CAST":
+def _double_rounding(test, files):
+    example = test.example
+    if test.operator != "CAST":
         return None
     ((name, file),), (x,) = files.items(), example.sources.values()
     declared = example.type(name)
@@ -112,12 +112,12 @@ def _double_rounding(specimen, files):
     return None
 
 
-def _verifier_accepts(specimen, folder, name, result):
+def _verifier_accepts(test, folder, name, result):
     """Arm's verifier must take Arm's result, given our compliance block, reference and bounds."""
-    expected, stored = specimen.run.expectations[name], load_descriptor(folder).expected_files[name]
+    expected, stored = test.run.expectations[name], load_descriptor(folder).expected_files[name]
     if result.read_bytes() == stored.read_bytes() and not expected.type.dtype.is_float:
         return True
-    if expected.type.element == "fp8ue8m0" and len(specimen.run.outputs) > 1:
+    if expected.type.element == "fp8ue8m0" and len(test.run.outputs) > 1:
         return True  # scales are judged with their values
     precise, bounds = (folder / f"{kind}-{name}.npy" for kind in ("precise", "bounds"))
     files = [result, precise if precise.exists() else stored]
@@ -129,23 +129,23 @@ def _verifier_accepts(specimen, folder, name, result):
     return arm.accepts(folder, name, *files, bounds if bounds.exists() else None)
 
 
-def verdicts_on_fast_engine(specimens):
+def verdicts_on_fast_engine(tests):
     """For each test, the verdict on the fast engine's kernels, or None if they handed it back.
 
     Tests run side by side in one graph where they can, because compiling takes most of the time.
     """
-    plain = [each for each in specimens if _can_share(each.example)]
+    plain = [each for each in tests if _can_share(each.example)]
     verdicts = _side_by_side(plain) if plain else {}
-    return [verdicts[each] if each in verdicts else _alone(each) for each in specimens]
+    return [verdicts[each] if each in verdicts else _alone(each) for each in tests]
 
 
 def _can_share(example):
     return example.operations and len(example.graph.blocks) == 1 and not example.graph.variables
 
 
-def _side_by_side(specimens):
-    network = Network(Builder(specimens[0].example.graph.version))
-    results = [network.add(each.example, {}) for each in specimens]
+def _side_by_side(tests):
+    network = Network(Builder(tests[0].example.graph.version))
+    results = [network.add(each.example, {}) for each in tests]
     example = network.example()
     example = example.with_main(outputs=tuple(it.name for tensors in results for it in tensors))
     try:
@@ -153,15 +153,15 @@ def _side_by_side(specimens):
     except Exception:
         return {}  # each is then run alone, which shows whose it is
     verdicts = {}
-    for specimen, tensors in zip(specimens, results, strict=True) if outputs else ():
-        own = dict(zip(specimen.run.outputs, (outputs[it.name] for it in tensors), strict=True))
-        verdicts[specimen] = Oracle(specimen.run.expectations).judge_arrays(own)
+    for test, tensors in zip(tests, results, strict=True) if outputs else ():
+        own = dict(zip(test.run.outputs, (outputs[it.name] for it in tensors), strict=True))
+        verdicts[test] = Oracle(test.run.expectations).judge_arrays(own)
     return verdicts
 
 
-def _alone(specimen):
+def _alone(test):
     try:
-        outputs = run_on_kernels(specimen.example.graph, specimen.example.inputs)
+        outputs = run_on_kernels(test.example.graph, test.example.inputs)
     except Exception as error:
         return Verdict((Finding("the fast engine", "runs", repr(error)),))
-    return outputs and Oracle(specimen.run.expectations).judge_arrays(outputs)
+    return outputs and Oracle(test.run.expectations).judge_arrays(outputs)

@@ -6,19 +6,19 @@ from dataclasses import replace
 import pytest
 
 from tests.support.generated import disagreement_with_arm, verdicts_on_fast_engine
-from tosakit.testgen.generator import Generator, Selection
+from tosakit.testgen.generator import Generator, SuiteOptions
 from tosakit.testgen.storing import Suite
 from tosakit.versions import Version
 
 
 def sample(count, *kinds, **choices):
-    return list(Generator(Selection(kinds=kinds, small=True, **choices), 3).tests(count))
+    return list(Generator(SuiteOptions(kinds=kinds, small=True, **choices), 3).tests(count))
 
 
-def with_shifted_expectation(specimen):
-    ((name, expected),) = specimen.run.expectations.items()
+def with_shifted_expectation(generated):
+    ((name, expected),) = generated.run.expectations.items()
     shifted = {name: replace(expected, reference=expected.reference + 1)}
-    return replace(specimen, run=replace(specimen.run, expectations=shifted))
+    return replace(generated, run=replace(generated.run, expectations=shifted))
 
 
 @pytest.mark.parametrize(("version", "count"), [(Version.V1_0, 120), (Version.V1_1, 40)], ids=str)
@@ -34,10 +34,10 @@ def test_the_engines_agree():
 
 
 def test_a_disagreement_would_be_noticed(arm_tools, tmp_path):
-    (specimen,) = map(with_shifted_expectation, sample(1, "positive", operators=("CLZ",)))
-    found = disagreement_with_arm(specimen, Suite(tmp_path).add(specimen))
+    (generated,) = map(with_shifted_expectation, sample(1, "positive", operators=("CLZ",)))
+    found = disagreement_with_arm(generated, Suite(tmp_path).add(generated))
     assert "another result" in found.what and not found.arms_fault
-    (verdict,) = verdicts_on_fast_engine([specimen])
+    (verdict,) = verdicts_on_fast_engine([generated])
     assert verdict is not None and not verdict.passed
 
 
@@ -45,7 +45,7 @@ def test_without_results_descriptors_meet_arms_schema(arm_tools, tmp_path):
     from tosa_tools.schemavalidation.schemavalidation import TestDescSchemaValidator
 
     validator, suite = TestDescSchemaValidator(), Suite(tmp_path, with_results=False)
-    for specimen in sample(100, "positive", "negative", "graph"):
-        fields = json.loads((suite.add(specimen) / "desc.json").read_text())
+    for generated in sample(100, "positive", "negative", "graph"):
+        fields = json.loads((suite.add(generated) / "desc.json").read_text())
         assert "expected_result_file" not in fields
         validator.validate_config(fields)

@@ -13,7 +13,7 @@ from tosakit.formats.tosa import WRITABLE
 from tosakit.ops import operators_in
 from tosakit.ops.accuracy import Tolerance
 from tosakit.ops.rules import RULES
-from tosakit.testgen.generator import Generator, Selection
+from tosakit.testgen.generator import Generator, SuiteOptions
 from tosakit.testgen.storing import write_files
 from tosakit.validate.element_types import match_types
 from tosakit.validate.target import Target
@@ -29,15 +29,15 @@ RULES_WITHOUT_TESTS = {
 }
 
 
-def subject(specimen):
+def subject(generated):
     """The call of the operator that a test is about."""
-    example = specimen.example
-    nodes = [node for node in example.graph.main.nodes if node.op == specimen.operator]
+    example = generated.example
+    nodes = [node for node in example.graph.main.nodes if node.op == generated.operator]
     return example.call((nodes or example.operations)[0 if nodes[1:] else -1])
 
 
 def sample(count, *operators, seed=0, **choices):
-    return list(Generator(Selection(operators=operators, **choices), seed).tests(count))
+    return list(Generator(SuiteOptions(operators=operators, **choices), seed).tests(count))
 
 
 @cache
@@ -69,10 +69,10 @@ def test_one_pass_has_every_row_of_every_operator(version, most_rows):
     }
     wanted = {name: each for name, each in rows.items() if len(each) <= most_rows}
     reached = defaultdict(set)
-    for specimen in sample(None, *wanted, version=version, small=True):
-        row, findings = match_types(subject(specimen))
+    for generated in sample(None, *wanted, version=version, small=True):
+        row, findings = match_types(subject(generated))
         assert not findings
-        reached[specimen.operator].add(row.elements)
+        reached[generated.operator].add(row.elements)
     assert reached == wanted
 
 
@@ -101,8 +101,8 @@ def test_every_check_that_an_operator_lists_is_broken_for_that_operator():
 
 @pytest.mark.parametrize("version", WRITABLE, ids=str)
 def test_a_negative_test_still_breaks_its_one_rule_as_a_file(version, tmp_path):
-    for rule, specimen in {each.broken: each for each in negatives(version)}.items():
-        write_files(specimen, tmp_path / rule.id)
+    for rule, generated in {each.broken: each for each in negatives(version)}.items():
+        write_files(generated, tmp_path / rule.id)
         case = Case.open(tmp_path / rule.id)
         with pytest.raises(tosakit.TosaError) as refusal:
             tosakit.Session(case.graph, engine="reference", level="8k").run(case.inputs())
@@ -121,12 +121,12 @@ def test_convolutions_have_the_edge_cases():
 
 def test_floating_point_dot_products_get_each_data_set_with_enough_results():
     sets = {}
-    for specimen in sample(40, "MATMUL", target=Target.parse(["fp"], None, "8k")):
-        (expected,) = specimen.run.expectations.values()
+    for generated in sample(40, "MATMUL", target=Target.parse(["fp"], None, "8k")):
+        (expected,) = generated.run.expectations.values()
         if getattr(expected.criterion, "s", -1) >= 0:
-            assert specimen.place.name.endswith(f"_s{expected.criterion.s}")
+            assert generated.place.name.endswith(f"_s{expected.criterion.s}")
             assert expected.type.size >= 1000
-            sets[expected.criterion.s] = specimen
+            sets[expected.criterion.s] = generated
     assert sets.keys() == set(range(6))
     left, *_ = (sets[2].example.sources[name] for name in sets[2].example.operations[0].inputs)
     assert (left[..., 0] == 1).all()  # as the specification defines set 2
@@ -146,8 +146,8 @@ def test_special_and_whole_range_data():
 def test_tests_keep_to_the_target(profiles, extensions):
     target = Target.parse(profiles, extensions, "8k")
     tests = sample(150, kinds=("positive", "graph"), target=target, small=True)
-    for specimen in tests:
-        graph = specimen.example.graph
+    for generated in tests:
+        graph = generated.example.graph
         assert tosakit.check(graph, profile=profiles, extensions=extensions, level="8k") == []
     assert {name for each in tests for needs in each.needs for name in needs.extensions} >= {
         f"EXT-{name.upper()}" for name in (extensions or ())[:1]
@@ -155,19 +155,19 @@ def test_tests_keep_to_the_target(profiles, extensions):
 
 
 def test_a_loop_is_never_left_to_a_tolerance():
-    for specimen in sample(40, "WHILE_LOOP"):
-        assert not isinstance(specimen.run.expectations["result-0"].criterion, Tolerance)
+    for generated in sample(40, "WHILE_LOOP"):
+        assert not isinstance(generated.run.expectations["result-0"].criterion, Tolerance)
 
 
 def test_graphs_are_connected_and_every_output_has_a_bound():
     graphs = sample(60, kinds=("graph",))
-    for specimen in graphs:
-        first, *others = specimen.example.operations
+    for generated in graphs:
+        first, *others = generated.example.operations
         made = set(first.outputs)
         assert others
         for node in others:
             assert made.intersection(node.inputs)
             made.update(node.outputs)
-        expectations = specimen.run.expectations.values()
+        expectations = generated.run.expectations.values()
         assert not any(isinstance(each.criterion, Tolerance) for each in expectations)
     assert len({node.op for each in graphs for node in each.example.operations}) > 30

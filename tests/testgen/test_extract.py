@@ -11,14 +11,14 @@ from tests.support.graphs import case, fed, running_total
 from tests.support.small_network import small_network
 from tosakit.conformance.case import Case
 from tosakit.testgen.cutting import example_of, extract
-from tosakit.testgen.specimen import Specimen
+from tosakit.testgen.generated_test import GeneratedTest
 from tosakit.testgen.storing import SpecimenFolder, write_files
 from tosakit.versions import Stamp, Version
 
 
 @pytest.fixture
 def network(tmp_path):
-    write_files(Specimen.solved(small_network()), tmp_path / "network")
+    write_files(GeneratedTest.solved(small_network()), tmp_path / "network")
     return tmp_path / "network"
 
 
@@ -78,8 +78,8 @@ def test_it_does_not_write_over_another_test(cli, network):
 
 def test_a_full_disk_keeps_the_test_that_was_there(tmp_path, monkeypatch):
     folder, whole = SpecimenFolder(tmp_path), small_network()
-    folder.store(Specimen.solved(extract(whole, ["scaled2"], ["y"])))
-    folder.store(Specimen.solved(whole))
+    folder.store(GeneratedTest.solved(extract(whole, ["scaled2"], ["y"])))
+    folder.store(GeneratedTest.solved(whole))
     before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
     assert before.keys() == {"desc.json", "test.tosa", "input-0.npy", "expected-y.npy"}
 
@@ -88,14 +88,14 @@ def test_a_full_disk_keeps_the_test_that_was_there(tmp_path, monkeypatch):
 
     monkeypatch.setattr("tosakit.testgen.storing.write_tensor", refuse)
     with pytest.raises(OSError):
-        folder.store(Specimen.solved(extract(whole, [], ["conv1"])))
+        folder.store(GeneratedTest.solved(extract(whole, [], ["conv1"])))
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 def test_inputs_are_stored_as_the_new_files_version_wants_them(tmp_path):
     graph, inputs = case("IDENTITY", [fed("int8", [1])], "int8", version=Version.V0_80)
     old = replace(graph, stamp=Stamp(0, 80, 0))  # whose tools kept an int8 in an int32
-    write_files(Specimen.solved(example_of(old, inputs)), tmp_path)
+    write_files(GeneratedTest.solved(example_of(old, inputs)), tmp_path)
     assert tosakit.load(tmp_path / "test.tosa").graph.stamp[:3] == (0, 80, 1)
     assert np.load(tmp_path / "input-0.npy").dtype == np.int8
 

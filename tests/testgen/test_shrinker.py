@@ -8,7 +8,7 @@ import pytest
 import tosakit
 from tests.support.small_network import small_network
 from tosakit.ops import operators_in
-from tosakit.testgen.generator import Generator, Selection
+from tosakit.testgen.generator import Generator, SuiteOptions
 from tosakit.testgen.shrinker import shrink
 from tosakit.versions import Version
 
@@ -17,7 +17,7 @@ NOT_TO_ONE_ELEMENT = ("COND_IF", "CUSTOM", "TABLE", "VARIABLE", "WHILE_LOOP")
 
 
 def smallest(example, fails):
-    return [example, *(specimen.example for specimen in shrink(example, fails))][-1]
+    return [example, *(generated.example for generated in shrink(example, fails))][-1]
 
 
 def operators(example):
@@ -29,17 +29,19 @@ def test_any_operator_that_always_fails_shrinks_to_a_few_valid_elements():
         it.name for it in operators_in(Version.V1_0) if not it.name.startswith(NOT_TO_ONE_ELEMENT)
     ]
     sizes = {}
-    for specimen in Generator(Selection(operators=tuple(names), small=True), 5).tests(len(names)):
-        small = smallest(specimen.example, lambda candidate: True)
+    for generated in Generator(SuiteOptions(operators=tuple(names), small=True), 5).tests(
+        len(names)
+    ):
+        small = smallest(generated.example, lambda candidate: True)
         assert tosakit.check(small.graph) == []
-        sizes[specimen.operator] = small.size
+        sizes[generated.operator] = small.size
     assert len(sizes) == len(names)
     assert {name: size for name, size in sizes.items() if size > 24} == {}
 
 
 def test_a_fault_of_two_fused_operators_keeps_both():
-    def fails(specimen):
-        nodes = pairwise(specimen.example.operations)
+    def fails(generated):
+        nodes = pairwise(generated.example.operations)
         return any(
             (a.op, b.op, a.outputs[0]) == ("CONV2D", "RESCALE", b.inputs[0]) for a, b in nodes
         )
@@ -49,8 +51,8 @@ def test_a_fault_of_two_fused_operators_keeps_both():
 
 
 def test_the_arguments_that_a_fault_needs_stay_and_the_others_go():
-    def fails(specimen):
-        convolutions = (node for node in specimen.example.operations if node.op == "CONV2D")
+    def fails(generated):
+        convolutions = (node for node in generated.example.operations if node.op == "CONV2D")
         return any(node.attrs["pad"][1] for node in convolutions)
 
     (node,) = smallest(small_network(), fails).operations
@@ -59,15 +61,15 @@ def test_the_arguments_that_a_fault_needs_stay_and_the_others_go():
 
 @pytest.mark.parametrize("positions", [[40_000], [3, 65_000]])
 def test_rare_values_are_found_in_a_long_axis(positions):
-    selection = Selection(operators=("CLZ",))
+    selection = SuiteOptions(operators=("CLZ",))
     example = next(
         it.example for it in Generator(selection, 0).tests(20) if it.example.size > 65537
     )
     data = np.full(65537, 999, np.int32)
     data[positions] = 77
 
-    def fails(specimen):
-        return np.count_nonzero(specimen.example.inputs["input-0"] == 77) == len(positions)
+    def fails(generated):
+        return np.count_nonzero(generated.example.inputs["input-0"] == 77) == len(positions)
 
     small = smallest(example.with_data({"input-0": data}).with_inferred_shapes(), fails)
     assert small.inputs["input-0"].tolist() == [77] * len(positions)
@@ -76,8 +78,8 @@ def test_rare_values_are_found_in_a_long_axis(positions):
 def test_no_candidate_needs_an_extension_that_the_test_did_not():
     modes = set()
 
-    def fails(specimen):
-        own = {node.attrs.get("rounding_mode") for node in specimen.example.operations}
+    def fails(generated):
+        own = {node.attrs.get("rounding_mode") for node in generated.example.operations}
         modes.update(own)
         return "DOUBLE_ROUND" in own
 
@@ -88,8 +90,8 @@ def test_no_candidate_needs_an_extension_that_the_test_did_not():
 def test_no_candidate_is_run_twice():
     seen = []
 
-    def fails(specimen):
-        example = specimen.example
+    def fails(generated):
+        example = generated.example
         attributes = repr([dict(node.attrs) for node in example.operations])
         seen.append((attributes, *((n, x.shape, x.tobytes()) for n, x in example.sources.items())))
         return "RESCALE" in operators(example) and example.size > 40

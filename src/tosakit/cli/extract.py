@@ -42,11 +42,11 @@ def command(
       tosakit extract model.tosa -i input.npy --from layer_52 --to layer_55 -o conv
     """
     from tosakit.testgen.cutting import extract
-    from tosakit.testgen.specimen import Specimen
+    from tosakit.testgen.generated_test import GeneratedTest
     from tosakit.testgen.storing import SpecimenFolder
 
     folder = SpecimenFolder(output)
     whole = source.example()
     part = extract(whole, sources, targets or whole.graph.main.outputs)
-    folder.store(Specimen.solved(part))
+    folder.store(GeneratedTest.solved(part))
     click.echo(printable(f"wrote {output}: {part}"))

@@ -94,7 +94,7 @@ def _summary(fuzzer: "Fuzzer", sut: str) -> str:
     lines += (f"not finished: {reason}" for reason in fuzzer.lost)
     failures = sum(group.count for group in groups)
     lines.append(f"{fuzzer.tests:,} run, {failures:,} failed, in {len(groups):,} groups")
-    if valid := [group for group in groups if not group.best.specimen.broken]:
+    if valid := [group for group in groups if not group.best.test.broken]:
         words = ["tosakit", "shrink", str(valid[0].folder), "--sut", sut]
         lines.append(f"next: {shlex.join(words)}")
     return "\n".join(map(printable, lines))

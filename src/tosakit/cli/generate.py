@@ -36,7 +36,7 @@ def command(count: int | None, output: Path, no_results: bool, **choices: Any) -
 
     generator, suite = selecting.generator(**choices), Suite(output, not no_results)
     written = 0
-    for specimen in with_progress(generator.tests(count), count or generator.pass_length, "tests"):
-        suite.add(specimen)
+    for test in with_progress(generator.tests(count), count or generator.pass_length, "tests"):
+        suite.add(test)
         written += 1
     click.echo(printable(f"wrote {written:,} test{'s' * (written != 1)} to {output}"))

@@ -60,11 +60,11 @@ def generator(
     small: bool,
     seed: int,
 ) -> "Generator":
-    from tosakit.testgen.generator import Generator, Selection
+    from tosakit.testgen.generator import Generator, SuiteOptions
     from tosakit.validate.target import Target
     from tosakit.versions import Version
 
-    selection = Selection(
+    selection = SuiteOptions(
         Version.parse(tosa_version),
         tuple(name.strip() for text in operators for name in text.split(",")),
         _KINDS if "all" in kinds else kinds,

@@ -48,7 +48,7 @@ def command(
     from tosakit.process.commands import Command
     from tosakit.report.listing import graph_listing
     from tosakit.testgen.cutting import writable
-    from tosakit.testgen.specimen import Specimen
+    from tosakit.testgen.generated_test import GeneratedTest
     from tosakit.testgen.storing import SpecimenFolder
 
     if sut is None:
@@ -59,7 +59,7 @@ def command(
         path, test = source.path, source.subject.test
         if test and test.expected_failure:
             raise malformed("option", "only a valid test can be shrunk", file=path)
-        best = Specimen.solved(writable(source.example()))
+        best = GeneratedTest.solved(writable(source.example()))
     name = resolved(test.folder).name if test else path.stem
     folder = SpecimenFolder(output or Path(f"{name}_shrunk"))
     failure = failure_of(best, system(best))

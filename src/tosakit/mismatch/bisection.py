@@ -11,7 +11,7 @@ from tosakit.mismatch.system import Failure, System, failure_of
 from tosakit.numerics.dtypes import Array
 from tosakit.testgen.cutting import Cutter, writable
 from tosakit.testgen.example import Example
-from tosakit.testgen.specimen import Specimen
+from tosakit.testgen.generated_test import GeneratedTest
 
 _MOST_SKIPPED_HEADS = 16
 
@@ -92,13 +92,13 @@ class _Search:
         return self._probe(self._cutter.cut(nodes, outputs, self._example.inputs))
 
     def _probe(self, head: Example) -> Failure | None:
-        specimen = Specimen.solved(head)
-        assert specimen.run is not None
-        expectations = with_tolerance(specimen.run.expectations, self._tolerance)
-        specimen = replace(specimen, run=replace(specimen.run, expectations=expectations))
-        response = self._system(specimen)
+        test = GeneratedTest.solved(head)
+        assert test.run is not None
+        expectations = with_tolerance(test.run.expectations, self._tolerance)
+        test = replace(test, run=replace(test.run, expectations=expectations))
+        response = self._system(test)
         self._runs += 1
-        failure = failure_of(specimen, response, explain=False)
+        failure = failure_of(test, response, explain=False)
         # A tensor that is wrong only in a longer head must not give way to a right one.
         for name, array in response.results.items():
             if failure or name not in self._results:

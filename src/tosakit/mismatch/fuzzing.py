@@ -18,10 +18,10 @@ from tosakit.mismatch.shrinking import shrink_failure
 from tosakit.mismatch.system import Failure, System, failure_of
 from tosakit.ops.rules import Rule
 from tosakit.process.pool import Lost, map_work
-from tosakit.testgen.generator import Generator, Selection
+from tosakit.testgen.generated_test import GeneratedTest
+from tosakit.testgen.generator import Generator, SuiteOptions
 from tosakit.testgen.naming import graph_name, is_about_level
 from tosakit.testgen.shrinker import OPERATORS_ONLY
-from tosakit.testgen.specimen import Specimen
 from tosakit.testgen.storing import Suite
 
 _FORMAT_VERSION = 1
@@ -46,16 +46,16 @@ class Find:
     """A test that the system fails."""
 
     failure: Failure
-    specimen: Specimen
+    test: GeneratedTest
     number: int
     """That of the test in the generator's sequence."""
 
     @property
     def signature(self) -> Signature:
-        failure, example = self.failure, self.specimen.example
+        failure, example = self.failure, self.test.example
         if failure.outcome is Outcome.WRONGLY_ACCEPTED:
             return Signature("any operator", failure.outcome, failure.symptom)
-        operator = self.specimen.operator or "+".join(node.op for node in example.operations)
+        operator = self.test.operator or "+".join(node.op for node in example.operations)
         first = next(iter(example.sources or example.graph.main.outputs))
         detail = failure.causes[0].id if failure.causes else failure.symptom
         return Signature(operator, failure.outcome, detail or example.type(first).element)
@@ -63,7 +63,7 @@ class Find:
     @property
     def rank(self) -> tuple[int, ...]:
         """Of like failures, the one to keep is the smallest of those that leave least doubt."""
-        return len(self.failure.causes), self.specimen.example.size, self.number
+        return len(self.failure.causes), self.test.example.size, self.number
 
 
 class NoFind(Enum):
@@ -76,7 +76,7 @@ class NoFind(Enum):
 class Campaign:
     """Makes and runs the test of a number. It is small enough to go to a worker each time."""
 
-    selection: Selection
+    selection: SuiteOptions
     seed: int
     system: System
 
@@ -88,17 +88,17 @@ class Campaign:
             return error
 
     def _try(self, number: int) -> Find | NoFind:
-        specimen = _generator(self.selection, self.seed).make(number)
-        if specimen is None or (specimen.broken and _allows_anything(specimen.broken)):
+        test = _generator(self.selection, self.seed).make(number)
+        if test is None or (test.broken and _allows_anything(test.broken)):
             return NoFind.NOT_RUN
-        failure = failure_of(specimen, self.system(specimen))
+        failure = failure_of(test, self.system(test))
         if failure is None:
             return NoFind.PASSED
-        if specimen.operator is None:  # to group a graph's failure, find its operator
-            if steps := list(shrink_failure(specimen, failure, self.system, OPERATORS_ONLY)):
-                specimen, failure = steps[-1]
-            specimen = replace(specimen, place=PurePosixPath(graph_name(specimen.example)))
-        return Find(failure, specimen, number)
+        if test.operator is None:  # to group a graph's failure, find its operator
+            if steps := list(shrink_failure(test, failure, self.system, OPERATORS_ONLY)):
+                test, failure = steps[-1]
+            test = replace(test, place=PurePosixPath(graph_name(test.example)))
+        return Find(failure, test, number)
 
 
 def _allows_anything(broken: Rule) -> bool:
@@ -178,6 +178,4 @@ class Fuzzer:
         return group
 
     def _store(self, find: Find) -> Path:
-        return self._suite.add(
-            replace(find.specimen, place=PurePosixPath(find.specimen.place.name))
-        )
+        return self._suite.add(replace(find.test, place=PurePosixPath(find.test.place.name)))

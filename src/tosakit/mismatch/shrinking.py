@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterable, Iterator
 
 from tosakit.mismatch.system import Failure, System, failure_of
+from tosakit.testgen.generated_test import GeneratedTest
 from tosakit.testgen.shrinker import EVERYTHING, Phase, shrink
-from tosakit.testgen.specimen import Specimen
 
 
 class _OutOfTime(Exception):
@@ -13,30 +13,30 @@ class _OutOfTime(Exception):
 
 
 def shrink_failure(
-    specimen: Specimen,
+    test: GeneratedTest,
     failure: Failure,
     system: System,
     phases: Iterable[Phase] = EVERYTHING,
     deadline: float | None = None,
-) -> Iterator[tuple[Specimen, Failure]]:
+) -> Iterator[tuple[GeneratedTest, Failure]]:
     """Ever smaller tests that the system fails in the same way.
 
     No test is started once `time.monotonic()` is past the deadline.
     """
 
-    def fails(candidate: Specimen) -> bool:
-        nonlocal specimen, failure
+    def fails(candidate: GeneratedTest) -> bool:
+        nonlocal test, failure
         if deadline and time.monotonic() > deadline:
             raise _OutOfTime
         found = failure_of(candidate, system(candidate))
-        has_fewer_operators = len(candidate.example.operations) < len(specimen.example.operations)
+        has_fewer_operators = len(candidate.example.operations) < len(test.example.operations)
         if found is None or not _persists(failure, found, has_fewer_operators):
             return False
-        specimen, failure = candidate, found
+        test, failure = candidate, found
         return True
 
     try:
-        for smaller in shrink(specimen.example, fails, phases):
+        for smaller in shrink(test.example, fails, phases):
             yield smaller, failure
     except _OutOfTime:
         return

@@ -13,7 +13,7 @@ from tosakit.judge.findings import judge_output
 from tosakit.mismatch.causes import Cause, find_causes
 from tosakit.numerics.dtypes import Array
 from tosakit.process.commands import Command, Ending
-from tosakit.testgen.specimen import Specimen
+from tosakit.testgen.generated_test import GeneratedTest
 from tosakit.testgen.storing import GRAPH_FILE, write_files
 
 _LINES_SHOWN = 3
@@ -29,7 +29,7 @@ class Response:
     """For an output that is missing or malformed, what is wrong."""
 
 
-System = Callable[[Specimen], Response]
+System = Callable[[GeneratedTest], Response]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,21 +39,21 @@ class CommandSystem:
     command: Command
     seconds: float
 
-    def __call__(self, specimen: Specimen) -> Response:
+    def __call__(self, test: GeneratedTest) -> Response:
         with tempfile.TemporaryDirectory(prefix="tosakit-", ignore_cleanup_errors=True) as scratch:
             home, out = Path(scratch, "test"), Path(scratch, "out")
-            write_files(specimen, home, with_results=False)
+            write_files(test, home, with_results=False)
             out.mkdir()
             paths = {"desc": home / DESCRIPTOR_NAME, "graph": home / GRAPH_FILE, "out": out}
             ending = self.command.run(paths, self.seconds)
-            if ending.status != EXIT_VALID or specimen.broken:
+            if ending.status != EXIT_VALID or test.broken:
                 return Response(ending)
-            return _with_results(ending, specimen, self.command.results_folder(paths))
+            return _with_results(ending, test, self.command.results_folder(paths))
 
 
-def _with_results(ending: Ending, specimen: Specimen, folder: Path) -> Response:
-    example, results, unusable = specimen.example, {}, {}
-    for name, file in specimen.output_files.items():
+def _with_results(ending: Ending, test: GeneratedTest, folder: Path) -> Response:
+    example, results, unusable = test.example, {}, {}
+    for name, file in test.output_files.items():
         try:
             declared, version = example.type(name), example.graph.version
             results[name] = read_result(folder / file, declared, name, version)
@@ -103,9 +103,9 @@ class Failure:
         return [word for word in words if word.replace("_", "").isalpha()]
 
 
-def failure_of(specimen: Specimen, response: Response, explain: bool = True) -> Failure | None:
+def failure_of(test: GeneratedTest, response: Response, explain: bool = True) -> Failure | None:
     """How a response falls short, if it does. `explain` has the usual suspects tried."""
-    ending, broken = response.ending, specimen.broken
+    ending, broken = response.ending, test.broken
     if ending.status not in (EXIT_VALID, EXIT_UNPREDICTABLE, EXIT_INVALID):
         outcome = Outcome.TIMEOUT if ending.timed_out else Outcome.CRASH
         return Failure(outcome, str(ending), ending, str(ending))
@@ -121,12 +121,12 @@ def failure_of(specimen: Specimen, response: Response, explain: bool = True) -> 
     if response.unusable:
         name, fault = next(iter(response.unusable.items()))
         return Failure(Outcome.WRONG_RESULT, f"{name}: {fault}", ending, "unusable result")
-    assert specimen.run is not None, "a test that breaks no rule has results"
-    expectations = specimen.run.expectations
+    assert test.run is not None, "a test that breaks no rule has results"
+    expectations = test.run.expectations
     for name, expected in expectations.items():
         finding = judge_output(name, expectations, response.results)
         if not finding.passed:
             theirs = response.results[name]
-            causes = find_causes(specimen.example, name, expected, theirs) if explain else []
+            causes = find_causes(test.example, name, expected, theirs) if explain else []
             return Failure(Outcome.WRONG_RESULT, finding.headline, ending, causes=tuple(causes))
     return None

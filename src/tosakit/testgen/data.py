@@ -7,7 +7,7 @@ from tosakit.numerics.block_scale import quantize, real
 from tosakit.numerics.dtypes import DTYPES, Array, DType
 from tosakit.numerics.floats import round_to
 from tosakit.numerics.precision import is_real, precision
-from tosakit.testgen.dice import Dice
+from tosakit.testgen.rng import Rng
 
 _LARGEST_SHAPE_ENTRY = 4
 
@@ -24,23 +24,23 @@ def limits(dtype: DType) -> tuple[int, int]:
     return (-7, 7) if dtype is DType.INT4 else dtype.limits
 
 
-def random_data(dice: Dice, declared: TensorType, is_moderate: bool = False) -> Array:
+def random_data(rng: Rng, declared: TensorType, is_moderate: bool = False) -> Array:
     """Data of one of several magnitudes. Moderate data is fit to be multiplied and added up."""
     dtype, shape = declared.dtype, declared.shape
     if is_real(dtype):
-        return stored(_reals(dice, declared, is_moderate), declared)
+        return stored(_reals(rng, declared, is_moderate), declared)
     low, high = (1, _LARGEST_SHAPE_ENTRY) if dtype is DType.SHAPE else limits(dtype)
     if dtype.bits > 16 and dtype is not DType.SHAPE:
-        bits = dice.pick(8, 16) if is_moderate else dice.pick(4, 8, 16, dtype.bits - 2, dtype.bits)
+        bits = rng.pick(8, 16) if is_moderate else rng.pick(4, 8, 16, dtype.bits - 2, dtype.bits)
         low, high = -(1 << bits - 1), (1 << bits - 1) - 1
-    return np.asarray(dice.arrays.integers(low, high, shape, endpoint=True), dtype.numpy)
+    return np.asarray(rng.arrays.integers(low, high, shape, endpoint=True), dtype.numpy)
 
 
-def extreme_data(dice: Dice, declared: TensorType) -> Array:
+def extreme_data(rng: Rng, declared: TensorType) -> Array:
     """Integers at the ends of their range, and -1."""
     low, high = limits(declared.dtype)
-    choices = dice.pick([low], [high], [low, high], [low, high, -1])
-    return np.asarray(dice.arrays.choice(choices, declared.shape), declared.numpy)
+    choices = rng.pick([low], [high], [low, high], [low, high, -1])
+    return np.asarray(rng.arrays.choice(choices, declared.shape), declared.numpy)
 
 
 def every_pattern(declared: TensorType) -> Array:
@@ -72,18 +72,18 @@ def without_subnormals(x: Array, dtype: DType) -> Array:
     return np.where(is_subnormal, np.zeros((), x.dtype), x) if is_subnormal.any() else x
 
 
-def converted(x: Array, old: TensorType, new: TensorType, dice: Dice) -> Array:
+def converted(x: Array, old: TensorType, new: TensorType, rng: Rng) -> Array:
     """Data for a tensor whose type has changed: its own if the elements are the same, else any."""
     if old.element == new.element:
         return np.resize(x, new.shape)
     if x.size == 1 and not x.dtype.names and not x.any():
         return np.zeros(new.shape, new.numpy)  # a zero point must stay 0
-    return random_data(dice, new, is_moderate=True)
+    return random_data(rng, new, is_moderate=True)
 
 
-def _reals(dice: Dice, declared: TensorType, is_moderate: bool) -> Array:
-    arrays, shape = dice.arrays, declared.shape
-    kind = "units" if is_moderate else dice.pick("units", "halves", "hundreds", "any exponent")
+def _reals(rng: Rng, declared: TensorType, is_moderate: bool) -> Array:
+    arrays, shape = rng.arrays, declared.shape
+    kind = "units" if is_moderate else rng.pick("units", "halves", "hundreds", "any exponent")
     if kind == "halves":  # ties, equal pairs, and sums that need no rounding
         return np.asarray(arrays.integers(-8, 8, shape, endpoint=True) / 2)
     values = arrays.uniform(-2, 2, shape)

@@ -9,34 +9,32 @@ from tosakit.numerics.block_scale import split
 from tosakit.ops.accuracy import EXACT, FromBlock, Ulp
 from tosakit.ops.profiles import ANY_PROFILE, Needs
 from tosakit.reference.expectation import Expectation
+from tosakit.testgen.generated_test import GeneratedTest, extensions_of
 from tosakit.testgen.naming import error_kind
-from tosakit.testgen.sketch import BLOCK
-from tosakit.testgen.specimen import Specimen, extensions_of
+from tosakit.testgen.random_call import BLOCK
 from tosakit.versions import Version
 
 _FORMAT_VERSION = "1.2"
 _OVERSIZE = 1 << 16
 
 
-def describe(specimen: Specimen) -> dict[str, Any]:
+def describe(test: GeneratedTest) -> dict[str, Any]:
     """The fields that name no file."""
-    fields: dict[str, Any] = {"expected_failure": specimen.broken is not None}
-    if specimen.broken:
-        fields["expected_failure_desc"] = (
-            f"Breaks [{specimen.broken.id}]: {specimen.broken.summary}"
-        )
+    fields: dict[str, Any] = {"expected_failure": test.broken is not None}
+    if test.broken:
+        fields["expected_failure_desc"] = f"Breaks [{test.broken.id}]: {test.broken.summary}"
     fields["version"] = _FORMAT_VERSION
-    if specimen.tags:
-        fields["tag"] = list(specimen.tags)
-    expectations = specimen.run.expectations if specimen.run else {}
+    if test.tags:
+        fields["tag"] = list(test.tags)
+    expectations = test.run.expectations if test.run else {}
     bounded = dict(_compliance(expectations))
     if bounded:
         fields["meta"] = {"compliance": {"version": _FORMAT_VERSION, "tensors": bounded}}
     fields["test_requirements"] = _requirements(
-        specimen.needs, expectations, specimen.example.graph.version
+        test.needs, expectations, test.example.graph.version
     )
-    if specimen.operator:
-        fields["test_details"] = _details(specimen)
+    if test.operator:
+        fields["test_details"] = _details(test)
     return fields
 
 
@@ -77,11 +75,11 @@ def _suite_names(names: Iterable[str]) -> list[str]:
     return sorted(f"tosa-{name.lower()}" for name in names)
 
 
-def _details(specimen: Specimen) -> dict[str, Any]:
-    main = specimen.example.graph.main
+def _details(test: GeneratedTest) -> dict[str, Any]:
+    main = test.example.graph.main
     outputs = [main.tensors[name].type for name in main.outputs]
     details = {
-        "operator": specimen.operator,
+        "operator": test.operator,
         "output_types": [each.dtype.name for each in outputs],
         "output_shapes": [list(each.shape) for each in outputs],
         "oversize": any(size > _OVERSIZE for it in main.tensors.values() for size in it.type.shape),
@@ -89,6 +87,6 @@ def _details(specimen: Specimen) -> dict[str, Any]:
     accumulators = [node.attrs["acc_type"].name for node in main.nodes if "acc_type" in node.attrs]
     if accumulators:
         details["accumulator_types"] = accumulators
-    if specimen.broken:
-        details["ERRORIF"] = error_kind(specimen.broken)
+    if test.broken:
+        details["ERRORIF"] = error_kind(test.broken)
     return details

@@ -20,13 +20,13 @@ from tosakit.ops.rules import Rule
 from tosakit.reference.expectation import BoundsInterpreter
 from tosakit.testgen import naming
 from tosakit.testgen.data import type_named
-from tosakit.testgen.dice import Dice, Unfit
 from tosakit.testgen.example import Example
+from tosakit.testgen.generated_test import GeneratedTest
 from tosakit.testgen.networks import is_link, random_network
+from tosakit.testgen.random_call import SUMMING, Order, Style
 from tosakit.testgen.recipes import draw
 from tosakit.testgen.recipes.structure import without_shape_outputs
-from tosakit.testgen.sketch import SUMMING, Order, Style
-from tosakit.testgen.specimen import Specimen
+from tosakit.testgen.rng import Rng, Unfit
 from tosakit.testgen.tampering import Tampering
 from tosakit.testgen.violators import VIOLATORS, Violator
 from tosakit.validate.analysis import analyze
@@ -45,12 +45,12 @@ _EMPTY_PASSES = 3
 _LARGEST_SMALL_TEST = 8192
 _LARGEST_TEST = 1 << 20
 
-_Slot = Callable[[int, str], Specimen]
+_Slot = Callable[[int, str], GeneratedTest]
 """Makes a test from the number of the pass and a seed, or raises `Unfit` or `TosaError`."""
 
 
 @dataclass(frozen=True)
-class Selection:
+class SuiteOptions:
     """The tests that are wanted."""
 
     version: Version = Version.V1_0
@@ -69,7 +69,7 @@ class Generator:
     for graphs. Operators take turns, and each pass gives a row its next style of shapes and data.
     """
 
-    def __init__(self, selection: Selection, seed: int) -> None:
+    def __init__(self, selection: SuiteOptions, seed: int) -> None:
         require_writable(selection.version)
         self.selection, self.seed = selection, seed
         self._target = replace(selection.target, level=LEVEL_8K)
@@ -80,7 +80,7 @@ class Generator:
     def pass_length(self) -> int:
         return len(self._slots)
 
-    def make(self, number: int) -> Specimen | None:
+    def make(self, number: int) -> GeneratedTest | None:
         """The test with this number, or None where a rule cannot be broken with these types."""
         turn, place = divmod(number, self.pass_length)
         for attempt in range(_ATTEMPTS):
@@ -90,52 +90,52 @@ class Generator:
                 return self._slots[place](style_turn, f"{self.seed} {number} {attempt}")
         return None
 
-    def tests(self, wanted: int | None = None) -> Iterator[Specimen]:
+    def tests(self, wanted: int | None = None) -> Iterator[GeneratedTest]:
         """So many tests or, by default, those of one pass."""
         return self._one_pass() if wanted is None else self._so_many(wanted)
 
-    def _one_pass(self) -> Iterator[Specimen]:
+    def _one_pass(self) -> Iterator[GeneratedTest]:
         made = filter(None, map(self.make, range(self.pass_length)))
         first = next(made, None)
         if first is None:
             raise self._nothing()
         return chain([first], made)
 
-    def _so_many(self, wanted: int) -> Iterator[Specimen]:
+    def _so_many(self, wanted: int) -> Iterator[GeneratedTest]:
         made = last_made = 0
         for number in count():
             if made == wanted:
                 return
-            if specimen := self.make(number):
+            if test := self.make(number):
                 made, last_made = made + 1, number
-                yield specimen
+                yield test
             elif number - last_made > _EMPTY_PASSES * self.pass_length:
                 raise self._nothing()
 
     @cached_property
     def _orders(self) -> dict[str, list[Order]]:
         """For each chosen operator, an order for each of its rows that the target has."""
-        version, dice, orders = self.selection.version, Dice(f"{self.seed}"), {}
+        version, rng, orders = self.selection.version, Rng(f"{self.seed}"), {}
         for operator in _operators(version, self.selection.operators):
             rows = [row for row in operator.types.rows_in(version) if self._has(row.needs)]
-            dice.shuffle(rows)
+            rng.shuffle(rows)
             if rows:
                 orders[operator.name] = [
                     Order(operator, row, version, self._target) for row in rows
                 ]
-        return dict(dice.sample(list(orders.items()), len(orders)))
+        return dict(rng.sample(list(orders.items()), len(orders)))
 
     @cached_property
     def _slots(self) -> list[_Slot]:
-        kinds, dice = self.selection.kinds, Dice(f"{self.seed} slots")
+        kinds, rng = self.selection.kinds, Rng(f"{self.seed} slots")
         queues: list[list[_Slot]] = []
         for orders in self._orders.values():
             operator = orders[0].operator
             if "positive" in kinds:
-                queues.append([partial(self._positive, each, dice.random()) for each in orders])
+                queues.append([partial(self._positive, each, rng.random()) for each in orders])
             if "negative" in kinds:
                 rules = [it for it in VIOLATORS.values() if it.applies(operator, orders[0].version)]
-                dice.shuffle(rules)
+                rng.shuffle(rules)
                 queues.append([partial(self._negative, orders, each) for each in rules])
         slots = _in_turns(queues)
         links = {name: list(filter(is_link, orders)) for name, orders in self._orders.items()}
@@ -152,7 +152,7 @@ class Generator:
         has_extensions = self.selection.version >= Version.V1_0
         return not any(self._target.shortfalls(needs if has_extensions else Needs(needs.profiles)))
 
-    def _positive(self, order: Order, phase: float, turn: int, seed: str) -> Specimen:
+    def _positive(self, order: Order, phase: float, turn: int, seed: str) -> GeneratedTest:
         """`phase`, from 0 to 1, is where in its styles the row starts."""
         styles = self._styles(order)
         order = replace(order, style=styles[(int(phase * len(styles)) + turn) % len(styles)])
@@ -161,22 +161,24 @@ class Generator:
         is_large = order.style in (Style.LONG, Style.FULL, *_DATA_SETS)
         if example.size > (_LARGEST_TEST if is_large else _LARGEST_SMALL_TEST):
             raise Unfit
-        specimen = self._solved(example)
+        test = self._solved(example)
         return replace(
-            specimen,
-            run=specimen.run and _for_style(specimen.run, order.style),
+            test,
+            run=test.run and _for_style(test.run, order.style),
             operator=order.operator.name,
             place=naming.operator_folder(order.operator) / naming.name_of(order, bare),
             tags=_tags(order),
         )
 
-    def _negative(self, orders: list[Order], violator: Violator, turn: int, seed: str) -> Specimen:
-        dice = Dice(f"{seed} breach")
+    def _negative(
+        self, orders: list[Order], violator: Violator, turn: int, seed: str
+    ) -> GeneratedTest:
+        rng = Rng(f"{seed} breach")
         # Some rules need a kind of input that only a few of many rows have.
-        element = dice.choice(sorted({each.row.elements[:1] for each in orders}))
-        order = dice.choice([each for each in orders if each.row.elements[:1] == element])
+        element = rng.choice(sorted({each.row.elements[:1] for each in orders}))
+        order = rng.choice([each for each in orders if each.row.elements[:1] == element])
         valid = draw(order, seed)
-        tampering = Tampering(valid, dice)
+        tampering = Tampering(valid, rng)
         violator.tamper(tampering)
         example = tampering.finish()
         _require_breach(example, violator.rule)
@@ -184,14 +186,14 @@ class Generator:
         name = naming.name_of(order, valid, violator.rule)
         place = naming.operator_folder(order.operator) / name
         needs = self._solved(valid).needs
-        return Specimen(example, None, violator.rule, needs, order.operator.name, place)
+        return GeneratedTest(example, None, violator.rule, needs, order.operator.name, place)
 
-    def _graph(self, links: dict[str, list[Order]], turn: int, seed: str) -> Specimen:
+    def _graph(self, links: dict[str, list[Order]], turn: int, seed: str) -> GeneratedTest:
         example = random_network(links, seed)
         place = PurePosixPath("graphs", naming.graph_name(example))
         return replace(self._solved(example), place=place)
 
-    def _solved(self, example: Example) -> Specimen:
+    def _solved(self, example: Example) -> GeneratedTest:
         analysis = analyze(example.graph, self._target)
         graph = analysis.valid_graph()
         if graph.version < Version.V1_0:
@@ -201,7 +203,7 @@ class Generator:
             run = ReferenceRun(interpreter.run(example.inputs), interpreter.expectations)
         if any(isinstance(each.criterion, Tolerance) for each in run.expectations.values()):
             raise Unfit  # the specification does not bound it
-        return Specimen(example, run, needs=frozenset(analysis.needs))
+        return GeneratedTest(example, run, needs=frozenset(analysis.needs))
 
     def _styles(self, order: Order) -> list[Style]:
         """Those that suit a row, in the order of the passes."""
@@ -219,7 +221,7 @@ class Generator:
             styles.append(Style.DYNAMIC)
         if is_plain and not self.selection.small:
             styles += _large_styles(order, len(tensors))
-        Dice(order.operator.name).shuffle(styles)
+        Rng(order.operator.name).shuffle(styles)
         return styles
 
     def _nothing(self) -> TosaError:

@@ -9,7 +9,7 @@ from tosakit.ops.definition import Operator
 from tosakit.ops.rules import Rule
 from tosakit.ops.type_rows import ABSENT
 from tosakit.testgen.example import Example
-from tosakit.testgen.sketch import Order, Style
+from tosakit.testgen.random_call import Order, Style
 
 # An operator is in the first group that has a part of its name.
 _GROUPS = {

@@ -13,10 +13,10 @@ from tosakit.numerics.block_scale import real
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.precision import precision
 from tosakit.ops.accuracy import EXACT, Ulp
-from tosakit.testgen.dice import Dice, Unfit
 from tosakit.testgen.example import Example
+from tosakit.testgen.random_call import Order
 from tosakit.testgen.recipes import draw
-from tosakit.testgen.sketch import Order
+from tosakit.testgen.rng import Rng, Unfit
 from tosakit.transform.builder import Builder
 
 _LARGEST_TENSOR = 4096
@@ -87,16 +87,16 @@ def is_link(order: Order) -> bool:
 
 def random_network(orders: Mapping[str, Sequence[Order]], seed: str) -> Example:
     """Two to eight operators, from the orders that are listed under each operator's name."""
-    dice = Dice(seed)
+    rng = Rng(seed)
     network = Network(Builder(next(iter(orders.values()))[0].version))
     exact: list[_Result] = []  # those that later operators may read
-    length, names = dice.randint(2, 8), list[str]()
+    length, names = rng.randint(2, 8), list[str]()
     for attempt in range(length * _TRIES_PER_OPERATOR):
-        first = dice.pick(exact[-1], exact[-1], dice.choice(exact)) if exact else None
+        first = rng.pick(exact[-1], exact[-1], rng.choice(exact)) if exact else None
         usual = _USUAL_NEXT.get(names[-1], ()) if names else tuple(_USUAL_NEXT)
         with suppress(Unfit, TosaError):
-            order = _next_order(dice, orders, usual, first)
-            example, wired = _wire(dice, draw(order, f"{seed} {attempt}"), first, exact)
+            order = _next_order(rng, orders, usual, first)
+            example, wired = _wire(rng, draw(order, f"{seed} {attempt}"), first, exact)
             sizes = (each.type.size for each in example.graph.main.tensors.values())
             if max(sizes) > _LARGEST_TENSOR:
                 continue
@@ -115,19 +115,19 @@ def random_network(orders: Mapping[str, Sequence[Order]], seed: str) -> Example:
 
 
 def _next_order(
-    dice: Dice,
+    rng: Rng,
     orders: Mapping[str, Sequence[Order]],
     usual: Sequence[str],
     first: _Result | None,
 ) -> Order:
     """An operator that can take `first`, more often than not one of the `usual` ones."""
-    names = dice.sample(list(orders), len(orders))
-    if usual and dice.chance(0.6):
-        names.insert(0, dice.choice(usual))
+    names = rng.sample(list(orders), len(orders))
+    if usual and rng.chance(0.6):
+        names.insert(0, rng.choice(usual))
     for name in names:
         fitting = [each for each in orders.get(name, ()) if not first or _takes(each, first[0])]
         if fitting:
-            return replace(dice.choice(fitting), first=first and (first[0].type, first[1]))
+            return replace(rng.choice(fitting), first=first and (first[0].type, first[1]))
     raise Unfit
 
 
@@ -142,7 +142,7 @@ def _takes(order: Order, tensor: Tensor) -> bool:
 
 
 def _wire(
-    dice: Dice,
+    rng: Rng,
     example: Example,
     first: _Result | None,
     exact: Sequence[_Result],
@@ -152,8 +152,8 @@ def _wire(
     chosen = {head: first} if first else {}
     for name in others:
         fitting = [pair for pair in exact if pair[0].type == example.type(name)]
-        if fitting and dice.chance(0.7):
-            chosen[name] = dice.choice(fitting)
+        if fitting and rng.chance(0.7):
+            chosen[name] = rng.choice(fitting)
     fed = example.with_data({name: values for name, (_, values) in chosen.items()})
     return fed, {name: tensor for name, (tensor, _) in chosen.items()}
 

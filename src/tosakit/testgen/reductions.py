@@ -16,7 +16,7 @@ from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops.definition import attributes_in
 from tosakit.testgen.cutting import Cutter, values_of
 from tosakit.testgen.example import Example
-from tosakit.testgen.sketch import BLOCK
+from tosakit.testgen.random_call import BLOCK
 
 Move = Callable[[Example], Iterator[Example]]
 _Axis = tuple[str, int]

@@ -10,8 +10,8 @@ from tosakit.formats import tosa
 from tosakit.numerics.block_scale import real
 from tosakit.testgen import reductions
 from tosakit.testgen.example import Example
+from tosakit.testgen.generated_test import GeneratedTest, extensions_of
 from tosakit.testgen.reductions import Move
-from tosakit.testgen.specimen import Specimen, extensions_of
 from tosakit.validate.analysis import analyze
 
 Phase = Callable[[Example], Iterable[Move]]
@@ -29,8 +29,8 @@ _MOST_GROWTH = 4  # plainer arguments may give larger results, until the inputs 
 
 
 def shrink(
-    example: Example, fails: Callable[[Specimen], bool], phases: Iterable[Phase] = EVERYTHING
-) -> Iterator[Specimen]:
+    example: Example, fails: Callable[[GeneratedTest], bool], phases: Iterable[Phase] = EVERYTHING
+) -> Iterator[GeneratedTest]:
     """Ever smaller tests that are valid and still fail. The caller may stop at any of them.
 
     None needs an extension that the example does not, since it might then fail for lack of that.
@@ -39,7 +39,7 @@ def shrink(
     tried: set[bytes] = set()
     cost = _cost(example)
 
-    def first_failing(candidates: Iterable[Example]) -> Specimen | None:
+    def first_failing(candidates: Iterable[Example]) -> GeneratedTest | None:
         for candidate in candidates:
             if not _cost(candidate) < cost or _is_inflated(candidate, example):
                 continue
@@ -47,11 +47,11 @@ def shrink(
                 if (fingerprint := _fingerprint(candidate)) in tried:
                     continue
                 tried.add(fingerprint)
-                specimen = Specimen.solved(candidate)
+                test = GeneratedTest.solved(candidate)
             except TosaError:
                 continue
-            if extensions_of(specimen.needs) <= extensions and fails(specimen):
-                return specimen
+            if extensions_of(test.needs) <= extensions and fails(test):
+                return test
         return None
 
     before = None

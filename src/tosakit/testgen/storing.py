@@ -21,14 +21,14 @@ from tosakit.numerics.precision import is_real
 from tosakit.ops.accuracy import EXACT
 from tosakit.reference.expectation import Expectation
 from tosakit.testgen.description import describe
-from tosakit.testgen.specimen import Specimen
+from tosakit.testgen.generated_test import GeneratedTest
 
 GRAPH_FILE = "test.tosa"
 
 
-def write_files(specimen: Specimen, folder: Path, with_results: bool = True) -> None:
+def write_files(test: GeneratedTest, folder: Path, with_results: bool = True) -> None:
     """Write a test into a folder. The descriptor comes last, so that it marks a whole test."""
-    example, graph = specimen.example, specimen.example.graph
+    example, graph = test.example, test.example.graph
     tosa.write(graph, folder / GRAPH_FILE)
 
     def write(name: str, array: Array, file: str) -> str:
@@ -43,17 +43,17 @@ def write_files(specimen: Specimen, folder: Path, with_results: bool = True) -> 
             write(name, array, f"input-{number}.npy")
             for number, (name, array) in enumerate(example.inputs.items())
         ],
-        "ofm_name": list(specimen.output_files),
-        "ofm_file": list(specimen.output_files.values()),
-        **describe(specimen),
+        "ofm_name": list(test.output_files),
+        "ofm_file": list(test.output_files.values()),
+        **describe(test),
     }
     if with_results:
-        outputs = specimen.run.outputs if specimen.run else {}
+        outputs = test.run.outputs if test.run else {}
         stems = TensorStems(graph.main.tensors, outputs)
         fields["expected_result_file"] = [
             write(name, array, f"expected-{stems[name]}.npy") for name, array in outputs.items()
         ]
-        for name, expected in specimen.run.expectations.items() if specimen.run else ():
+        for name, expected in test.run.expectations.items() if test.run else ():
             _write_references(expected, folder, stems[name])
     with atomic_write(folder / DESCRIPTOR_NAME) as file:
         # A line for each key: `indent` would turn to the slow encoder, and to a line for each size.
@@ -73,9 +73,9 @@ class SpecimenFolder:
         self.path = path
         self._files: set[str] = set()
 
-    def store(self, specimen: Specimen) -> None:
+    def store(self, test: GeneratedTest) -> None:
         """If the test cannot be written in full, the folder keeps what it had."""
-        with _draft(specimen, self.path) as draft, explained(self.path, "write"):
+        with _draft(test, self.path) as draft, explained(self.path, "write"):
             files = {path.name for path in draft.iterdir()}
             (self.path / DESCRIPTOR_NAME).unlink(missing_ok=True)
             for name in self._files - files:
@@ -86,13 +86,13 @@ class SpecimenFolder:
 
 
 @contextmanager
-def _draft(specimen: Specimen, parent: Path, with_results: bool = True) -> Iterator[Path]:
+def _draft(test: GeneratedTest, parent: Path, with_results: bool = True) -> Iterator[Path]:
     """A test in a hidden folder. What is not moved away from there is removed."""
     draft = parent / f".{os.urandom(8).hex()}.partial"
     with explained(parent, "write"):
         parent.mkdir(parents=True, exist_ok=True)
     try:
-        write_files(specimen, draft, with_results)
+        write_files(test, draft, with_results)
         yield draft
     finally:
         if draft.exists():
@@ -117,11 +117,11 @@ class Suite:
         self._taken: set[Path] = set()
         """Also those that an earlier run left with the same content."""
 
-    def add(self, specimen: Specimen) -> Path:
+    def add(self, test: GeneratedTest) -> Path:
         """Store a test under its name or, if another has that, as `<name>_v2` and so on."""
-        wanted = self.root / specimen.place
+        wanted = self.root / test.place
         with (
-            _draft(specimen, wanted.parent, self._with_results) as draft,
+            _draft(test, wanted.parent, self._with_results) as draft,
             explained(wanted, "write"),
         ):
             for number in count(1):

@@ -12,15 +12,15 @@ from tosakit.numerics.dtypes import Array
 from tosakit.ops.call import Call
 from tosakit.ops.definition import Operand
 from tosakit.testgen import data
-from tosakit.testgen.dice import Dice, Unfit
 from tosakit.testgen.example import Example
+from tosakit.testgen.rng import Rng, Unfit
 
 
 class Tampering:
     """Edits `example`. Arguments are named as in the operator's definition."""
 
-    def __init__(self, example: Example, dice: Dice) -> None:
-        self.example, self.dice = example, dice
+    def __init__(self, example: Example, rng: Rng) -> None:
+        self.example, self.rng = example, rng
         self.keeps_results = False
         """Whether the results' declared shapes are to stay as they are."""
         self._position = example.graph.main.nodes.index(
@@ -41,12 +41,12 @@ class Tampering:
 
     def tensor(self, *names: str) -> str:
         """The tensor of one of these operands."""
-        return self.dice.pick(*(tensor for each, tensor in self.operands() if each.name in names))
+        return self.rng.pick(*(tensor for each, tensor in self.operands() if each.name in names))
 
     def argument(self, *names: str) -> str:
         """One of these arguments that the operator has."""
         known = {*self.node.attrs, *(each.name for each in self.op.operands)}
-        return self.dice.pick(*(name for name in names if name in known))
+        return self.rng.pick(*(name for name in names if name in known))
 
     def rewire(self, **changes: Any) -> None:
         """Replace fields of the node, after which its shapes may be past working out."""
@@ -72,8 +72,8 @@ class Tampering:
         values = np.array(self.op.value(name))
         if not values.size or values.dtype.names:
             raise Unfit
-        index = self.dice.randrange(values.size) if index is None else index
-        values.flat[index] = np.asarray(self.dice.pick(*choices)).astype(values.dtype)
+        index = self.rng.randrange(values.size) if index is None else index
+        values.flat[index] = np.asarray(self.rng.pick(*choices)).astype(values.dtype)
         if any(each.name == name for each in self.op.operands):
             self.fill(self.tensor(name), values)
         else:
@@ -93,7 +93,7 @@ class Tampering:
                 raise Unfit  # no file can hold it
             self.example = self.example.with_tensors(replace(tensor, type=declared))
             if values is not None:
-                self.fill(name, data.converted(values, tensor.type, declared, self.dice))
+                self.fill(name, data.converted(values, tensor.type, declared, self.rng))
 
     def resize(self, tensor: str, axis: int, size: int) -> None:
         shape = list(self.shape(tensor))
@@ -105,8 +105,8 @@ class Tampering:
     def grow(self, tensor: str, axis: int | None = None) -> None:
         """Make one dimension of a tensor a little larger."""
         shape = self.shape(tensor)
-        axis = self.dice.pick(*range(len(shape))) if axis is None else axis
-        self.resize(tensor, axis, (shape or (0,))[axis] + self.dice.randint(1, 2))
+        axis = self.rng.pick(*range(len(shape))) if axis is None else axis
+        self.resize(tensor, axis, (shape or (0,))[axis] + self.rng.randint(1, 2))
 
     def shape(self, tensor: str) -> Shape:
         return self.example.type(tensor).shape

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from tosakit.testgen.dice import Dice
 from tosakit.testgen.example import Example
+from tosakit.testgen.random_call import RECIPES, Order, RandomCall
 from tosakit.testgen.recipes import elementwise, movement, structure, windows  # noqa: F401
-from tosakit.testgen.sketch import RECIPES, Order, Sketch
+from tosakit.testgen.rng import Rng
 
 _LEAST_DOT_PRODUCTS = 1000  # the specification's statistics count on as many
 
@@ -20,7 +20,7 @@ def draw(order: Order, seed: str) -> Example:
 
 
 def _draw(order: Order, seed: str) -> Example:
-    sketch = Sketch(order, Dice(seed))
+    call = RandomCall(order, Rng(seed))
     recipe = RECIPES.get(order.operator.name)
-    whole = recipe(sketch) if recipe else None
-    return whole or sketch.example(*sketch.add_operator())
+    whole = recipe(call) if recipe else None
+    return whole or call.example(*call.add_operator())

@@ -71,12 +71,12 @@ def _window_past_input(t: Tampering) -> None:
 @breaks("pad-kernel")
 def _pad_as_large_as_kernel(t: Tampering) -> None:
     t.set(stride=[1, 1])
-    t.set_entry("pad", t.op.ints("kernel")[0], index=t.dice.pick(0, 1))
+    t.set_entry("pad", t.op.ints("kernel")[0], index=t.rng.pick(0, 1))
 
 
 @breaks("out-pad")
 def _crop_a_whole_kernel(t: Tampering) -> None:
-    t.set_entry("out_pad", -t.op.shape("weight")[1], index=t.dice.pick(0, 1))
+    t.set_entry("out_pad", -t.op.shape("weight")[1], index=t.rng.pick(0, 1))
 
 
 @breaks("level-kernel", on=_slides)
@@ -113,8 +113,8 @@ def _other_count(t: Tampering) -> None:
 
 @breaks("clamp-bounds")
 def _bounds_out_of_order(t: Tampering) -> None:
-    if t.op.output.dtype.is_float and t.dice.chance(0.3):
-        t.set(**{t.dice.pick("min_val", "max_val"): math.nan})
+    if t.op.output.dtype.is_float and t.rng.chance(0.3):
+        t.set(**{t.rng.pick("min_val", "max_val"): math.nan})
     else:
         t.set(min_val=t.op.attr("max_val"), max_val=t.op.attr("min_val"))
 
@@ -135,7 +135,7 @@ def _mode_of_other_scale(t: Tampering) -> None:
 
 @breaks("rescale-unsigned")
 def _unsigned_where_none_may_be(t: Tampering) -> None:
-    flags = t.dice.pick(["input"], ["output"], ["input", "output"])
+    flags = t.rng.pick(["input"], ["output"], ["input", "output"])
     t.set(**{f"{side}_unsigned": True for side in flags})
 
 
@@ -154,18 +154,18 @@ def _other_mode(t: Tampering) -> None:
 
 @breaks("resize-offset")
 def _offset_out_of_range(t: Tampering) -> None:
-    t.set(scale=[2, 1, 2, 1], offset=t.dice.pick([-3, 0], [0, -3]), border=[0, 0])
+    t.set(scale=[2, 1, 2, 1], offset=t.rng.pick([-3, 0], [0, -3]), border=[0, 0])
 
 
 @breaks("resize-border")
 def _border_out_of_range(t: Tampering) -> None:
-    t.set(scale=[2, 1, 2, 1], offset=[0, 0], border=t.dice.pick([2, 0], [0, 2]))
+    t.set(scale=[2, 1, 2, 1], offset=[0, 0], border=t.rng.pick([2, 0], [0, 2]))
 
 
 @breaks("resize-size")
 def _side_too_long(t: Tampering) -> None:
     t.set(scale=[1, 1, 1, 1], offset=[0, 0], border=[0, 0])
-    t.retype(t.node.inputs[:1], shape=(1, *t.dice.pick((16384, 1), (1, 16384)), 1))
+    t.retype(t.node.inputs[:1], shape=(1, *t.rng.pick((16384, 1), (1, 16384)), 1))
 
 
 @breaks("shapes-differ")

@@ -4,7 +4,7 @@ from tosakit.numerics.dtypes import DType
 from tosakit.ops.definition import DEFINITIONS, Attribute, Operator
 from tosakit.ops.profiles import LEVEL_8K
 from tosakit.ops.type_rows import distance
-from tosakit.testgen.dice import Unfit
+from tosakit.testgen.rng import Unfit
 from tosakit.testgen.tampering import Tampering
 from tosakit.testgen.violators.registry import breaks
 
@@ -40,21 +40,21 @@ def _is_elementwise(operator: Operator) -> bool:
 @breaks("operand-count", on=_has_fixed_count)
 def _one_more_or_less(t: Tampering) -> None:
     inputs = t.node.inputs
-    t.rewire(inputs=t.dice.pick(inputs[:-1], (*inputs, inputs[0])))
+    t.rewire(inputs=t.rng.pick(inputs[:-1], (*inputs, inputs[0])))
 
 
 @breaks("operand-type", on=_computes)
 def _one_of_another_type(t: Tampering) -> None:
-    tensor = t.dice.pick(*t.node.inputs, *t.node.outputs)
-    t.retype([tensor], dtype=t.dice.pick(*_COMMON_TYPES), scale=None)
+    tensor = t.rng.pick(*t.node.inputs, *t.node.outputs)
+    t.retype([tensor], dtype=t.rng.pick(*_COMMON_TYPES), scale=None)
 
 
 @breaks("type-row", on=_computes)
 def _types_of_no_row(t: Tampering) -> None:
     """Types that no version has, since an implementation may take those of a newer one."""
-    variables, new = t.op.operator.types.variables, t.dice.pick(*_COMMON_TYPES, DType.INT48)
+    variables, new = t.op.operator.types.variables, t.rng.pick(*_COMMON_TYPES, DType.INT48)
     named = list(zip((*t.op.operands, *t.op.operator.outputs), t.op.tensors(), strict=False))
-    changed = t.dice.pick(variables, *([variable] for variable in variables))
+    changed = t.rng.pick(variables, *([variable] for variable in variables))
     t.retype((name for each, (name, _) in named if each.element in changed), dtype=new, scale=None)
     bound = {each.element: t.example.type(name).element for each, (name, _) in named}
     for operator in DEFINITIONS[t.node.op]:
@@ -69,7 +69,7 @@ def _wrong_rank(t: Tampering) -> None:
     shape = t.shape(tensor)
     if operand.element == "shape":
         raise Unfit  # a file holds a shape value as a vector, whatever its rank
-    t.retype([tensor], shape=t.dice.pick((1, *shape), shape[1:]) if operand.dims else ())
+    t.retype([tensor], shape=t.rng.pick((1, *shape), shape[1:]) if operand.dims else ())
 
 
 def _ties_dimensions(operator: Operator) -> bool:
@@ -80,13 +80,13 @@ def _ties_dimensions(operator: Operator) -> bool:
 
 @breaks("dimension", on=_ties_dimensions)
 def _unequal_dimensions(t: Tampering) -> None:
-    t.grow(t.dice.pick(*t.node.inputs[1:]))
+    t.grow(t.rng.pick(*t.node.inputs[1:]))
 
 
 @breaks("broadcast", on=lambda operator: _free_inputs(operator) > 1)
 def _no_broadcast(t: Tampering) -> None:
-    tensor = t.dice.pick(*(name for each, name in t.operands() if not each.dims))
-    if t.dice.chance(0.3):
+    tensor = t.rng.pick(*(name for each, name in t.operands() if not each.dims))
+    if t.rng.chance(0.3):
         t.retype([tensor], shape=(1, *t.shape(tensor)))
     else:
         t.grow(tensor)
@@ -94,7 +94,7 @@ def _no_broadcast(t: Tampering) -> None:
 
 @breaks("output-shape", on=_computes)
 def _wrong_result_shape(t: Tampering) -> None:
-    t.grow(t.dice.pick(*t.node.outputs))
+    t.grow(t.rng.pick(*t.node.outputs))
     t.keeps_results = True
 
 
@@ -106,7 +106,7 @@ def _can_be_unusable(attribute: Attribute) -> bool:
 def _unusable_attribute(t: Tampering) -> None:
     attributes = [each for each in t.op.operator.attributes if each.name in t.node.attrs]
     needed = filter(_can_be_unusable, attributes)
-    attribute, attrs = t.dice.pick(*needed), dict(t.node.attrs)
+    attribute, attrs = t.rng.pick(*needed), dict(t.node.attrs)
     value = attrs.pop(attribute.name)
     t.rewire(attrs=attrs | ({attribute.name: (*value, 1)} if attribute.length else {}))
 
@@ -159,7 +159,7 @@ def _nothing_to_join(t: Tampering) -> None:
 
 @breaks("concat-shape-empty")
 def _empty_part(t: Tampering) -> None:
-    t.retype([t.dice.pick(*t.node.inputs[1:])], shape=(0,))
+    t.retype([t.rng.pick(*t.node.inputs[1:])], shape=(0,))
 
 
 @breaks("bias-length")
@@ -174,6 +174,6 @@ def _short_table(t: Tampering) -> None:
 
 @breaks("power-of-two")
 def _odd_side(t: Tampering) -> None:
-    shape, axis = list(t.op.inputs[0].shape), t.dice.pick(1, 2)
-    shape[axis] = t.dice.pick(3, 6, 7)
+    shape, axis = list(t.op.inputs[0].shape), t.rng.pick(1, 2)
+    shape[axis] = t.rng.pick(3, 6, 7)
     t.retype(t.node.inputs, shape=tuple(shape))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tosakit.testgen import data
-from tosakit.testgen.dice import Unfit
+from tosakit.testgen.rng import Unfit
 from tosakit.testgen.tampering import Tampering
 from tosakit.testgen.violators.registry import breaks
 
@@ -18,7 +18,7 @@ def _extremes(t: Tampering) -> None:
         if not declared.dtype.is_integer:
             raise Unfit
         if not operand.constant:
-            t.fill(tensor, data.extreme_data(t.dice, declared))
+            t.fill(tensor, data.extreme_data(t.rng, declared))
 
 
 @breaks("rescale-range", on="RESCALE")

@@ -62,12 +62,12 @@ def _no_initial_value(t: Tampering) -> None:
 
 @breaks("block-name", on=_CONTROL_FLOW)
 def _no_such_block(t: Tampering) -> None:
-    t.rewire(attrs={**t.node.attrs, t.dice.pick(*t.op.operator.subgraphs): "missing"})
+    t.rewire(attrs={**t.node.attrs, t.rng.pick(*t.op.operator.subgraphs): "missing"})
 
 
 @breaks("block-signature")
 def _other_shape_than_block(t: Tampering) -> None:
-    t.grow(t.dice.pick(t.node.inputs[-1], t.node.outputs[-1]))
+    t.grow(t.rng.pick(t.node.inputs[-1], t.node.outputs[-1]))
     t.keeps_results = True
 
 

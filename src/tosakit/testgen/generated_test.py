@@ -13,7 +13,7 @@ from tosakit.validate.analysis import analyze
 
 
 @dataclass(frozen=True, eq=False)
-class Specimen:
+class GeneratedTest:
     """An example with its results, or with the rule that it breaks."""
 
     example: Example
@@ -27,7 +27,7 @@ class Specimen:
     tags: tuple[str, ...] = ()
 
     @classmethod
-    def solved(cls, example: Example) -> "Specimen":
+    def solved(cls, example: Example) -> "GeneratedTest":
         """Raises if the example has no defined result."""
         run = BoundsSession(example.graph).expect(example.inputs)
         operator = example.operations[0].op if len(example.operations) == 1 else None

@@ -12,7 +12,7 @@ class Unfit(Exception):
     """The choices made so far cannot give what was asked for. Others may."""
 
 
-class Dice(random.Random):
+class Rng(random.Random):
     """Random choices, and in `arrays` random data, that depend only on the words of the seed."""
 
     def __init__(self, seed: str) -> None:

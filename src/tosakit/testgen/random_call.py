@@ -22,8 +22,8 @@ from tosakit.numerics.precision import is_real
 from tosakit.ops.definition import Operand, Operator, attributes_in
 from tosakit.ops.type_rows import ABSENT, Row
 from tosakit.testgen import data
-from tosakit.testgen.dice import Dice, Unfit
 from tosakit.testgen.example import Example
+from tosakit.testgen.rng import Rng, Unfit
 from tosakit.transform.builder import Builder
 from tosakit.validate.target import Target
 from tosakit.versions import Version
@@ -67,7 +67,7 @@ class Sums:
 
 @dataclass(frozen=True, slots=True)
 class Order:
-    """What a sketch is to become."""
+    """What a call is to become."""
 
     operator: Operator
     row: Row
@@ -80,15 +80,15 @@ class Order:
     """The size of N, where a data set needs a certain number of results."""
 
 
-class Sketch:
+class RandomCall:
     """What a recipe works on.
 
     It fixes any of `sizes` (by dimension), `shapes` (by operand), `constraints` and `sums`, and
     `give`s arguments. `add_operator` then draws whatever is still open.
     """
 
-    def __init__(self, order: Order, dice: Dice) -> None:
-        self.order, self.dice = order, dice
+    def __init__(self, order: Order, rng: Rng) -> None:
+        self.order, self.rng = order, rng
         self.operator, self.version, self.style = order.operator, order.version, order.style
         self.builder = Builder(order.version)
         self.sizes: dict[str, int] = {"N": order.batch} if order.batch else {}
@@ -104,7 +104,7 @@ class Sketch:
         self._given: dict[str, Any] = {}
         self._inputs: dict[str, Array] = {}
         self._constants = count()
-        self._special_start = dice.randrange(256)
+        self._special_start = rng.randrange(256)
         self._common: Shape | None = None
         self._has_tile = False
         self._bind_dimensions()
@@ -131,17 +131,17 @@ class Sketch:
             return int(dimension)
         if dimension not in self.sizes:
             is_short = dimension in _SHORT and self.style is not Style.LONG
-            self.sizes[dimension] = self.dice.pick(1, 1, 2, 3) if is_short else self.any_size()
+            self.sizes[dimension] = self.rng.pick(1, 1, 2, 3) if is_short else self.any_size()
         return self.sizes[dimension]
 
     def any_size(self, most: int = 6) -> int:
-        """A small size or, once in a sketch, one at the edge of a common tile."""
+        """A small size or, once in a call, one at the edge of a common tile."""
         if self.style is Style.LONG:
-            return self.dice.pick(1, 1, 2)
-        if not self._has_tile and self.dice.chance(0.15):
+            return self.rng.pick(1, 1, 2)
+        if not self._has_tile and self.rng.chance(0.15):
             self._has_tile = True
-            return self.dice.pick(*_AROUND_TILES)
-        return self.dice.randint(1, most)
+            return self.rng.pick(*_AROUND_TILES)
+        return self.rng.randint(1, most)
 
     def shape(self, name: str) -> Shape:
         """An operand's shape, which is drawn the first time that it is asked for."""
@@ -159,7 +159,7 @@ class Sketch:
             shape = self._any_shape(least_rank)
             is_packed = any(each.startswith(("fp4", "fp6")) for each in self.order.row.elements)
             if is_packed and not self.has_blocks:
-                shape = (*shape[:-1], 4 * self.dice.randint(1, 3))  # a file's rows are whole bytes
+                shape = (*shape[:-1], 4 * self.rng.randint(1, 3))  # a file's rows are whole bytes
             self._common = shape
         return self._common
 
@@ -174,10 +174,10 @@ class Sketch:
         if dtype.bits != 8 or not dtype.is_integer:
             return 0
         low, high = dtype.limits
-        return self.dice.pick(low, high, 0, *(self.dice.randint(low, high) for _ in range(2)))
+        return self.rng.pick(low, high, 0, *(self.rng.randint(low, high) for _ in range(2)))
 
     def data(self, declared: TensorType, position: int = 0) -> Array:
-        """Data in this sketch's style, for the operand that holds data in this position."""
+        """Data in this call's style, for the operand that holds data in this position."""
         dtype, number = declared.dtype, self.style.data_set
         if number is not None and self.sums:
             return data.stored(self._data_set(number, self.sums, declared, position), declared)
@@ -185,12 +185,12 @@ class Sketch:
             return data.every_pattern(declared)
         if self.style is Style.SPECIAL and not declared.scale and dtype.bits >= 8:
             if dtype.is_integer and self.sums and dtype.bits <= 16:
-                return data.extreme_data(self.dice, declared)
+                return data.extreme_data(self.rng, declared)
             if dtype.is_float or (dtype.is_integer and not self.sums):
                 arguments = (self.operator.name, position, self.special_set, self._special_start)
-                values = special_values(dtype, declared.size, *arguments, self.dice.getrandbits(32))
+                values = special_values(dtype, declared.size, *arguments, self.rng.getrandbits(32))
                 return values.reshape(declared.shape)
-        return data.random_data(self.dice, declared, is_moderate=self.sums is not None)
+        return data.random_data(self.rng, declared, is_moderate=self.sums is not None)
 
     def operand(self, declared: TensorType, values: Array, is_input: bool) -> Tensor:
         """A new input or constant of the graph."""
@@ -230,20 +230,20 @@ class Sketch:
                 raise Unfit
             self.sizes |= zip(names, shape, strict=False)
         elif names and self.has_blocks:
-            self.sizes[names[-1]] = BLOCK * self.dice.pick(1, 1, 2)
+            self.sizes[names[-1]] = BLOCK * self.rng.pick(1, 1, 2)
         if names and self.style is Style.LONG:
-            self.sizes[self.dice.pick(*(each for each in names if each in _MAY_BE_LONG))] = LONG
+            self.sizes[self.rng.pick(*(each for each in names if each in _MAY_BE_LONG))] = LONG
 
     def _chosen_attributes(self) -> Iterator[tuple[str, Any]]:
         for attribute in attributes_in(self.operator, self.version):
             if attribute.binds:
                 yield attribute.name, DTYPES[self._elements[attribute.binds]]
             elif attribute.choices:
-                yield attribute.name, self.dice.pick(*attribute.choices)
+                yield attribute.name, self.rng.pick(*attribute.choices)
             elif isinstance(attribute.default, bool):
-                yield attribute.name, self.dice.chance(0.5)
+                yield attribute.name, self.rng.chance(0.5)
             elif attribute.name == "axis":
-                yield attribute.name, self.dice.randrange(len(self.free_shape(1)) or 1)
+                yield attribute.name, self.rng.randrange(len(self.free_shape(1)) or 1)
 
     def _any_shape(self, least_rank: int) -> Shape:
         if self.style is Style.FULL:
@@ -251,20 +251,20 @@ class Sketch:
         if self.style is Style.SPECIAL and not self.has_blocks:
             return _SPECIAL_SHAPE
         if self.style is Style.LONG:
-            shape = [LONG, *[1] * self.dice.randint(max(least_rank, 1) - 1, 3)]
-            self.dice.shuffle(shape)
+            shape = [LONG, *[1] * self.rng.randint(max(least_rank, 1) - 1, 3)]
+            self.rng.shuffle(shape)
             return tuple(shape)
-        rank = max(self.dice.pick(0, 1, 1, 2, 2, 3, 3, 4, 4, 4, 5, 6), least_rank, self.has_blocks)
+        rank = max(self.rng.pick(0, 1, 1, 2, 2, 3, 3, 4, 4, 4, 5, 6), least_rank, self.has_blocks)
         shape = [self.any_size(6 if rank < 4 else 3) for _ in range(rank)]
         if self.has_blocks:
-            shape[-1] = BLOCK * self.dice.pick(1, 1, 2)
+            shape[-1] = BLOCK * self.rng.pick(1, 1, 2)
         return tuple(shape)
 
     def _broadcast(self, shape: Shape) -> Shape:
         free = [each for each in self.operator.inputs if not each.dims]
         if len(free) < 2 or self.style is not Style.PLAIN or self.has_blocks:
             return shape
-        return tuple(1 if self.dice.chance(0.15) else size for size in shape)
+        return tuple(1 if self.rng.chance(0.15) else size for size in shape)
 
     def _variables(self, operand: Operand) -> list[str]:
         variables = (operand.element or "").split(",")
@@ -283,7 +283,7 @@ class Sketch:
             elif self.style is Style.SAME_INPUT and declared in made:
                 yield made[declared]
             else:
-                is_input = not position or self.dice.chance(0.3 if self.sums else 0.7)
+                is_input = not position or self.rng.chance(0.3 if self.sums else 0.7)
                 made[declared] = self.operand(declared, values, is_input)
                 yield made[declared]
 
@@ -316,7 +316,7 @@ class Sketch:
 
     def _constrained(self, operand: Operand, declared: TensorType, position: int) -> Array:
         if operand.constant:
-            values = data.random_data(self.dice, declared)
+            values = data.random_data(self.rng, declared)
         else:
             values = self.data(declared, position)
         if constraint := self.constraints.get(operand.name):
@@ -351,7 +351,7 @@ class Sketch:
         return [DType.FP32 if each.scale or is_paired else each.dtype for each in types]
 
 
-Recipe = Callable[[Sketch], Example | None]
+Recipe = Callable[[RandomCall], Example | None]
 """Settles what the definition leaves open. One that builds the whole graph returns it."""
 
 RECIPES: dict[str, Recipe] = {}
