@@ -24,8 +24,8 @@ def test_the_fault_is_found_shrunk_and_named(name, cli, tmp_path):
     find = next(finds)
     assert (find.signature.operator, find.signature.detail) == (fault.operator, fault.cause)
 
-    steps = [generated for generated, _ in shrink_failure(find.generated, find.failure, npu)]
-    small = steps[-1] if steps else find.generated
+    steps = [generated for generated, _ in shrink_failure(find.test, find.failure, npu)]
+    small = steps[-1] if steps else find.test
     write_files(small, tmp_path / "test")
     case = Case.open(tmp_path / "test")
     example = Example(case.graph, case.inputs())
