@@ -13,8 +13,9 @@ from tests.onnx.models import assert_same, theirs
 from tosakit.errors import Kind, UnusableError
 
 NAMES = node_tests.names()
-# Their stored results wrap around where the definition says to saturate, as onnxruntime does too.
-STORED_WRONGLY = "qlinearmatmul_?D_int8_*"
+# Held to onnxruntime instead. The first wrap around where the definition says to saturate; the
+# second align corners on a length that is not whole, which later releases of onnx correct.
+STORED_WRONGLY = "qlinearmatmul_?D_int8_*", "resize_downsample_scales_*_align_corners"
 
 
 def read_refusals():
@@ -44,7 +45,7 @@ def run(name, engine="reference", suite="node"):
 def check(name, engine, atol):
     inputs, results = run(name, engine)
     expected = node_tests.stored(name, "output")
-    if fnmatchcase(name, STORED_WRONGLY):
+    if any(fnmatchcase(name, pattern) for pattern in STORED_WRONGLY):
         model = onnx.load(node_tests.model_path(name.replace("float16", "float32")))
         inputs = {
             key: x.astype(np.float32) if x.dtype.kind == "f" else x for key, x in inputs.items()

@@ -1,5 +1,10 @@
-"""NumPy-like operations on symbolic tensors, which become TOSA operators. Lowerings use these."""
+"""NumPy-like operations on symbolic tensors, which become TOSA operators.
 
+Importers are built on these, and on the modules for windows, convolution, pooling, resizing,
+rescaling and quantised forms. Nothing here knows a source format.
+"""
+
+from tosakit.symbolic import operators  # noqa: F401 (it gives Value its operators)
 from tosakit.symbolic.arithmetic import (
     absolute,
     add,

@@ -1,4 +1,4 @@
-"""Arithmetic, comparison and logic, with ONNX's meaning for every type."""
+"""Arithmetic, comparison and logic, with NumPy's meaning for every type."""
 
 from tosakit.numerics.dtypes import DType
 from tosakit.symbolic import types

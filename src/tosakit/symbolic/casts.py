@@ -1,4 +1,4 @@
-"""Conversion between any two of ONNX's numeric types."""
+"""Conversion between any two numeric types."""
 
 import ml_dtypes
 import numpy as np

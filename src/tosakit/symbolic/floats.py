@@ -43,7 +43,7 @@ def demoted(x: Value, like: Value) -> Value:
 
 
 def exactly(x: Value, depth: int = _CARRYING_DEPTH) -> Value:
-    """With the quotients and roots that lead to it within `depth` operators rounded as ONNX's."""
+    """With the quotients and roots that lead to it within `depth` operators correctly rounded."""
     if x.exact:
         return x.exact()
     if x.op == "TRANSPOSE":

@@ -1,4 +1,4 @@
-"""One elementwise TOSA operator, with ONNX's broadcasting."""
+"""One elementwise TOSA operator, with NumPy's broadcasting."""
 
 from collections.abc import Sequence
 from typing import Any

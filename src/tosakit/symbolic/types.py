@@ -1,4 +1,4 @@
-"""ONNX's element types, and the TOSA types that hold them.
+"""A source model's element types, and the TOSA types that hold them.
 
 TOSA has no unsigned arithmetic, so an unsigned integer is held less half its range: uint8 200 is
 int8 72. That keeps the order of values, and is the form that quantised operators want.
@@ -56,7 +56,7 @@ _HOLDERS: dict[Type, DType] = {
 
 
 def holder(dtype: Type) -> DType:
-    """The TOSA type that can hold every value of an ONNX type."""
+    """The TOSA type that can hold every value of a source's type."""
     if dtype not in _HOLDERS:
         raise Refusal(f"TOSA has no {'strings' if dtype.kind == 'O' else dtype.name}")
     return _HOLDERS[dtype]

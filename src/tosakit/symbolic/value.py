@@ -1,4 +1,4 @@
-"""A tensor of an ONNX model, as an expression in TOSA operators.
+"""A tensor of a source model, as an expression in TOSA operators.
 
 Expressions are pure and are written out only if an output depends on them, so a lowering may build
 what turns out not to be needed. One whose operands are all constants is folded as it is built.
@@ -9,12 +9,12 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosakit import limits, symbolic
+from tosakit import limits
 from tosakit.ir.graph import Node, Origin
 from tosakit.ir.source import SourceTensor
 from tosakit.ir.types import Shape, TensorType, format_shape
@@ -28,7 +28,7 @@ from tosakit.symbolic.types import FLOAT64, INT32, INT64, Bounds, Type
 from tosakit.versions import Version
 
 ORIGIN: ContextVar[Origin] = ContextVar("origin", default=Origin("model", "interface"))  # noqa: B039
-"""The ONNX node that is being lowered."""
+"""The source's node that is being lowered."""
 NARROW_INT64: ContextVar[bool] = ContextVar("narrow_int64", default=False)
 """Whether the user vouches that every int64 fits int32."""
 
@@ -46,7 +46,7 @@ class NeedsValue(Exception):
 
 @dataclass(eq=False, slots=True, repr=False)
 class Value:
-    """It has ONNX's type, shape and arithmetic, whatever TOSA holds it as."""
+    """It has the source's type, shape and arithmetic, whatever TOSA holds it as."""
 
     op: str
     """A TOSA operator, or INPUT, or ALIAS for its input's bits, or RESULT for one of a list."""
@@ -61,11 +61,11 @@ class Value:
     name: str | None = None
     source: SourceTensor | None = None
     is_shared: bool = False
-    """Whether several ONNX nodes read it, so that fusing it into one would repeat work."""
+    """Whether several source nodes read it, so that fusing it into one would repeat work."""
     exact: Callable[[], "Value"] | None = None
-    """A slower form that is rounded as ONNX's is, if this one may differ in the last place."""
+    """A slower form that is correctly rounded, if this one may differ in the last place."""
     integer_form: Any = None
-    """For a float that stands for quantised data, a `quantized.forms.Form`."""
+    """For a float that stands for quantised data, a `forms.Form`."""
     origin: Origin = field(default_factory=ORIGIN.get)
     serial: int = field(default_factory=_serials.__next__)
     """Grows with each value that is made, so operands come before their results."""
@@ -123,60 +123,30 @@ class Value:
     def __repr__(self) -> str:
         return f"{self.dtype.name}{format_shape(self.shape)}"
 
-    def __add__(self, other: "Operand") -> "Value":
-        return symbolic.add(self, other)
-
-    def __sub__(self, other: "Operand") -> "Value":
-        return symbolic.subtract(self, other)
-
-    def __rsub__(self, other: float) -> "Value":
-        return symbolic.subtract(other, self)
-
-    def __mul__(self, other: "Operand") -> "Value":
-        return symbolic.multiply(self, other)
-
-    def __truediv__(self, other: "Operand") -> "Value":
-        return symbolic.divide(self, other)
-
-    def __rtruediv__(self, other: float) -> "Value":
-        return symbolic.divide(other, self)
-
-    def __neg__(self) -> "Value":
-        return symbolic.negate(self)
-
-    def __abs__(self) -> "Value":
-        return symbolic.absolute(self)
-
-    def __gt__(self, other: "Operand") -> "Value":
-        return symbolic.compare("GREATER", self, other)
-
-    def __ge__(self, other: "Operand") -> "Value":
-        return symbolic.compare("GREATER_EQUAL", self, other)
-
-    def __lt__(self, other: "Operand") -> "Value":
-        return symbolic.compare("GREATER", other, self)
-
-    def __le__(self, other: "Operand") -> "Value":
-        return symbolic.compare("GREATER_EQUAL", other, self)
-
-    def __and__(self, other: "Operand") -> "Value":
-        return symbolic.bitwise("AND", self, other)
-
-    def __or__(self, other: "Operand") -> "Value":
-        return symbolic.bitwise("OR", self, other)
-
-    def __xor__(self, other: "Operand") -> "Value":
-        return symbolic.bitwise("XOR", self, other)
-
-    def __invert__(self) -> "Value":
-        return symbolic.invert(self)
-
-    __radd__ = __add__
-    __rmul__ = __mul__
+    # operators.py defines these.
+    __add__: ClassVar["_Binary"]
+    __radd__: ClassVar["_Binary"]
+    __sub__: ClassVar["_Binary"]
+    __rsub__: ClassVar["_Binary"]
+    __mul__: ClassVar["_Binary"]
+    __rmul__: ClassVar["_Binary"]
+    __truediv__: ClassVar["_Binary"]
+    __rtruediv__: ClassVar["_Binary"]
+    __gt__: ClassVar["_Binary"]
+    __ge__: ClassVar["_Binary"]
+    __lt__: ClassVar["_Binary"]
+    __le__: ClassVar["_Binary"]
+    __and__: ClassVar["_Binary"]
+    __or__: ClassVar["_Binary"]
+    __xor__: ClassVar["_Binary"]
+    __neg__: ClassVar[Callable[["Value"], "Value"]]
+    __abs__: ClassVar[Callable[["Value"], "Value"]]
+    __invert__: ClassVar[Callable[["Value"], "Value"]]
 
 
 Operand = Value | float | Array
 """A number or an array takes the type of the value that it meets."""
+_Binary = Callable[[Value, Operand], Value]
 
 
 def _range(array: Array) -> Bounds:

@@ -7,9 +7,9 @@ from functools import partial, reduce
 import numpy as np
 
 from tosakit import symbolic as sym
-from tosakit.onnx.lowerings.folding import affine
 from tosakit.onnx.registry import choice, in_float32, lowers
 from tosakit.symbolic import Value, types
+from tosakit.symbolic.folding import affine
 from tosakit.symbolic.integers import in_working_type, widened
 from tosakit.symbolic.layout import held_alike
 from tosakit.symbolic.pointwise import pointwise

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tosakit import symbolic as sym
-from tosakit.onnx.lowerings.convolution import ZeroPoints, bias_or_zero, dot_products
-from tosakit.onnx.lowerings.folding import affine
 from tosakit.onnx.registry import lowers
 from tosakit.symbolic import Value
+from tosakit.symbolic.convolution import ZeroPoints, bias_or_zero, dot_products
 from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.folding import affine
 from tosakit.symbolic.types import FLOAT32, INT8, INT32
 
 _POINTWISE = {"pad": (0, 0, 0, 0), "stride": (1, 1), "dilation": (1, 1)}

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 
 from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.arithmetic import power
-from tosakit.onnx.lowerings.folding import affine
 from tosakit.onnx.registry import in_float32, lowers
 from tosakit.onnx.tensors import element_type
 from tosakit.symbolic import Refusal, Value
 from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.folding import affine
 
 
 def _inverse_root(x: Value, epsilon: float) -> Value:

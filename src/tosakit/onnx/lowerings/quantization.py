@@ -8,13 +8,13 @@ import numpy as np
 
 from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.convolution import conv
-from tosakit.onnx.quantized.forms import Affine, Grid, simplified
 from tosakit.onnx.quantized.products import centred_matmul, centred_product
 from tosakit.onnx.quantized.propagation import lower
 from tosakit.onnx.registry import lowers, padded
 from tosakit.onnx.tensors import element_type
 from tosakit.symbolic import Value, types
 from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.forms import Affine, Int8Grid, simplified
 from tosakit.symbolic.types import FLOAT32, INT8, INT32, UINT8
 
 _BYTES = (INT8, UINT8)
@@ -90,7 +90,7 @@ def quantize(
     scale, zero = (_spread(each, x, axis, block_size) for each in (scale, zero_point))
     dtype, working = zero.dtype, element_type(precision) if precision else scale.dtype
     if x.integer_form and _is_grid(scale, zero) and scale.size == zero.size == 1:
-        grid = Grid(scale.item(), _signed(zero).item())
+        grid = Int8Grid(scale.item(), _signed(zero).item())
         if working == FLOAT32 and (codes := x.integer_form.quantized(grid)):
             return sym.reinterpret(codes, dtype)
     working = working if working.itemsize == 2 else FLOAT32

@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any
 
 from tosakit import symbolic as sym
-from tosakit.onnx.lowerings.folding import affine
 from tosakit.onnx.lowerings.indexing import reverse_sequence
 from tosakit.onnx.lowerings.matrices import matmul
 from tosakit.onnx.registry import LOWERINGS, choice, lowers, padded
 from tosakit.symbolic import Refusal, Value
 from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.folding import affine
 from tosakit.symbolic.types import INT64
 
 _MOST_STEPS = 4096

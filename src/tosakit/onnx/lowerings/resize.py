@@ -1,25 +1,20 @@
-"""Resize and Upsample.
-
-Where each output lies in the input is worked out here, an axis at a time. TOSA's RESIZE is used if
-it samples at just those places. Otherwise the neighbours are gathered and weighted.
-"""
+"""Resize and Upsample: where each output lies in the input, an axis at a time."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
-import onnx
 
 from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.onnx.registry import choice, ints, lowers
 from tosakit.symbolic import Value
 from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.resizing import interpolated, nearest
 from tosakit.symbolic.types import INT8
-from tosakit.symbolic.value import shape_operand
 
+_CHANNELS = 1
 _TRANSFORMS = (
     *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn"),
     *("align_corners", "asymmetric", "tf_crop_and_resize"),
@@ -30,14 +25,6 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,
     "ceil": np.ceil,
 }
-_LARGEST_NUMERATOR, _LARGEST_SIDE, _LARGEST_SCALE = 2048, 16383, 256  # of RESIZE at level 8K
-_NATIVE_TYPES = (DType.FP32, DType.FP16, DType.BF16, DType.INT8)
-_SAME_PLACE = 1e-6
-_LAST_FRACTIONAL_OPSET = 26
-"""Of onnx 1.21, whose tests align corners on the scaled length before it is rounded down."""
-
-_Ratio = tuple[int, int, int]
-"""RESIZE puts output `i` at `(i * denominator + offset) / numerator`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,14 +46,6 @@ class _Line:
         if transform == "tf_half_pixel_for_nn":
             return (at + 0.5) / self.scale
         if transform == "align_corners":
-            is_disputed = 1 < self.count < self.size and not math.isclose(
-                length, self.count, rel_tol=1e-6
-            )
-            if is_disputed and onnx.defs.onnx_opset_version() <= _LAST_FRACTIONAL_OPSET:
-                raise sym.Refusal(
-                    f"it shrinks an axis to {length:.4g} with align_corners, on which this onnx "
-                    "and its runtimes differ; give sizes in place of scales, or upgrade onnx"
-                )
             return at * last / max(self.count - 1, 1)
         if transform == "tf_crop_and_resize":
             start, end = self.crop
@@ -110,7 +89,7 @@ def resize(
     places = {line: _snapped(line.places(transform)) for line in lines}
     if choice("mode", mode, "nearest", "linear", "cubic") == "nearest":
         rounding = _ROUNDINGS[choice("nearest_mode", nearest_mode, *_ROUNDINGS)]
-        result = _nearest(x, {line: rounding(at) for line, at in places.items()})
+        result = nearest(x, {line.axis: rounding(at) for line, at in places.items()}, _CHANNELS)
     else:
         cubic = cubic_coeff_a if mode == "cubic" else None
         result = _interpolated(x, places, cubic, bool(antialias), bool(exclude_outside))
@@ -127,9 +106,8 @@ def upsample(x: Value, scales: Value | Sequence[float] | None, *, mode: str = "n
     places = {line: _snapped(line.places("asymmetric")) for line in lines}
     if choice("mode", mode, "nearest", "linear", "bilinear") != "nearest":
         return _interpolated(x, places)
-    return _nearest(
-        x, {y: np.ceil(at) if y.scale < 1 else np.floor(at) for y, at in places.items()}
-    )
+    picks = {y.axis: np.ceil(at) if y.scale < 1 else np.floor(at) for y, at in places.items()}
+    return nearest(x, picks, _CHANNELS)
 
 
 def _lines(
@@ -171,16 +149,6 @@ def _snapped(places: Array) -> Array:
     return np.where(np.abs(places - halves) <= 2.0**-23 * (np.abs(halves) + 1), halves, places)
 
 
-def _nearest(x: Value, picks: dict[_Line, Array]) -> Value:
-    picks = {line: at.clip(0, line.size - 1).astype(np.int64) for line, at in picks.items()}
-    ratios = {line: _nearest_ratio(line, at) for line, at in picks.items()}
-    if native := _native(x, ratios, "NEAREST"):
-        return native
-    for line, at in picks.items():
-        x = sym.take(x, sym.constant(at), line.axis)
-    return x
-
-
 def _interpolated(
     x: Value,
     places: dict[_Line, Array],
@@ -194,76 +162,6 @@ def _interpolated(
         return sym.reinterpret(sym.rounded(blend, INT8), x.dtype)
     if not x.is_float:
         raise sym.Refusal("ONNX does not say how interpolated integers are rounded")
-    widths = {line: 1 / min(line.scale, 1) if antialias else 1 for line in places}
-    is_plain = cubic is None and set(widths.values()) <= {1}
-    ratios = {line: _linear_ratio(at) for line, at in places.items()}
-    if is_plain and (native := _native(x, ratios, "BILINEAR")):
-        return native
-    result = sym.promoted(x)
-    for line, at in places.items():
-        radius = math.ceil(widths[line] * (1 if cubic is None else 2))
-        sym.affordable([line.count, 2 * radius])
-        taps = np.floor(at).astype(np.int64) + np.arange(1 - radius, radius + 1)[:, None]
-        distances = np.abs(taps - at) / widths[line]
-        weights = (1 - distances).clip(0) if cubic is None else cubic_weights(distances, cubic)
-        if exclude_outside:
-            weights *= (taps >= 0) & (taps < line.size)
-        totals = weights.sum(0)
-        source, result = result, sym.constant(0, result.dtype)
-        for tap, weight in zip(
-            taps.clip(0, line.size - 1), weights / (totals + (totals == 0)), strict=True
-        ):
-            factor = sym.along(sym.constant(weight, source.dtype), line.axis, x.rank)
-            result += sym.take(source, sym.constant(tap), line.axis) * factor
-    return sym.demoted(result, x)
-
-
-def cubic_weights(distance: Array, a: float) -> Array:
-    """Keys's cubic convolution kernel."""
-    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
-    far = (((distance - 5) * distance + 8) * distance - 4) * a
-    return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
-
-
-def _linear_ratio(places: Array) -> _Ratio | None:
-    if places.size < 2:
-        return None
-    start, step = (
-        Fraction(each).limit_denominator(_LARGEST_NUMERATOR)
-        for each in (places[0], places[1] - places[0])
-    )
-    unit = math.lcm(start.denominator, step.denominator)
-    error = np.abs(float(start) + np.arange(places.size) * float(step) - places).max()
-    return (unit, int(step * unit), int(start * unit)) if error < _SAME_PLACE else None
-
-
-def _nearest_ratio(line: _Line, picks: Array) -> _Ratio | None:
-    ratio = Fraction(line.count, line.size or 1)
-    unit, step = 2 * ratio.numerator, 2 * ratio.denominator
-    for offset in (ratio.denominator - ratio.numerator, -ratio.numerator, 0) if unit else ():
-        nearest = (np.arange(line.count) * step + offset + unit // 2) // unit
-        if np.array_equal(nearest.clip(0, line.size - 1), picks):
-            return unit, step, offset
-    return None
-
-
-def _native(x: Value, ratios: dict[_Line, _Ratio | None], mode: str) -> Value | None:
-    """TOSA's RESIZE, if it can be used."""
-    if x.rank != 4 or x.held_as not in _NATIVE_TYPES or not ratios or not x.size:
-        return None
-    scale, offsets, borders, counts = [1, 1, 1, 1], [0, 0], [0, 0], list(x.shape[2:])
-    for line, ratio in ratios.items():
-        if ratio is None or line.axis < 2 or max(line.size, line.count) > _LARGEST_SIDE:
-            return None
-        (unit, step, offset), at = ratio, line.axis - 2
-        border = (line.count - 1) * step + offset - (line.size - 1) * unit
-        fits = unit <= min(_LARGEST_NUMERATOR, _LARGEST_SCALE * step) and step < 16 * unit
-        if not (fits and -unit <= offset < 16 * unit and -16 * unit <= border < unit):
-            return None
-        scale[2 * at : 2 * at + 2] = unit, step
-        offsets[at], borders[at], counts[at] = offset, border, line.count
-    if max(counts) > _LARGEST_SIDE:
-        return None
-    operands = [sym.move_axis(x, 1, -1), *map(shape_operand, (scale, offsets, borders))]
-    shape = x.shape[0], *counts, x.shape[1]
-    return sym.move_axis(sym.apply("RESIZE", operands, x.dtype, shape, mode=mode), -1, 1)
+    widths = {y.axis: 1 / min(y.scale, 1) if antialias and y.count else 1 for y in places}
+    by_axis = {line.axis: at for line, at in places.items()}
+    return interpolated(x, by_axis, _CHANNELS, cubic, widths, exclude_outside)

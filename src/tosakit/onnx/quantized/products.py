@@ -12,8 +12,9 @@ from tosakit import symbolic as sym
 from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import Array
 from tosakit.onnx.lowerings import convolution, matrices
-from tosakit.onnx.quantized.forms import Affine
 from tosakit.symbolic import Value
+from tosakit.symbolic.convolution import bias_or_zero
+from tosakit.symbolic.forms import Affine
 from tosakit.symbolic.types import INT8, INT32
 
 
@@ -121,7 +122,7 @@ def convolved(
         sym.constant(per_channel(weight.zero_point), INT32),
     )
     values = centred_product(multiply, (image.values, weight.values), zeros)
-    bias = b and sym.along(convolution.bias_or_zero(b, x, values.shape[1]), 1, x.rank)
+    bias = b and sym.along(bias_or_zero(b, x, values.shape[1]), 1, x.rank)
     reach = per_channel(_reach(weight, int(transposed)))
     return _sums(values, per_channel(weight.scale) * image.grid.scale, reach, bias)
 

@@ -10,13 +10,16 @@ import numpy as np
 
 from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import Array
-from tosakit.onnx.lowerings import activations, convolution, pooling, reductions, resize
-from tosakit.onnx.lowerings.window import axes_of
+from tosakit.onnx.lowerings import activations, reductions, resize
+from tosakit.onnx.lowerings.window import axes_of, channels_first, channels_last
 from tosakit.onnx.quantized import products
-from tosakit.onnx.quantized.forms import Affine, Deferred, Form, Grid, Tabulated, rescale
 from tosakit.onnx.registry import LOWERINGS, ints
 from tosakit.symbolic import Value
+from tosakit.symbolic.convolution import convolve
+from tosakit.symbolic.forms import Affine, Deferred, Form, Int8Grid, Tabulated
 from tosakit.symbolic.layout import peeled
+from tosakit.symbolic.pooling import window_counts
+from tosakit.symbolic.rescaling import rescale
 from tosakit.symbolic.types import FLOAT32, INT8, INT32
 
 _SUM_BITS = 19  # of precision that an int8 gains before it is added to another
@@ -100,7 +103,7 @@ def _picked(form: Form, pick: Callable[[Value], Value]) -> Form:
     return _then(form, lambda codes, grid: pick(codes))
 
 
-def _then(form: Form, finish: Callable[[Value, Grid], Value]) -> Deferred:
+def _then(form: Form, finish: Callable[[Value, Int8Grid], Value]) -> Deferred:
     """Quantise first, and do the operator's work on the int8."""
     return Deferred(lambda grid: (codes := form.quantized(grid)) and finish(codes, grid))
 
@@ -164,14 +167,14 @@ def _clipped(x: Value, min: Any = None, max: Any = None) -> Form | None:
 
 
 def _joined(*parts: Value, axis: int) -> Form | None:
-    def quantized(grid: Grid) -> Value | None:
+    def quantized(grid: Int8Grid) -> Value | None:
         codes = [_quantized(each, grid) for each in parts]
         return sym.concat(list(filter(None, codes)), axis) if all(codes) else None
 
     return Deferred(quantized)
 
 
-def _quantized(x: Value, grid: Grid) -> Value | None:
+def _quantized(x: Value, grid: Int8Grid) -> Value | None:
     if x.is_constant:
         return sym.constant(grid.codes(x.value()))
     return x.integer_form.quantized(grid) if x.integer_form else None
@@ -194,13 +197,13 @@ def _averaged(
 ) -> Form | None:
     """A depthwise convolution with ones sums each window."""
     form, axes = _on_grid(x), axes_of(x.shape[2:], kernel_shape, **geometry)
-    counts = pooling.window_counts(axes, count_include_pad)
+    counts = window_counts(axes, bool(count_include_pad))
     common = math.lcm(*np.unique(counts).tolist())
     if not form or len(axes) > 2 or not 0 < common <= _MOST_SUMMED:
         return None
     channels = x.shape[1]
-    ones, bias = sym.full((channels, 1, *kernel_shape), 1, INT8), sym.full([channels], 0, INT32)
-    sums = convolution.grouped(form.values, ones, bias, axes, channels, (form.zero_point.item(), 0))
+    ones, zeros = sym.full((channels, *kernel_shape, 1), 1, INT8), (form.zero_point.item(), 0)
+    sums = channels_first(convolve(channels_last(form.values), ones, axes, None, channels, zeros))
     return Affine(sums * (common // counts), form.scale / common, reach=255 * common)
 
 
@@ -241,7 +244,7 @@ def _softmax(x: Value, *, axis: int | None = None, opset: int) -> Form | None:
     first = activations.softmax_axis(x, axis, opset)
     length = x.shape[first] if opset >= 13 else math.prod(x.shape[first:])
 
-    def quantized(grid: Grid) -> Value | None:
+    def quantized(grid: Int8Grid) -> Value | None:
         def shares(codes: Value, axis: int) -> Value:
             distance = sym.cast(sym.greatest(codes, [axis]), INT32) - sym.cast(codes, INT32)
             distance = sym.reinterpret(distance, INT32, (0, 255))

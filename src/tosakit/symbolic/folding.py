@@ -3,9 +3,9 @@
 import numpy as np
 
 from tosakit import symbolic as sym
-from tosakit.symbolic import Value
 from tosakit.symbolic.layout import inverse
 from tosakit.symbolic.types import FLOAT32, INT32
+from tosakit.symbolic.value import Value
 
 _CONVOLUTIONS = ("CONV2D", "CONV3D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D")
 

@@ -1,21 +1,22 @@
 """What is known about a float tensor that stands for quantised data.
 
 Such a tensor has its float expression, and also a form: a way to get it on any int8 grid with
-integer operators. QuantizeLinear takes the form, and the float expression is then never written.
+integer operators. Quantising takes the form, and the float expression is then never written.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import Array, DType
-from tosakit.onnx.lowerings.folding import affine
-from tosakit.symbolic import Value
+from tosakit.symbolic.folding import affine
 from tosakit.symbolic.pointwise import pointwise
-from tosakit.symbolic.types import FLOAT32, INT8, INT32, Type
+from tosakit.symbolic.rescaling import rescale
+from tosakit.symbolic.types import FLOAT32, INT8, INT32
+from tosakit.symbolic.value import Value
 
 CODES = np.arange(-128, 128)
 _ROOM = 1 << 30
@@ -23,25 +24,29 @@ _MOST_BIAS_ERROR = 1 / 16  # in steps of the output
 _TIE_BITS = 24  # a scale with a longer fraction than this gives no ties to speak of
 
 
-class Grid(NamedTuple):
+class Int8Grid(NamedTuple):
     """The int8 `q` stands for `(q - zero_point) * scale`."""
 
     scale: float
     zero_point: int
+    ties: Literal["even", "away"] = "even"
+    """Where a real goes that is halfway between two steps: to the even one, or away from zero."""
 
     def codes(self, reals: Array | float) -> Array:
-        steps = np.rint(np.asarray(reals, FLOAT32) / np.float32(self.scale)) + self.zero_point
+        exact = (np.asarray(reals, FLOAT32) / np.float32(self.scale)).astype(float)
+        whole = np.rint(exact) if self.ties == "even" else np.trunc(exact + np.copysign(0.5, exact))
+        steps = whole + self.zero_point
         return np.asarray(np.nan_to_num(steps, nan=-128).clip(-128, 127), INT8)
 
 
 class Form(Protocol):
-    def quantized(self, grid: Grid) -> Value | None:
+    def quantized(self, grid: Int8Grid) -> Value | None:
         """The tensor as int8, or None if that takes floats after all."""
 
 
 @dataclass(frozen=True, slots=True)
 class Deferred:
-    quantized: Callable[[Grid], Value | None]
+    quantized: Callable[[Int8Grid], Value | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +56,7 @@ class Tabulated:
     source: Value
     table: Value
 
-    def quantized(self, grid: Grid) -> Value:
+    def quantized(self, grid: Int8Grid) -> Value:
         codes = grid.codes(self.table.value().ravel())
         low, high = int(codes.min()), int(codes.max())
         if np.array_equal(codes, CODES.clip(low, high)):
@@ -74,10 +79,10 @@ class Affine:
     bias: Array = field(default_factory=lambda: np.zeros(()))
 
     @property
-    def grid(self) -> Grid | None:
+    def grid(self) -> Int8Grid | None:
         """Its own, if it is int8 with one scale and one zero point."""
         is_plain = self.values.dtype == INT8 and self.scale.size == self.zero_point.size == 1
-        return Grid(self.scale.item(), self.zero_point.item()) if is_plain else None
+        return Int8Grid(self.scale.item(), self.zero_point.item()) if is_plain else None
 
     def tabulated(self) -> Tabulated:
         steps = (CODES - self.zero_point.item()).astype(FLOAT32)
@@ -87,7 +92,7 @@ class Affine:
         """Of sums."""
         return sym.as_float32(self.values) * self.scale + self.bias
 
-    def quantized(self, grid: Grid) -> Value | None:
+    def quantized(self, grid: Int8Grid) -> Value | None:
         if self.grid:
             return self.tabulated().quantized(grid)
         sums, scale, reach = self.values, self.scale, np.asarray(self.reach)
@@ -104,7 +109,7 @@ class Affine:
             sums, scale, reach = sums * finer, scale / finer, reach * finer
         steps = np.rint(bias / scale)
         sums = affine(sums, None, sym.constant(steps, INT32))
-        return _requantized(sums, scale / grid.scale, grid.zero_point, reach + np.abs(steps))
+        return _requantized(sums, scale / grid.scale, grid, reach + np.abs(steps))
 
     def in_steps_of(self, step: float) -> Value:
         """Int8 data as int32 multiples of `step`."""
@@ -114,7 +119,7 @@ class Affine:
         return replace(self, values=values)
 
 
-def _requantized(sums: Value, factor: Array, zero_point: int, reach: Array) -> Value | None:
+def _requantized(sums: Value, factor: Array, grid: Int8Grid, reach: Array) -> Value | None:
     if not factor.max() < 1 << 20:
         return None
     if (reach * factor).max() >= _ROOM / 2:  # RESCALE's result must fit, though it then saturates
@@ -123,37 +128,12 @@ def _requantized(sums: Value, factor: Array, zero_point: int, reach: Array) -> V
     for bits in range(1, _TIE_BITS + 1) if (factor % 1).any() else ():
         whole = factor * 2.0**bits
         if not (whole % 1).any() and (reach * whole).max() < _ROOM / 2 and whole.max() < 256:
-            # With so short a scale, ties are common. RESCALE rounds them up, and ONNX to even.
+            # With so short a scale, ties are common. RESCALE would round them all up.
             sums *= sym.constant(whole, INT32)
-            sums += (sym.shift_right(sums, bits) & 1) - 1
-            return rescale(sums, np.asarray(2.0**-bits), INT8, output_zp=zero_point)
-    return rescale(sums, factor, INT8, output_zp=zero_point)
-
-
-def rescale(x: Value, factor: Array, dtype: Type, input_zp: int = 0, output_zp: int = 0) -> Value:
-    """RESCALE by positive factors, which broadcast to `x` and vary along one axis at most."""
-    shift = (31 - np.frexp(factor.ravel())[1]).clip(2, 62)
-    multiplier = np.rint(np.ldexp(factor.ravel(), shift)).clip(0, DType.INT32.limits[1])
-    more = [
-        sym.constant(multiplier, INT32),
-        sym.constant(shift, INT8),
-        sym.constant([input_zp], x.dtype),
-        sym.constant([output_zp], dtype),
-    ]
-    attrs = {
-        "scale32": True,
-        "rounding_mode": "SINGLE_ROUND",
-        "per_channel": factor.size > 1,
-        "input_unsigned": False,
-        "output_unsigned": False,
-    }
-    if factor.size == 1:
-        return pointwise("RESCALE", [x], dtype, None, None, more, **attrs)
-    axis = factor.shape.index(factor.size) - factor.ndim
-    last = sym.move_axis(x, axis, -1)
-    return sym.move_axis(
-        sym.apply("RESCALE", [last, *more], dtype, last.shape, None, None, **attrs), -1, axis
-    )
+            is_even = grid.ties == "even"
+            sums += (sym.shift_right(sums, bits) & 1) - 1 if is_even else sym.shift_right(sums, 31)
+            return rescale(sums, np.asarray(2.0**-bits), INT8, output_zp=grid.zero_point)
+    return rescale(sums, factor, INT8, output_zp=grid.zero_point)
 
 
 def simplified(parameters: Array) -> Array:

@@ -1,0 +1,60 @@
+"""Scaling integers in fixed point."""
+
+from typing import Literal
+
+import numpy as np
+
+from tosakit import symbolic as sym
+from tosakit.numerics.dtypes import Array
+from tosakit.symbolic.pointwise import pointwise
+from tosakit.symbolic.types import INT8, INT32, Type
+from tosakit.symbolic.value import Value
+
+RoundingMode = Literal["SINGLE_ROUND", "DOUBLE_ROUND"]
+
+_LEAST_SHIFT, _MOST_SHIFT = 2, 62
+
+
+def fixed_point(factor: Array | float) -> tuple[Array, Array]:
+    """The multipliers and shifts of factors from 0 to 2**29, to 31 bits with halves rounded up."""
+    fraction, exponent = np.frexp(np.asarray(factor, float))
+    fraction, carry = np.frexp(np.floor(np.ldexp(fraction, 31) + 0.5))
+    shift = 62 - exponent - carry
+    assert (shift >= _LEAST_SHIFT).all(), "the caller bounds its factors"
+    multiplier = np.rint(np.ldexp(fraction, 31 - np.maximum(shift - _MOST_SHIFT, 0)))
+    return np.asarray(multiplier, INT32), np.asarray(np.minimum(shift, _MOST_SHIFT), INT8)
+
+
+def rescale(
+    x: Value,
+    factor: Array | float,
+    dtype: Type,
+    input_zp: int = 0,
+    output_zp: int = 0,
+    rounding_mode: RoundingMode = "SINGLE_ROUND",
+) -> Value:
+    """RESCALE by factors that broadcast to `x` and vary along one axis at most.
+
+    The result saturates to `dtype`, but before that it must be below 2**29 in magnitude.
+    """
+    multiplier, shift = fixed_point(factor)
+    more = [
+        sym.constant(multiplier.ravel()),
+        sym.constant(shift.ravel()),
+        sym.constant([input_zp], x.dtype),
+        sym.constant([output_zp], dtype),
+    ]
+    attrs = {
+        "scale32": True,
+        "rounding_mode": rounding_mode,
+        "per_channel": shift.size > 1,
+        "input_unsigned": False,
+        "output_unsigned": False,
+    }
+    if shift.size == 1:
+        return pointwise("RESCALE", [x], dtype, None, None, more, **attrs)
+    axis = shift.shape.index(shift.size) - shift.ndim
+    last = sym.move_axis(x, axis, -1)
+    return sym.move_axis(
+        sym.apply("RESCALE", [last, *more], dtype, last.shape, None, None, **attrs), -1, axis
+    )
