@@ -65,7 +65,7 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     written to and stays what it is, and so is the file to which standard output goes.
     """
     with explained(path, "write"):
-        if stream := _standard_stream(path):
+        if stream := standard_stream(path):
             stream.flush()
             with open(stream.fileno(), "wb", closefd=False) as file:
                 yield file
@@ -91,7 +91,12 @@ def _replacing(target: Path) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
-def _standard_stream(path: StrPath) -> TextIO | None:
+def is_draft(name: str) -> bool:
+    """Whether a file or folder is still being written, or was when its writer was killed."""
+    return name.startswith(".") and name.endswith(".partial")
+
+
+def standard_stream(path: StrPath) -> TextIO | None:
     """Standard output or error, if that is where `path` leads."""
     for stream in filter(None, (sys.__stdout__, sys.__stderr__)):
         with suppress(OSError, ValueError):  # no such file, or a closed stream

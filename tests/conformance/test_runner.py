@@ -2,12 +2,12 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -18,8 +18,10 @@ from tests.conformance.suites import (
     device,
     is_running,
     outcomes,
+    pids,
     records,
     snapshot,
+    wait_until,
     write_negative_test,
     write_test,
 )
@@ -30,7 +32,6 @@ from tosakit.conformance.running.selection import Filters
 from tosakit.conformance.running.suite import chosen_tests
 from tosakit.conformance.running.trial import Trial
 from tosakit.process.commands import Command
-from tosakit.process.pool import Lost, map_work
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the device forks and reads /proc")
 
@@ -57,17 +58,6 @@ BROKEN = {
 }
 
 
-def pids(notes):
-    return [int(word) for path in notes.glob("*.pids") for word in path.read_text().split()]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def test_each_misbehaviour_fails_its_own_test_and_leaves_nothing(cli, tmp_path):
     suite, notes = tmp_path / "suite with spaces; $(x)", tmp_path / "notes"
     for name in POSITIVE:
@@ -92,7 +82,12 @@ def test_each_misbehaviour_fails_its_own_test_and_leaves_nothing(cli, tmp_path):
     assert messages["crashes"] == "killed by SIGKILL"
     assert "64 MiB" in messages["floods"]
     totals = ElementTree.parse(junit).getroot()
-    assert totals.attrib == {"tests": "19", "failures": "8", "errors": "8", "skipped": "0"}
+    counts = {"tests": "19", "failures": "8", "errors": "8", "time": totals.get("time")}
+    assert totals.attrib == counts  # Jenkins xUnit's schema allows no `skipped` here
+    assert totals[0].attrib == counts | {"name": device(notes), "skipped": "0"}
+    assert re.fullmatch(r"\d+\.\d{3}", counts["time"])
+    times = [float(each.get("time")) for each in totals[0]]
+    assert 0 < float(counts["time"]) == pytest.approx(sum(times), abs=0.02)
     assert [len(totals.findall(f".//{tag}")) for tag in ("failure", "error")] == [8, 8]
 
 
@@ -297,61 +292,3 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     (suite / "linked").symlink_to(test)
     (test / "back").symlink_to(suite)
     assert find_tests(suite) == [suite / "linked" / "desc.json"]
-
-
-@pytest.mark.parametrize("batch", [1, 2])
-def test_work_that_hangs_raises_or_dies_costs_no_other(batch):
-    pieces = ["1 + 1", "__import__('time').sleep(120)", "1 / 0", "__import__('os')._exit(9)", "3"]
-    results = dict(map_work(eval, pieces, seconds=1.5, batch=batch))
-    assert [results[piece] for piece in pieces] == [
-        2,
-        Lost("stopped at the time limit", timed_out=True),
-        Lost("internal error in tosakit: ZeroDivisionError: division by zero"),
-        Lost("tosakit's worker ended: exit status 9"),
-        3,
-    ]
-
-
-def test_a_killed_dask_worker_loses_no_result(tmp_path):
-    pytest.importorskip("distributed")
-    suite, notes, report = tmp_path / "suite", tmp_path / "notes", tmp_path / "r.json"
-    names = ["waits-1", "waits-2", "wrong", *(f"right-{number}" for number in range(5))]
-    for name in names:
-        write_test(suite / name)
-    contact, started = tmp_path / "scheduler.json", []
-
-    def start(module, *arguments, cwd=tmp_path):
-        command = [sys.executable, "-m", module, *map(str, arguments)]
-        started.append(subprocess.Popen(command, cwd=cwd, stderr=subprocess.DEVNULL))
-        return started[-1]
-
-    def parent_of(pid):
-        return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
-
-    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    try:
-        start("dask", "scheduler", *local, "--port", 0, "--scheduler-file", contact)
-        wait_until(lambda: contact.exists() and contact.read_text().endswith("}"))
-        address = json.loads(contact.read_text())["address"]
-        alone = ["--no-nanny", "--nthreads", 1, "--local-directory", tmp_path]
-        workers = [
-            start("dask", "worker", address, *local, *alone, cwd=suite).pid for _ in range(2)
-        ]
-        options = ["--sut", device(notes), "--scheduler", address, "--json", report]
-        run = start("tosakit", "test", "suite", *options)
-        wait_until(lambda: run.poll() or any(map(Path.read_text, notes.glob("waits*.pids"))))
-        waiting = next(
-            int(text) for path in notes.glob("waits*.pids") if (text := path.read_text())
-        )
-        victim = parent_of(parent_of(waiting))
-        assert victim in workers
-        os.kill(victim, signal.SIGKILL)
-        wait_until(lambda: not is_running(waiting))
-        (notes / "go").touch()
-        assert run.wait(60) == 1
-    finally:
-        for process in started:
-            process.kill()
-            process.wait()
-    assert outcomes(report) == dict.fromkeys(names, "pass") | {"wrong": "wrong-result"}
-    assert len(pids(notes)) > len(names)

@@ -17,11 +17,12 @@ import pytest
 import tosakit
 from tests.support.engines import assert_same, outcome
 from tests.support.random_graphs import FP32, I8, I32, GraphMaker
+from tosakit import progress
 from tosakit.errors import UnpredictableError, UnusableError
 from tosakit.ir.graph import Constant
 from tosakit.ir.types import TensorType
 from tosakit.kernels.targets import TARGET_VARIABLE
-from tosakit.runtime import build, dispatch, fast, workers
+from tosakit.runtime import dispatch, fast, workers
 
 
 def products(dtype, size=24):
@@ -243,7 +244,7 @@ def test_a_long_compilation_shows_progress_on_a_terminal(
     is_terminal, monkeypatch, capsys, tmp_path
 ):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(build, "_SECONDS_BEFORE_PROGRESS", -1)
+    monkeypatch.setattr(progress, "_DISCREET_SECONDS", -1)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     outcome(*products(I8), "fast")
-    assert ("Compiling kernels: 1 of" in capsys.readouterr().err) == is_terminal
+    assert ("kernels compiled" in capsys.readouterr().err) == is_terminal

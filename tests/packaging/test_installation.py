@@ -63,6 +63,8 @@ def sources(tmp_path_factory):
 def test_the_wheel_is_typed_and_holds_only_the_package(sources):
     names = zipfile.ZipFile(sources["wheel"]).namelist()
     assert "tosakit/py.typed" in names and all(name.startswith("tosakit") for name in names)
+    templates = (ROOT / "src").glob("tosakit/**/templates/*")
+    assert {path.relative_to(ROOT / "src").as_posix() for path in templates} < set(names)
 
 
 @pytest.mark.parametrize("form", ["wheel", "sdist", "git"])

@@ -1,5 +1,7 @@
 """`tosakit diff`."""
 
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -7,6 +9,7 @@ import click
 from tosakit.cli import options
 from tosakit.cli.guards import as_unusable, termination_as_interrupt
 from tosakit.cli.source import GraphArguments, with_source
+from tosakit.files import require_distinct
 
 
 @click.command("diff")
@@ -54,21 +57,35 @@ def command(
     from tosakit.mismatch.reports import html_report, json_report, text_report
     from tosakit.mismatch.system import CommandSystem
     from tosakit.process.commands import Command
-    from tosakit.report.text import write_text
+    from tosakit.report.text import is_standard_output, require_writable, write_text
 
     if (against is None) == (sut is None):
         raise click.UsageError("give either --against DIR or --sut CMD")
     if against is None and (mapping or ignore_unknown):
         raise click.UsageError("--map and --ignore-unknown go with --against DIR")
+    if html:
+        require_writable(html)
     with as_unusable():
         if against is None:
-            system = CommandSystem(Command.parse(sut or ""), timeout)
-            report = bisect(source.example(), system, tolerance)
+            program, example = Command.parse(sut or ""), source.example()
+            _protect(html, source, program.own_files())
+            report = bisect(example, CommandSystem(program, timeout), tolerance)
         else:
             dumps, test = DumpFolder.open(against, mapping, ignore_unknown), source.subject.test
-            aliases = dict(test.output_files) if test else {}
-            report = compare_with_dumps(source.model(), source.inputs(), dumps, aliases, tolerance)
+            aliases, inputs = dict(test.output_files) if test else {}, source.inputs()
+            _protect(html, source, chain(dumps.tensor_files(), [mapping] if mapping else []))
+            report = compare_with_dumps(source.model(), inputs, dumps, aliases, tolerance)
     if html:
         write_text(html, html_report(report))
-    click.echo(json_report(report) if as_json else "\n".join(text_report(report)))
+    text = json_report(report) if as_json else "\n".join(text_report(report))
+    click.echo(text, err=is_standard_output(html))
     return 0 if report.passed else 1
+
+
+def _protect(html: Path | None, source: GraphArguments, others: Iterable[Path]) -> None:
+    """Refuse a page that would replace a file that is read."""
+    if html and html.is_file():
+        test = source.subject.test
+        require_distinct(
+            [html], [*source.subject.files, *(test.own_files if test else ()), *others]
+        )

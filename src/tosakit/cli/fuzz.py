@@ -1,6 +1,5 @@
 """`tosakit fuzz`."""
 
-import shlex
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -86,6 +85,8 @@ def command(
 
 
 def _summary(fuzzer: "Fuzzer", sut: str) -> str:
+    from tosakit.process.commands import command_line
+
     groups, lines = fuzzer.ranked_groups(), []
     for group in groups:
         lines += [f"{group.count:,} x {group.best.signature}", f"  {group.best.failure}"]
@@ -96,5 +97,5 @@ def _summary(fuzzer: "Fuzzer", sut: str) -> str:
     lines.append(f"{fuzzer.tests:,} run, {failures:,} failed, in {len(groups):,} groups")
     if valid := [group for group in groups if not group.best.test.broken]:
         words = ["tosakit", "shrink", str(valid[0].folder), "--sut", sut]
-        lines.append(f"next: {shlex.join(words)}")
+        lines.append(f"next: {command_line(words)}")
     return "\n".join(map(printable, lines))

@@ -7,8 +7,8 @@ import click
 
 from tosakit.cli import options, selecting
 from tosakit.cli.guards import termination_as_interrupt
-from tosakit.cli.progress import with_progress
 from tosakit.errors import printable
+from tosakit.progress import with_progress
 
 
 @click.command("generate")

@@ -1,18 +1,18 @@
 """`tosakit test`."""
 
-import tempfile
+import sys
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from tosakit.cli import options
-from tosakit.cli.progress import with_progress
-from tosakit.errors import malformed, printable
-from tosakit.files import explained
+from tosakit.errors import EXIT_INTERNAL, TosaError, malformed, printable
+from tosakit.files import require_distinct
+from tosakit.progress import with_progress
 
 if TYPE_CHECKING:
     from tosakit.conformance.running.record import Record
@@ -96,7 +96,7 @@ def command(
     from tosakit.conformance.running.journal import open_journal
     from tosakit.conformance.running.stamps import stamp_of_build
     from tosakit.conformance.running.suite import SuiteRun, chosen_tests, journal_settings
-    from tosakit.report.text import write_text
+    from tosakit.report.text import is_standard_output, write_text
     from tosakit.runtime.cores import available_cores
 
     trial = _trial(scheduler is None, **settings)
@@ -104,28 +104,33 @@ def command(
     if not tests:
         raise malformed("no-tests", f"no test was found in {', '.join(map(str, roots))}")
     reports = ((junit_path, junit_report), (json_path, json_report), (html_path, html_report))
-    for path, _ in reports:
-        if path:
-            _require_writable(path)
+    report_paths = [path for path, _ in reports if path]
+    _check_outputs(report_paths, journal_path, tests, trial)
     shared, build = journal_settings(roots, trial), stamp_of_build(trial.sut)
+    jobs = jobs or (1 if trial.sut else available_cores())
+    messages = sys.stderr if any(map(is_standard_output, report_paths)) else sys.stdout
     with open_journal(journal_path, shared, build, resume or rerun_failed) as journal:
         run = SuiteRun(tests, trial, journal)
-        _run(run, run.due(rerun_failed), jobs or (1 if trial.sut else available_cores()), scheduler)
-        _sum_up(run)
+        with redirect_stdout(messages):
+            _run(run, run.due(rerun_failed), jobs, scheduler)
+            _sum_up(run)
         for path, report in reports:
             if path:
                 write_text(path, report(run))
         return _status(run)
 
 
-def _require_writable(report: Path) -> None:
-    """Find a mistyped path before the run, which may take hours."""
-    with explained(report, "write"):
-        if report.is_dir():
-            raise malformed("file", "this is a folder; name a file for the report", file=report)
-        if not report.exists():
-            nearest = next(folder for folder in report.absolute().parents if folder.exists())
-            tempfile.TemporaryFile(dir=nearest).close()
+def _check_outputs(
+    reports: list[Path], journal: Path | None, tests: list[str], trial: "Trial"
+) -> None:
+    from tosakit.conformance.running.suite import files_read
+    from tosakit.report.text import require_own_files, require_writable
+
+    for path in reports:
+        require_writable(path)
+    require_own_files([*reports, journal] if journal else reports)
+    if existing := [path for path in reports if path.is_file()]:
+        require_distinct(existing, files_read(tests, trial))
 
 
 def _trial(
@@ -160,6 +165,10 @@ def _run(run: "SuiteRun", due: list[str], jobs: int, scheduler: str | None) -> N
                     _print_failure(record, failures <= _MOST_FAILURES_EXPLAINED)
     except KeyboardInterrupt:
         click.echo("interrupted; add --resume to go on from here", err=True)
+        raise
+    except TosaError:  # as when the journal's disk is full
+        _sum_up(run)
+        click.echo("the run is not complete; add --resume to go on from here", err=True)
         raise
 
 
@@ -210,6 +219,8 @@ def _status(run: "SuiteRun") -> int:
     outcomes = run.counts().keys()
     if outcomes <= {Outcome.SKIPPED}:
         raise malformed("no-tests", "no test is left to run after the filters and skips")
+    if run.has_met_bug():
+        return EXIT_INTERNAL
     return int(any(outcome.is_failure for outcome in outcomes))
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from tosakit.errors import UnusableError, malformed, naming
-from tosakit.files import StrPath, explained, inside, read_bytes
+from tosakit.files import StrPath, explained, inside, is_draft, read_bytes
 from tosakit.formats.relaxed_json import describe, parse_json
-from tosakit.formats.tensor_files import convention, existing_twin, write_tensor
+from tosakit.formats.tensor_files import convention, existing_twin, scale_path, write_tensor
 from tosakit.formats.text import clean_text
 from tosakit.ir.graph import Graph
 from tosakit.ir.types import TensorType
@@ -82,6 +82,12 @@ class Descriptor:
         """Every file that it names for reading."""
         lists = (self.input_files, self.variable_files, self.expected_files)
         return [self.graph_path, *(path for files in lists for path in files.values())]
+
+    @property
+    def own_files(self) -> list[Path]:
+        """Itself, what it names for reading, and their scales: what no output may replace."""
+        scales = (existing_twin(scale_path(path)) for path in self.source_files if path.name)
+        return [self.path, *self.source_files, *scales]
 
     @property
     def output_files(self) -> list[tuple[str, str]]:
@@ -191,5 +197,5 @@ def walk_tests(folder: StrPath, above: tuple[str, ...] = ()) -> Iterator[Path]:
     for name in names:
         if name == DESCRIPTOR_NAME:
             yield Path(folder, name)
-        else:
+        elif not is_draft(name):
             yield from walk_tests(Path(folder, name), (*above, place))

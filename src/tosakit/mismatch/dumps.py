@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -170,6 +171,12 @@ class DumpFolder:
                 yield f"{file.label}: another file holds this tensor"
             else:
                 yield f"{file.label}: {unknown_tensor(graph, file.stem)}"
+
+    def tensor_files(self) -> Iterator[Path]:
+        """Every file from which a tensor may be read."""
+        nested = self._nested_by_stem.values() if self.path.is_dir() else ()
+        yield from (file.path for file in chain(self.files, *nested) if _may_be_tensor(file))
+        yield from (file.path for file in self.mapped.values())
 
     def unread(self, stems: Collection[str]) -> list[str]:
         """The files with these stems that are of a kind that is not read."""

@@ -7,13 +7,10 @@ from typing import Any
 
 from tosakit.errors import printable
 from tosakit.mismatch.diagnosis import Diagnosis, Report, Status
-from tosakit.report.page import code_block, finding_block, page
-from tosakit.report.text import markup_text
 
 _FORMAT_VERSION = 1
 _MOST_LISTED = 10
 _MOST_MISSES = 3
-_TONES = {Status.AGREES: "good", Status.INHERITED: "idle"}
 _NOTES = {
     "flushed-subnormals": "the specification allows that for fp16, bf16 and fp32, but not for fp8"
 }
@@ -114,30 +111,14 @@ def _fields(found: Diagnosis) -> dict[str, Any]:
 
 
 def html_report(report: Report) -> Iterator[str]:
-    first = report.first
-    title = f"First wrong tensor: {first.name}" if first else "No wrong tensor"
-    return page(title, report.source, _body(report))
+    from tosakit.report.rendering import render
 
-
-def _body(report: Report) -> Iterator[str]:
-    yield code_block("Summary", _summary(report))
-    yield code_block("Dumps that go with no tensor", report.strays)
-    yield "<h2>Tensors, in the order in which they are computed</h2>"
-    for found in report.diagnoses:
-        is_constant = not found.origin or found.origin.operator.startswith("CONST")
-        if found.status is not Status.AGREES or not is_constant:
-            yield _entry(found, is_open=found is report.first)
-
-
-def _entry(found: Diagnosis, is_open: bool) -> str:
-    line = (
-        f'<span class="badge {_TONES.get(found.status, "bad")}">{found.status}</span>'
-        f'<span class="name">{markup_text(_heading(found))}</span>'
+    return render(
+        __package__,
+        "diff.html",
+        report=report,
+        first=report.first,
+        summary=_summary(report),
+        heading=_heading,
+        explanation=_explanation,
     )
-    if found.status is Status.AGREES:
-        return f'<div class="test"><div class="line">{line}</div></div>\n'
-    body = code_block("Diagnosis", _explanation(found))
-    if found.finding and not found.finding.passed:
-        body += finding_block(found.finding)
-    parts = f'<summary class="line">{line}</summary><div class="body">{body}</div>'
-    return f'<details class="test"{" open" * is_open}>{parts}</details>\n'

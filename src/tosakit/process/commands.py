@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -60,7 +60,7 @@ class Command:
         Unless it `is_local`, its program need not be on this machine.
         """
         try:
-            arguments = tuple(shlex.split(text, posix=os.name == "posix"))
+            arguments = tuple(_split(text))
         except ValueError as error:
             raise malformed("option", f"cannot split the command {text!r}: {error}") from None
         if not arguments:
@@ -106,13 +106,26 @@ class Command:
             try:
                 status = _wait(process, log, time.monotonic() + seconds)
             finally:
-                _kill_group(process)
+                kill_group(process)
             size = _size(log)
             log.seek(max(size - _KEPT_OUTPUT_BYTES, 0))
             output = log.read(_KEPT_OUTPUT_BYTES).decode(errors="replace")
         if size > MOST_OUTPUT_BYTES:
             return Ending(None, output, flooded=True)
         return Ending(status, output, timed_out=status is None)
+
+
+def command_line(words: Iterable[str]) -> str:
+    """The words as a user of this system would type them."""
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+
+
+def _split(text: str) -> list[str]:
+    lexer = shlex.shlex(text, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if sys.platform == "win32":  # where a backslash and an apostrophe are parts of a path
+        lexer.escape, lexer.quotes = "", '"'
+    return list(lexer)
 
 
 def describe_status(status: int) -> str:
@@ -134,7 +147,8 @@ def _size(file: IO[bytes]) -> int:
     return os.fstat(file.fileno()).st_size
 
 
-def _kill_group(process: subprocess.Popen[bytes]) -> None:
+def kill_group(process: subprocess.Popen[bytes]) -> None:
+    """End a process that was started in a session of its own, and those that it started."""
     with suppress(OSError):
         if sys.platform == "win32":
             subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)

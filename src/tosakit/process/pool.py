@@ -18,7 +18,7 @@ from itertools import chain, islice, takewhile
 from typing import Any, TypeVar
 
 from tosakit.errors import malformed, unsupported
-from tosakit.process.commands import describe_status
+from tosakit.process.commands import describe_status, kill_group
 from tosakit.process.worker import BEGUN, FAILURE, GRACE_SECONDS
 
 Item = TypeVar("Item")
@@ -28,6 +28,7 @@ _QUEUED_PER_JOB = 4
 _QUEUED_ON_CLUSTER = 1024
 _BATCH_SECONDS = 1
 _CONNECT_SECONDS = 10
+_WATCH_SECONDS = 0.2
 
 _Submit = Callable[[bytes, float | None], Future[Any]]
 
@@ -153,8 +154,7 @@ class _Worker:
         try:
             self._process.wait(2 * GRACE_SECONDS)
         except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+            kill_group(self._process)
 
     def close(self) -> None:
         self.stop()
@@ -178,6 +178,11 @@ class _ProcessPool:
             if worker is None or worker.is_stopped:
                 worker = self._workers[threading.get_ident()] = _Worker()
         return worker.call(request, seconds)
+
+    def interrupt(self, thread: int) -> None:
+        """Stop the work that a thread is waiting for."""
+        if worker := self._workers.get(thread):
+            worker.stop()
 
     def close(self) -> None:
         with self._lock:
@@ -203,7 +208,25 @@ _CLUSTER_POOL = _ProcessPool()
 
 
 def _call_on_cluster(request: bytes, seconds: float | None) -> Any:
-    return _CLUSTER_POOL.call(request, seconds)
+    """When its client has gone, Dask marks a running task as cancelled, but lets it run on."""
+    from distributed import get_worker
+
+    host = get_worker()
+    task = host.state.tasks[host.get_current_task()]
+    caller, finished = threading.get_ident(), threading.Event()
+
+    def watch() -> None:
+        while not finished.wait(_WATCH_SECONDS):
+            if task.state == "cancelled":
+                _CLUSTER_POOL.interrupt(caller)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        return _CLUSTER_POOL.call(request, seconds)
+    finally:
+        finished.set()
+        watcher.join()  # or it might stop this thread's next task
 
 
 @contextmanager

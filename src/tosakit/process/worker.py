@@ -11,13 +11,13 @@ import time
 import traceback
 from contextlib import suppress
 from importlib import import_module
-from itertools import count
 from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any, NoReturn
 
 GRACE_SECONDS = 3
 BEGUN, RESULT, FAILURE = "begun", "result", "failure"
+INTERNAL_ERROR = "internal error in tosakit"
 
 _PR_SET_CHILD_SUBREAPER = 36
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -27,15 +27,15 @@ def serve() -> NoReturn:
     """For each pickled request on standard input, say that it has begun, then give the answer."""
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    requests: SimpleQueue[bytes] = SimpleQueue()
+    requests: SimpleQueue[bytes | None] = SimpleQueue()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     _import_numpy_for_one_thread()
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     try:
-        for number in count():
-            _answer(requests.get(), answers, is_first=not number)
+        for number, request in enumerate(iter(requests.get, None)):
+            _answer(request, answers, is_first=not number)
     finally:
         _end_orphans()
         os._exit(0)
@@ -56,18 +56,24 @@ def _answer(request: bytes, answers: IO[bytes], is_first: bool) -> None:
         finally:
             _end_orphans()
         send(RESULT, result)
+    except MemoryError:
+        send(FAILURE, "there is not enough memory")
     except Exception as error:
         if os.environ.get("TOSAKIT_TRACEBACK"):
             traceback.print_exception(error)
-        send(FAILURE, f"internal error in tosakit: {type(error).__name__}: {error}")
+        send(FAILURE, f"{INTERNAL_ERROR}: {type(error).__name__}: {error}")
 
 
-def _listen(requests: SimpleQueue[bytes]) -> None:
+def _listen(requests: SimpleQueue[bytes | None]) -> None:
     """Pass on requests. Once there can be no more, as when the parent is killed, stop the work."""
     with suppress(EOFError, pickle.UnpicklingError):
         while True:
             requests.put(pickle.load(sys.stdin.buffer))
-    os.kill(os.getpid(), signal.SIGTERM)
+    if hasattr(signal, "pthread_kill"):
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+    else:  # on Windows `os.kill` would end this process at once, and leave its command running
+        signal.raise_signal(signal.SIGTERM)
+        requests.put(None)  # there a signal does not end a wait
     time.sleep(GRACE_SECONDS)
     os._exit(1)
 

@@ -4,21 +4,23 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from tosakit.conformance.running.record import Outcome, Record
 from tosakit.errors import TosaError, malformed
-from tosakit.files import cache_root, explained
+from tosakit.files import atomic_write, cache_root, explained, standard_stream
 
 _FORMAT = {"format": "tosakit-test-journal", "version": 1}
+_SIGNATURE = b'{"format": "tosakit-test-journal"'
 _RUNS_KEPT = 20
 
 
 class JournalEntry(NamedTuple):
     offset: int
+    size: int
     outcome: Outcome
     stamp: int
     """Of the test's files when it was run: see `stamps`."""
@@ -29,45 +31,62 @@ class Journal:
     """Records stay on disk: only their places are held. A test's last record counts."""
 
     def __init__(self, file: IO[bytes], path: Path, build: int) -> None:
+        """`file` has no buffer, so that it can still be read after a write has failed."""
         self._file, self._path, self._build = file, path, build
         self.entries: dict[str, JournalEntry] = {}
 
     def add(self, record: Record, stamp: int) -> None:
-        offset = self._write({"stamp": stamp, "build": self._build, "record": record.to_json()})
-        self.entries[record.test] = JournalEntry(offset, record.outcome, stamp)
+        line = _line({"stamp": stamp, "build": self._build, "record": record.to_json()})
+        offset = self._append(line)
+        self.entries[record.test] = JournalEntry(offset, len(line), record.outcome, stamp)
 
     def read(self, test: str) -> Record:
-        self._file.seek(self.entries[test].offset)
-        return Record.from_json(json.loads(self._file.readline())["record"])
+        entry = self.entries[test]
+        with explained(self._path, "read"):
+            self._file.seek(entry.offset)
+            line = self._file.read(entry.size)
+        return Record.from_json(json.loads(line)["record"])
 
     def begin(self, settings: Mapping[str, Any]) -> None:
         """Take up what the file holds, which must be of a run with the same settings."""
-        header = {**_FORMAT, "settings": settings}
-        self._file.seek(0)
-        first_line = self._file.readline()
-        if not first_line:
-            self._write(header)
-            return
-        if first_line != _line(header):
-            message = "it is not the journal of a run with these tests and options; use another"
-            raise malformed("journal", message, file=self._path)
-        offset = len(first_line)
-        with suppress(ValueError, LookupError, TypeError):  # a line cut short by the interruption
-            while (line := self._file.readline()).endswith(b"\n"):
-                plain = json.loads(line)
-                record = Record.from_json(plain["record"])
-                is_current = plain.get("build") == self._build
-                self.entries[record.test] = JournalEntry(
-                    offset, record.outcome, plain["stamp"], is_current
-                )
-                offset += len(line)
-        self._file.truncate(offset)
+        header = _line({**_FORMAT, "settings": settings})
+        with explained(self._path, "read"), open(self._file.fileno(), "rb", closefd=False) as lines:
+            lines.seek(0)
+            first_line = lines.read(len(header))
+            if not header.startswith(first_line):
+                message = "it is not the journal of a run with these tests and options; use another"
+                raise malformed("journal", message, file=self._path)
+            end = self._take_up(lines, len(header)) if first_line == header else 0
+        with explained(self._path, "write"):
+            self._file.truncate(end)
+        if not end:
+            self._append(header)
 
-    def _write(self, plain: Mapping[str, Any]) -> int:
+    def _take_up(self, lines: Iterable[bytes], offset: int) -> int:
+        """Enter the records, and return where they end: an interruption may have cut a line."""
+        for number, line in enumerate(lines, 2):
+            if not line.endswith(b"\n"):
+                break
+            try:
+                plain = json.loads(line)
+            except ValueError:
+                break
+            try:
+                record, stamp = Record.from_json(plain["record"]), plain["stamp"]
+            except (LookupError, TypeError, ValueError) as error:
+                message = f"line {number} is not a test's record ({error!r}); run without resuming"
+                raise malformed("journal", message, file=self._path) from error
+            is_current = plain.get("build") == self._build
+            entry = JournalEntry(offset, len(line), record.outcome, stamp, is_current)
+            self.entries[record.test] = entry
+            offset += len(line)
+        return offset
+
+    def _append(self, line: bytes) -> int:
         with explained(self._path, "write"):
             offset = self._file.seek(0, os.SEEK_END)
-            self._file.write(_line(plain))
-            self._file.flush()
+            while line:
+                line = line[self._file.write(line) :]
         return offset
 
 
@@ -85,8 +104,9 @@ def open_journal(
     except TosaError:
         if path:
             raise
-        # A run can do without the cache folder.
-        file = tempfile.TemporaryFile()  # noqa: SIM115
+        # A run does not need the cache folder.
+        file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        location = Path(tempfile.gettempdir())
     with file:
         journal = Journal(file, location, build)
         journal.begin(settings)
@@ -99,12 +119,21 @@ def _line(plain: Mapping[str, Any]) -> bytes:
 
 def _opened(path: Path, resume: bool) -> IO[bytes]:
     with explained(path, "write"):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists() and not path.is_file():
-            raise malformed("journal", "a journal must be a plain file", file=path)
-        if not resume:
-            path.unlink(missing_ok=True)  # a like run that is still going keeps its own file
-        return path.open("a+b")
+        if path.exists():
+            _require_journal(path)
+        if not resume or not path.exists():
+            with atomic_write(path):  # a like run that is still going keeps its own file
+                pass
+        return path.open("a+b", buffering=0)
+
+
+def _require_journal(path: Path) -> None:
+    if not path.is_file() or standard_stream(path):
+        raise malformed("journal", "a journal must be a plain file of its own", file=path)
+    with path.open("rb") as file:
+        if not _SIGNATURE.startswith(file.read(len(_SIGNATURE))):
+            message = "this file is not a journal, so it is left as it is; name a new file"
+            raise malformed("journal", message, file=path)
 
 
 def _cached_path(settings: Mapping[str, Any]) -> Path:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from enum import StrEnum
+from pathlib import PurePath
 from typing import Any
 
 from tosakit.judge.verdict import Finding
@@ -47,6 +48,10 @@ class Record:
     """For a failure, its operators as text."""
     output: str = ""
     """For a failure, the end of the command's messages."""
+
+    @property
+    def short_name(self) -> str:
+        return PurePath(self.test).name or self.test
 
     def details(self) -> list[str]:
         return [line for finding in self.findings for line in finding.lines()] or [self.message]

@@ -1,7 +1,6 @@
 """A run of many tests."""
 
 import os
-import shlex
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -9,15 +8,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tosakit.conformance.descriptor import DESCRIPTOR_NAME, walk_tests
+from tosakit.conformance.descriptor import DESCRIPTOR_NAME, load_descriptor, walk_tests
 from tosakit.conformance.running.journal import Journal
 from tosakit.conformance.running.record import Outcome, Record
 from tosakit.conformance.running.selection import Filters
 from tosakit.conformance.running.stamps import stamp_of_test
 from tosakit.conformance.running.trial import DEFAULT_SECONDS, Trial
-from tosakit.errors import malformed
-from tosakit.files import resolved
+from tosakit.errors import TosaError, malformed
+from tosakit.files import explained, resolved
+from tosakit.process.commands import command_line
 from tosakit.process.pool import Lost, map_work
+from tosakit.process.worker import INTERNAL_ERROR
 
 _BATCH_TESTS = 24
 
@@ -39,6 +40,17 @@ def chosen_tests(roots: Sequence[Path], selection: Filters) -> list[str]:
             if selection.admits_name(test, root):
                 found.setdefault(str(home / test.relative_to(root)), str(test))
     return list(found.values())
+
+
+def files_read(tests: Iterable[str], trial: Trial) -> Iterator[Path]:
+    """Those of the tests and of the command."""
+    yield from trial.sut.own_files() if trial.sut else ()
+    for test in tests:
+        try:
+            with explained(test, "read"):
+                yield from load_descriptor(test).own_files
+        except TosaError:  # its record will say that the test is broken
+            yield from (Path(test), Path(test, DESCRIPTOR_NAME))
 
 
 def journal_settings(roots: Sequence[Path], trial: Trial) -> dict[str, Any]:
@@ -123,6 +135,16 @@ class SuiteRun:
         entries = self.journal.entries
         return sum(not entries[test].is_of_this_build for test in self.tests if test in entries)
 
+    def has_met_bug(self) -> bool:
+        """Whether a crash was tosakit's own, and says nothing about what is being tested."""
+        entries = self.journal.entries
+        crashed = (
+            test
+            for test in self.tests
+            if test in entries and entries[test].outcome is Outcome.CRASH
+        )
+        return any(self.journal.read(test).message.startswith(INTERNAL_ERROR) for test in crashed)
+
     @property
     def subject(self) -> str:
         """What is being tested."""
@@ -132,7 +154,7 @@ class SuiteRun:
         """The command that runs one test again."""
         test = f"{os.curdir}{os.sep}{record.test}" if record.test.startswith("-") else record.test
         keep = ("--keep", "kept") if self.trial.sut else ()
-        return shlex.join(["tosakit", "test", test, *_judging_options(self.trial), *keep])
+        return command_line(["tosakit", "test", test, *_judging_options(self.trial), *keep])
 
 
 class _Task(NamedTuple):
