@@ -147,7 +147,15 @@ def test_a_helper_process_makes_the_same_code(monkeypatch):
     assert compile_with_helper(monkeypatch) <= 1
 
 
-@pytest.mark.parametrize("executable", ["/no/such/python", "false"])
-def test_a_helper_that_fails_is_done_without(monkeypatch, executable):
+@pytest.mark.parametrize(
+    ("executable", "reason"), [("/no/such/python", "No such file"), ("false", "exit status 1")]
+)
+def test_the_work_of_a_failed_helper_is_taken_over(monkeypatch, caplog, executable, reason):
     monkeypatch.setattr(sys, "executable", executable)
     assert compile_with_helper(monkeypatch) == len(FUNCTIONS)
+    assert reason in caplog.text
+
+
+def test_a_helper_s_own_error_is_shown(caplog):
+    helper.lend_compiler(lambda compiler: compiler("this is not IR", host_target().triple))
+    assert "this is not IR" in caplog.text
