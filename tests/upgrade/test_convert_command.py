@@ -1,5 +1,6 @@
 import json
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import tosakit
 from tests.support.documents import as_text, block, clamped_sum, content, document, operator, tensor
 from tosakit.conformance.descriptor import find_tests, load_descriptor
+from tosakit.conformance.provenance import MANIFEST_NAME
 from tosakit.formats.tensor_files import read_tensor
 
 
@@ -30,7 +32,7 @@ def rescale_test(folder, output_shape=(2,), **fields):
 
 
 def snapshot(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*")}
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("?*.*")}
 
 
 def test_a_graph_changes_form_by_the_name_of_the_target(tmp_path, cli):
@@ -52,7 +54,7 @@ def test_a_test_is_converted_with_its_descriptor_and_tensors(tmp_path, cli):
     assert snapshot(source) == before
     new = tmp_path / "new"
     assert snapshot(new) == snapshot(tmp_path / "again")
-    names = {"desc.json", "test.tosa", "x.npy", "expected.npy", "notes.txt"}
+    names = {"desc.json", "test.tosa", "x.npy", "expected.npy", "notes.txt", MANIFEST_NAME}
     assert {path.name for path in new.iterdir()} == names
     assert np.load(new / "x.npy").tobytes() == bytes([200, 5])
     assert cli("run", new, "-o", tmp_path / "out").status == 0
@@ -91,6 +93,45 @@ def test_a_suite_keeps_its_negative_tests_negative(tmp_path, cli):
     outcome = cli("convert", suite, tmp_path / "newer")
     assert (outcome.status, len(find_tests(tmp_path / "newer"))) == (2, 2)
     assert "broken" in outcome.err
+
+
+@pytest.mark.parametrize("bug", [AssertionError, KeyError])
+def test_a_bug_in_a_step_does_not_pass_for_a_test_that_is_left_out(tmp_path, cli, monkeypatch, bug):
+    rescale_test(tmp_path / "suite" / "t", output_shape=[3], expected_failure=True)
+    monkeypatch.setattr("tosakit.conformance.conversion.translate", Mock(side_effect=bug))
+    assert cli("convert", tmp_path / "suite", tmp_path / "new").status == 70
+
+
+def test_converting_again_removes_what_is_stale_and_nothing_of_the_user_s(tmp_path, cli):
+    suite, new = tmp_path / "suite", tmp_path / "new"
+    for name in ("stays", "goes", "annotated", "edited"):
+        rescale_test(suite / name)
+    assert cli("convert", suite, new).status == 0
+    rescale_test(new / "users")
+    (new / "annotated" / "mine.txt").write_text("mine")
+    (new / "stays" / "notes.txt").write_text("changed")
+    with (new / "edited" / "desc.json").open("a") as file:
+        file.write("\n")
+    kept = {name: snapshot(new / name) for name in ("users", "edited")}
+    for name in ("goes", "annotated", "edited"):
+        shutil.rmtree(suite / name)
+    (suite / "stays" / "notes.txt").unlink()
+
+    outcome = cli("convert", suite, new, "--format", "binary")
+
+    assert outcome.status == 0 and "left in place" in outcome.err
+    assert {path.parent.name for path in find_tests(new)} == {"stays", "users", "edited"}
+    assert {name: snapshot(new / name) for name in kept} == kept
+    assert not (new / "goes").exists() and not (new / "stays" / "test.json").exists()
+    assert [path.name for path in (new / "annotated").iterdir()] == ["mine.txt"]
+    assert (new / "stays" / "notes.txt").read_text() == "changed"
+
+
+def test_two_suites_may_share_a_target(tmp_path, cli):
+    for name in ("a", "b"):
+        rescale_test(tmp_path / name / f"test-{name}")
+        assert cli("convert", tmp_path / name, tmp_path / "new").status == 0
+    assert len(find_tests(tmp_path / "new")) == 2
 
 
 def test_a_descriptor_cannot_lead_out_of_the_target(tmp_path, cli):

@@ -7,6 +7,7 @@ import click
 
 from tosakit.cli import options
 from tosakit.errors import EXIT_VALID, printable
+from tosakit.files import require_distinct
 from tosakit.formats.options import ReadOptions
 from tosakit.versions import Version
 
@@ -85,13 +86,16 @@ def command(
     suffix = target.suffix.lower()
     if subject.test and (target.is_dir() or suffix not in (".tosa", ".json")):
         _refuse_shapes(reading)
-        convert_test(subject.test, target, request)
+        _note_foreign(convert_test(subject.test, target, request))
         version = request.version or default_target(subject.model.graph)
     else:
         if text not in (None, suffix == ".json"):
             raise click.UsageError("a graph is text exactly if DST ends in .json; drop --format")
         for original in (source, subject.test.graph_path) if subject.test else (source,):
             require_apart(original, target)
+        if input_files:
+            subject.inputs(input_files)  # finds their files
+        require_distinct([target], subject.test.own_files if subject.test else subject.files)
         if not isinstance(subject.model, TosaModel):
             from tosakit.cli.onnx_conversion import Conversion
 
@@ -111,12 +115,14 @@ def _refuse_shapes(reading: ReadOptions) -> None:
 
 def _convert_suite(source: Path, target: Path, request: "Request") -> int:
     """A negative test whose fault has no equal in the new version is no failure of the whole."""
-    from tosakit.conformance.conversion import convert_suite
+    from tosakit.conformance.conversion import convert_suite, remove_stale_tests
 
-    status, converted, left_out, failed = EXIT_VALID, 0, 0, 0
+    status, left_out, failed = EXIT_VALID, 0, 0
+    converted, foreign = set[Path](), list[Path]()
     for outcome in convert_suite(source, target, request):
         if outcome.error is None:
-            converted += 1
+            converted.add(outcome.folder)
+            foreign += outcome.foreign
         elif outcome.is_negative:
             left_out += 1
             reason = "this negative test would not fail for the same reason"
@@ -125,6 +131,19 @@ def _convert_suite(source: Path, target: Path, request: "Request") -> int:
             failed += 1
             status = max(status, outcome.error.exit_code)
             click.echo(str(outcome.error), err=True)
-    counts = f"{converted} converted, {left_out} negative left out, {failed} failed"
+    for folder, is_removed in remove_stale_tests(source, target, converted):
+        if is_removed:
+            click.echo(printable(f"note: removed {folder}, an earlier conversion's"), err=True)
+        else:
+            foreign.append(folder)
+    _note_foreign(foreign)
+    counts = f"{len(converted)} converted, {left_out} negative left out, {failed} failed"
     click.echo(f"{printable(str(target))}: {counts}")
     return status
+
+
+def _note_foreign(paths: list[Path]) -> None:
+    if paths:
+        more = f" and {len(paths) - 1:,} more" if paths[1:] else ""
+        note = f"note: not from this conversion, and left in place: {paths[0]}{more}"
+        click.echo(printable(note), err=True)

@@ -2,13 +2,14 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from tosakit.api import load
 from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import Descriptor, find_tests, load_descriptor
+from tosakit.conformance.provenance import MANIFEST_NAME, keep_only, remove_test
 from tosakit.conformance.results import read_wrapped
 from tosakit.errors import (
     EXIT_UNPREDICTABLE,
@@ -18,17 +19,25 @@ from tosakit.errors import (
     error_for,
     malformed,
 )
-from tosakit.files import atomic_write, explained, read_bytes, resolved
+from tosakit.files import atomic_write, explained, is_draft, read_bytes, require_distinct, resolved
 from tosakit.formats import tosa
 from tosakit.formats.tensor_files import existing_twin, scale_path, write_tensor
-from tosakit.ir.graph import Graph
+from tosakit.ir.graph import Block, Graph
 from tosakit.ir.types import TensorType
 from tosakit.numerics.dtypes import Array
+from tosakit.ops import operator_named
 from tosakit.upgrade.conversion import convert, default_target, translate
 from tosakit.validate.analysis import analyze
 from tosakit.versions import Version
 
 _TEXT, _BINARY = ".json", ".tosa"
+
+# The steps between versions look up a node's operands, attributes and axes without asking whether
+# they exist. If a graph keeps these rules, an exception in a step is a bug.
+_RULES_THAT_STEPS_NEED = frozenset(
+    """argument-length attribute axis block-name concat-inputs constant-data dimension operand-count
+    operator permutation rank resize-shift undeclared-tensor unwritten-tensor""".split()  # noqa: SIM905
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +62,8 @@ class ConvertedTest:
     error: TosaError | None = None
     is_negative: bool = False
     """The error is the fault that the test is about, which the new version would not share."""
+    foreign: Sequence[Path] = ()
+    """Files in the converted test's folder that no conversion wrote."""
 
 
 def convert_suite(source: Path, target: Path, request: Request) -> Iterator[ConvertedTest]:
@@ -68,17 +79,33 @@ def convert_suite(source: Path, target: Path, request: Request) -> Iterator[Conv
             is_negative = test.expected_failure
             folder = target / path.parent.relative_to(source)
             require_apart(source, folder)
-            convert_test(test, folder, request)
+            foreign = convert_test(test, folder, request)
         except TosaError as error:
             yield ConvertedTest(
                 path.parent, error, is_negative and not isinstance(error, UnusableError)
             )
         else:
-            yield ConvertedTest(path.parent)
+            yield ConvertedTest(path.parent, foreign=foreign)
 
 
-def convert_test(test: Descriptor, target: Path, request: Request) -> None:
-    """Write a converted test into the folder `target`. Its descriptor comes last."""
+def remove_stale_tests(
+    source: Path, target: Path, converted: Collection[Path]
+) -> Iterator[tuple[Path, bool]]:
+    """Each test in `target` whose source is not among the `converted`, and whether it is removed.
+
+    Only those go that an earlier conversion of the same suite left.
+    """
+    for path in find_tests(target):
+        origin = source / path.parent.relative_to(target)
+        if origin not in converted:
+            yield path.parent, remove_test(path.parent, origin)
+
+
+def convert_test(test: Descriptor, target: Path, request: Request) -> list[Path]:
+    """Write a converted test into the folder `target`, in place of an earlier conversion.
+
+    Its descriptor comes last. Returns the folder's files that no conversion wrote.
+    """
     require_apart(test.folder, target)
     case = Case.of(test, load(test.graph_path, tosa_version=request.tosa_version))
     graph = case.graph
@@ -95,16 +122,22 @@ def convert_test(test: Descriptor, target: Path, request: Request) -> None:
     tensors = _TensorFiles(case, converted)
     fields |= tensors.fields
 
+    replaced = {test.path, *_graph_forms(test), *tensors.sources}
+    made = {*graph_files, *tensors.names, test.path.name}
+    with explained(test.folder, "read"):
+        others = sorted(path for path in test.folder.iterdir() if path.is_file())
+    copied = [path for path in others if path not in replaced and path.name not in made]
+    copied = [path for path in copied if path.name != MANIFEST_NAME and not is_draft(path.name)]
+    with explained(target, "write"):  # any file that is there may be replaced or removed
+        require_distinct(target.iterdir() if target.is_dir() else (), test.own_files)
+
     tensors.write(target)
     for name in graph_files:
         tosa.write(converted, target / name)
-    replaced = {test.path, *_graph_forms(test), *tensors.sources}
-    with explained(test.folder, "read"):
-        others = sorted(path for path in test.folder.iterdir() if path.is_file())
-    for path in others:
-        if path not in replaced and path.name not in {*graph_files, *tensors.names}:
-            _write(target / path.name, read_bytes(path))
+    for path in copied:
+        _write(target / path.name, read_bytes(path))
     _write(target / test.path.name, f"{json.dumps(fields, indent=2)}\n".encode())
+    return keep_only(made | {path.name for path in copied}, target, test.folder)
 
 
 def require_apart(source: Path, target: Path) -> None:
@@ -117,14 +150,41 @@ def require_apart(source: Path, target: Path) -> None:
 
 def _still_failing(graph: Graph, problems: list[Diagnostic], version: Version) -> Graph:
     """A faulty graph in another version, provided that it breaks one of the same rules there."""
-    try:
-        converted = graph if graph.version is version else translate(graph, version)
-        rules = {each.rule for each in analyze(tosa.read(tosa.to_bytes(converted))).problems}
-    except (TosaError, ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
-        rules = set()  # the steps count on a checked graph, and may trip over this one
-    if rules.isdisjoint(each.rule for each in problems):
+    broken = {each.rule for each in problems}
+    converted = graph if graph.version is version else _translated(graph, broken, version)
+    if converted is None or broken.isdisjoint(_rules_broken_on_file(converted)):
         raise error_for(problems)
     return converted
+
+
+def _translated(graph: Graph, broken: set[str], version: Version) -> Graph | None:
+    """A faulty graph in the signatures of `version`, or None if it cannot be said in them."""
+    try:
+        converted = translate(graph, version)
+    except TosaError:
+        return None
+    except (LookupError, TypeError, ValueError):
+        if broken.isdisjoint(_RULES_THAT_STEPS_NEED):
+            raise
+        return None
+    return (
+        converted if all(_exists_in(version, each) for each in converted.blocks.values()) else None
+    )
+
+
+def _exists_in(version: Version, block: Block) -> bool:
+    """Whether the version has the block's operators, and block scales if it uses them."""
+    is_scaled = any(tensor.type.scale for tensor in block.tensors.values())
+    if is_scaled and version < Version.V1_1:
+        return False
+    return all(operator_named(node.op, version) for node in block.nodes)
+
+
+def _rules_broken_on_file(graph: Graph) -> set[str]:
+    try:
+        return {each.rule for each in analyze(tosa.read(tosa.to_bytes(graph))).problems}
+    except TosaError:
+        return set()
 
 
 def _graph_forms(test: Descriptor) -> list[Path]:
@@ -181,7 +241,8 @@ class _TensorFiles:
 
     @property
     def names(self) -> set[str]:
-        return set(self._arrays)
+        scaled = (name for name, (_, declared) in self._arrays.items() if declared.scale)
+        return {*self._arrays, *(scale_path(name).name for name in scaled)}
 
     def write(self, folder: Path) -> None:
         for name, (array, tensor_type) in self._arrays.items():

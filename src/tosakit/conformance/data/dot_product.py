@@ -112,6 +112,17 @@ def _expf(x: Array) -> Array:
     return np.asarray(np.exp2(whole / 32) * cubic, np.float32)
 
 
+def suits(operator: str, role: int, rank: int, kernel: Sequence[int], axis: int) -> bool:
+    """Whether an operand of this rank has the axes that the operator sums over."""
+    if operator == "REDUCE_SUM" and role != BIAS:
+        return -rank <= axis < rank
+    if role == BIAS or operator.endswith("FFT2D"):
+        return True
+    if operator.startswith(("MATMUL", "FULLY_CONNECTED")):
+        return rank > (operator == "MATMUL" and role == WEIGHT)
+    return role == WEIGHT or (rank == len(kernel) + 2 and all(size > 0 for size in kernel))
+
+
 def _place_in_kernel(
     operator: str, role: int, shape: Shape, kernel: Sequence[int], axis: int
 ) -> Array:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from tosakit.conformance.data.dot_product import DATA_SETS, DataSet, largest_factor
+from tosakit.conformance.data.dot_product import DATA_SETS, DataSet, largest_factor, suits
 from tosakit.conformance.data.special import special_values
 from tosakit.conformance.data.twister import Twister64, integers_at
 from tosakit.conformance.settings import Settings
@@ -142,13 +142,13 @@ def _full_range(recipe: Recipe, info: Settings) -> Array:
 def _special(recipe: Recipe, info: Settings) -> Array:
     test_set = info.get("special_test_set", str, "DEFAULT")
     start, seed = info.get("start_idx", int, 0), info.get("rng_seed", int, 0)
-    try:
-        return special_values(
-            recipe.dtype, recipe.size, recipe.operator, recipe.position, test_set, start, seed
-        )
-    except LookupError:
+    values = special_values(
+        recipe.dtype, recipe.size, recipe.operator, recipe.position, test_set, start, seed
+    )
+    if values is None:
         subject = f"{recipe.dtype} operand {recipe.position} of {recipe.operator}"
-        raise info.error("special_test_set", f"{test_set!r} has no values for {subject}") from None
+        raise info.error("special_test_set", f"{test_set!r} has no values for {subject}")
+    return values
 
 
 def _pseudo_random(recipe: Recipe, info: Settings) -> Array:
@@ -227,11 +227,10 @@ def _dot_product(recipe: Recipe, info: Settings) -> Array:
     bound = largest_factor([dtype, other], output)
     data_set = DataSet(number, length, bound, recipe.is_early)
     kernel, axis = info.items("kernel", int, []), info.get("axis", int, 0)
-    try:
-        return _stored(data_set.operand(recipe.operator, role, shape, kernel, axis), dtype)
-    except (IndexError, ValueError):
+    if not suits(recipe.operator, role, len(shape), kernel, axis):
         subject = f"operand {recipe.position} of {recipe.operator} with kernel {kernel}"
-        raise recipe.settings.error("shape", f"{list(shape)} does not suit {subject}") from None
+        raise recipe.settings.error("shape", f"{list(shape)} does not suit {subject}")
+    return _stored(data_set.operand(recipe.operator, role, shape, kernel, axis), dtype)
 
 
 _GENERATORS = {

@@ -74,17 +74,20 @@ _INTEGER_TABLES = {
 
 def special_values(
     dtype: DType, count: int, operator: str, operand: int, test_set: str, start: int, seed: int
-) -> Array:
-    """One operand's values. Raises LookupError for a set or an operand that has no table."""
+) -> Array | None:
+    """One operand's values, or None for a set or an operand that has no table."""
     tables = _FLOAT_TABLES if dtype.is_float else _INTEGER_TABLES
     by_name = {name: table for names, table in tables.items() for name in names.split()}
     if test_set != "DEFAULT":
-        table, operand = by_name[test_set], 0
+        table, operand = by_name.get(test_set, ""), 0
     elif operator in by_name:
         table = by_name[operator]
     else:
         table, operand = tables[""], 0
-    words = [case.split()[operand] for case in table.split(",")]
+    rows = [case.split() for case in table.split(",")]
+    if not all(0 <= operand < len(row) for row in rows):
+        return None
+    words = [row[operand] for row in rows]
     start = start % 256 % count
     if test_set.startswith("FIRST_"):
         cases = (np.arange(count) != start).astype(np.intp)
