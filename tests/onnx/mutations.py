@@ -92,7 +92,8 @@ def attribute(model, arrays, rng):
     with suppress(onnx.defs.SchemaError):
         known = onnx.defs.get_schema(node.op_type, model.opset_import[0].version).attributes
     if not known:
-        return shapes(model, arrays, rng)
+        shapes(model, arrays, rng)
+        return
     name = rng.choice(sorted(known))
     old = next((each for each in node.attribute if each.name == name), AttributeProto())
     if old.name:
