@@ -189,6 +189,7 @@ class RandomCall:
             if dtype.is_float or (dtype.is_integer and not self.sums):
                 arguments = (self.operator.name, position, self.special_set, self._special_start)
                 values = special_values(dtype, declared.size, *arguments, self.rng.getrandbits(32))
+                assert values is not None, "the generator asks only for sets that exist"
                 return values.reshape(declared.shape)
         return data.random_data(self.rng, declared, is_moderate=self.sums is not None)
 
