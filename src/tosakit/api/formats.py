@@ -55,6 +55,12 @@ def _open_onnx(form: str, data: Buffer, source: str | None, options: ReadOptions
     return open_model(data if form == "binary" else _text(data, source), form, source)
 
 
+def _write_mlir(graph: Graph, path: StrPath) -> None:
+    from tosakit.formats import mlir
+
+    mlir.write(graph, path)
+
+
 _ONNX_FIELD = (
     "(?:ir_version|producer_name|producer_version|domain|model_version|doc_string|graph"
     r"|opset_import|metadata_props|functions)\s*[:{<]"
@@ -98,10 +104,12 @@ FORMATS = (
     Format(
         "this is MLIR; write it as a TOSA FlatBuffer first, with "
         "`tosa-translate --serialize` of Arm's tosa-tools",
-        (".mlir", ".mlirbc"),
+        (".mlir",),
+        _write_mlir,
         magic=rb"ML\xefR",
         mark=r'(?m)^[ \t]*(?:"?(?:builtin\.)?module\b[^:\n]*[{(]|"?func\.func\b|%\w+ = "?tosa\.)',
     ),
+    Format("this is MLIR bytecode", (".mlirbc",)),
     TOSA_BINARY,
     TOSA_TEXT,
     DESCRIPTOR,

@@ -17,6 +17,8 @@ class SourceTensor:
     scale: float | None = None
     """If it is quantised as a whole, the source's `q` stands for `(q - zero_point) * scale`."""
     zero_point: int | None = None
+    is_unsigned: bool = False
+    """Whether the source's integers are unsigned, and held as the same bits."""
 
     @property
     def label(self) -> str:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from tosakit.ir.types import Shape
-from tosakit.numerics.dtypes import Array
+from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops.accuracy import Accuracy
 from tosakit.ops.rules import Check
 from tosakit.ops.type_rows import TypeTable
@@ -66,6 +66,15 @@ class Attribute:
     """The type variable that it sets."""
     since: Version = OLDEST
     until: Version = NEWEST
+    holds: type = int
+    """Where nothing above tells. `float` stands for a number of the first input's type."""
+
+    @property
+    def kind(self) -> type:
+        """The type of its values."""
+        if self.choices or self.default is not None:
+            return type(self.choices[0] if self.choices else self.default)
+        return DType if self.binds else tuple if self.length else self.holds
 
 
 @dataclass(frozen=True, eq=False)

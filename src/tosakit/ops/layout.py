@@ -246,7 +246,7 @@ Operator(
     "TRANSPOSE",
     inputs=(_INPUT,),
     outputs=_OUTPUTS,
-    attributes=(Attribute("perms"),),
+    attributes=(Attribute("perms", holds=tuple),),
     types=_TYPES,
     checks=(_blocks_stay_last,),
     shape_checks=(_permutation,),

@@ -203,7 +203,7 @@ Operator(
     ),
     outputs=(Operand("output", "out_t"),),
     attributes=(
-        Attribute("scale32"),
+        Attribute("scale32", holds=bool),
         Attribute("rounding_mode", choices=("SINGLE_ROUND", "INEXACT_ROUND", "DOUBLE_ROUND")),
         Attribute("per_channel", default=False),
         Attribute("input_unsigned", default=False, since=Version.V0_80),

@@ -144,7 +144,7 @@ Operator(
     "CLAMP",
     inputs=(Operand("input", "in_out_t"),),
     outputs=_OUTPUTS,
-    attributes=(Attribute("min_val"), Attribute("max_val"), NAN_MODE),
+    attributes=(Attribute("min_val", holds=float), Attribute("max_val", holds=float), NAN_MODE),
     types=TypeTable("in_out_t", Rows(f"int8|{FLOATS}"), Rows("int16", extension="EXT-INT16")),
     checks=(_clamp_bounds,),
     infer=same_shape,
