@@ -1,4 +1,4 @@
-"""From a graph to steps: constants are folded, and operators become lazy expressions."""
+"""From a graph to steps: constants are folded, and operators become expressions."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,16 +15,16 @@ from tosakit.errors import TosaError
 from tosakit.ir.graph import Graph, Node
 from tosakit.kernels.targets import CpuTarget
 from tosakit.numerics.dtypes import Array, DType
-from tosakit.ops import operator_named
+from tosakit.ops import operator_named, operators_with
 from tosakit.ops.call import Call
+from tosakit.ops.folding import NEEDS_A_RUN
 from tosakit.reference.interpreter import Interpreter
 from tosakit.validate.calls import judge
 from tosakit.validate.structure import schedule
 
-_MAX_LAZY_NODES = 150
+_MAX_EXPRESSION_NODES = 150
 _MAX_CREDITED_OPERATORS = 150
 """How many a profile names for one expression. A chain of views is never cut by being stored."""
-_HAS_EFFECTS = ("CUSTOM", "COND_IF", "WHILE_LOOP", "VARIABLE", "VARIABLE_READ", "VARIABLE_WRITE")
 _NOT_PLAIN_NUMBERS = (DType.UINT8, DType.UINT16, DType.MXINT8, DType.SHAPE)
 
 
@@ -61,7 +61,7 @@ class _Planner:
         self._constants: dict[str, Array] = {}
         self._values: dict[str, TensorExpr] = {}
         self._pending: dict[str, tuple[Node, ...]] = {}
-        """For each lazy tensor, the operators whose work no step has done yet."""
+        """For each tensor that is not stored, the operators whose work no step has done yet."""
         self._readers = Counter(name for node in self._block.nodes for name in set(node.inputs))
 
     def plan(self) -> Plan:
@@ -127,7 +127,9 @@ class _Planner:
         value = self._values.get(name)
         if value is not None and not self._steps.is_cheap(value):
             expr = value.expr
-            is_long = expr.size > _MAX_LAZY_NODES and len(expr.nodes()) > _MAX_LAZY_NODES
+            is_long = (
+                expr.size > _MAX_EXPRESSION_NODES and len(expr.nodes()) > _MAX_EXPRESSION_NODES
+            )
             if self._readers[name] != 1 or is_long:
                 self._store(name)
         if self._observed:  # this only adds a step, so the values are those of a plain run
@@ -141,7 +143,7 @@ class _Planner:
 
     def _fold(self, node: Node) -> bool:
         """Work out the outputs now if the inputs are constants, and say whether that was done."""
-        if node.op in _HAS_EFFECTS or self._touches_variables(node):
+        if node.op in operators_with(NEEDS_A_RUN) or self._touches_variables(node):
             return False
         if node.op == "CONST" and (data := self._block.constant(node.outputs[0])) is not None:
             self._constants[node.outputs[0]] = data

@@ -6,6 +6,8 @@ from tosakit.errors import TosaError
 from tosakit.formats.tensor_files import convention
 from tosakit.ir.graph import Graph
 from tosakit.numerics.dtypes import DType
+from tosakit.ops import operators_with
+from tosakit.ops.definition import Trait
 from tosakit.versions import Version
 
 
@@ -60,6 +62,6 @@ def was_wrongly_refused(graph: Graph) -> bool:
     main = graph.main
     if graph.version not in (Version.V0_80, Version.V0_90):
         return False
-    is_reduction = any(node.op.startswith("REDUCE_") for node in main.nodes)
+    is_reduction = any(node.op in operators_with(Trait.REDUCTION) for node in main.nodes)
     limit = 4 if is_reduction and graph.version is Version.V0_90 else 6
     return any(tensor.type.rank > limit for tensor in main.tensors.values())

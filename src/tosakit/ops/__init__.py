@@ -20,7 +20,7 @@ from tosakit.ops import (  # noqa: F401
     shape,
     unary,
 )
-from tosakit.ops.definition import DEFINITIONS, Operator
+from tosakit.ops.definition import DEFINITIONS, Operator, Trait
 from tosakit.versions import Version
 
 
@@ -35,3 +35,9 @@ def operators_in(version: Version) -> list[Operator]:
     """Every operator that a file of a version can hold, by name."""
     names = sorted(name for name in DEFINITIONS if not name.startswith("LEGACY_"))
     return [operator for name in names if (operator := operator_named(name, version))]
+
+
+@cache
+def operators_with(traits: Trait) -> tuple[str, ...]:
+    """The names of the operators, of any version, that have any of these traits."""
+    return tuple(sorted(name for name, (first, *_) in DEFINITIONS.items() if first.traits & traits))

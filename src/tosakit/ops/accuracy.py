@@ -217,11 +217,6 @@ class Accuracy:
     reference: Callable[..., Tensors] | None = None
     """What to compare with, where that is not the operator's result in fp64."""
     integers: bool = False
-    moves: bool = False
-    """It only moves the elements of its first input, so each keeps the error that it may have."""
-
-
-MOVES = Accuracy(moves=True)
 
 
 def within_ulps(count: float) -> Accuracy:

@@ -16,7 +16,7 @@ from tosakit.numerics.precision import precision
 from tosakit.ops.accuracy import ROUNDED, Accuracy, Precomputed, error_bound, exp_units
 from tosakit.ops.call import Call
 from tosakit.ops.common import NAN_MODE, OVERFLOW, at, broadcast, checked_sum, require_fit
-from tosakit.ops.definition import Attribute, Operand, Operator, constant
+from tosakit.ops.definition import Attribute, Operand, Operator, Trait, constant
 from tosakit.ops.profiles import ANY_PROFILE
 from tosakit.ops.rules import requirement, rule
 from tosakit.ops.type_rows import FLOATS, INTEGERS, Rows, TypeTable, alike
@@ -42,7 +42,8 @@ def _pair(variable: str) -> tuple[Operand, ...]:
 
 def _binary(name: str, compute: Callable[..., Array], *rows: Rows, **more: Any) -> None:
     outputs, types = (Operand("output", "in_out_t"),), TypeTable("in_out_t", *rows)
-    Operator(name, _pair("in_out_t"), outputs, types, _output_shape, compute, **more)
+    inputs, traits = _pair("in_out_t"), Trait.ELEMENTWISE
+    Operator(name, inputs, outputs, types, _output_shape, compute, traits=traits, **more)
 
 
 def add(op: Call, a: Array, b: Array) -> Array:
@@ -151,9 +152,12 @@ _binary(
     Rows(_BITS),
     attributes=(Attribute("round", default=False),),
 )
-for _name, _function in (("AND", np.bitwise_and), ("OR", np.bitwise_or), ("XOR", np.bitwise_xor)):
-    _binary(f"BITWISE_{_name}", _apply(_function), Rows(_BITS))
-    _binary(f"LOGICAL_{_name}", _apply(_function), Rows("bool"))
+_binary("BITWISE_AND", _apply(np.bitwise_and), Rows(_BITS))
+_binary("BITWISE_OR", _apply(np.bitwise_or), Rows(_BITS))
+_binary("BITWISE_XOR", _apply(np.bitwise_xor), Rows(_BITS))
+_binary("LOGICAL_AND", _apply(np.bitwise_and), Rows("bool"))
+_binary("LOGICAL_OR", _apply(np.bitwise_or), Rows("bool"))
+_binary("LOGICAL_XOR", _apply(np.bitwise_xor), Rows("bool"))
 
 for _name, _comparison in (
     ("EQUAL", np.equal),
@@ -167,6 +171,7 @@ for _name, _comparison in (
         types=TypeTable("in_t out_t", Rows(f"{_ORDERED} bool")),
         infer=_output_shape,
         compute=_apply(_comparison),
+        traits=Trait.ELEMENTWISE | Trait.COMPARISON,
     )
 
 
@@ -222,6 +227,7 @@ Operator(
     infer=_output_shape,
     compute=_multiply,
     accuracy=ROUNDED,
+    traits=Trait.ELEMENTWISE,
 )
 
 Operator(
@@ -235,4 +241,5 @@ Operator(
     types=TypeTable("in_out_t", Rows(f"bool|{_BITS}|{FLOATS}")),
     infer=_output_shape,
     compute=lambda op, condition, a, b: np.where(condition, a, b),
+    traits=Trait.ELEMENTWISE,
 )

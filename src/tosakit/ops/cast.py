@@ -10,7 +10,7 @@ from tosakit.numerics.fixed_point import as_unsigned
 from tosakit.ops.accuracy import Accuracy, Criterion, FromBlock, Ulp, rescaled_blocks
 from tosakit.ops.call import Call
 from tosakit.ops.common import same_shape
-from tosakit.ops.definition import Attribute, Operand, Operator
+from tosakit.ops.definition import Attribute, Operand, Operator, Trait
 from tosakit.ops.rules import requirement, rule
 from tosakit.ops.type_rows import BLOCK_SCALED, FLOATS, FP8, INTEGERS, Rows, TypeTable
 from tosakit.versions import Version
@@ -84,4 +84,5 @@ Operator(
     infer=same_shape,
     compute=_cast,
     accuracy=Accuracy(_criterion, lambda op, x: x["scale"], _unrounded),
+    traits=Trait.ELEMENTWISE,
 )

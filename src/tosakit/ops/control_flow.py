@@ -7,7 +7,7 @@ from tosakit.ir.types import DYNAMIC, Shape, TensorType
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops.call import Call
 from tosakit.ops.common import declared_shapes
-from tosakit.ops.definition import Attribute, Operand, Operator
+from tosakit.ops.definition import Attribute, Operand, Operator, Trait
 from tosakit.ops.rules import Rule, Violation
 from tosakit.ops.type_rows import Rows, TypeTable
 
@@ -86,6 +86,7 @@ Operator(
     shape_checks=(_branches,),
     infer=lambda op: _shapes(_gives(op, "then_graph")),
     compute=_branch,
+    traits=Trait.OPAQUE,
 )
 
 
@@ -128,6 +129,7 @@ Operator(
     shape_checks=(_loop_state,),
     infer=lambda op: _shapes(op.inputs),
     compute=_loop,
+    traits=Trait.OPAQUE,
 )
 
 Operator(
@@ -142,4 +144,5 @@ Operator(
     types=TypeTable("", Rows("")),
     infer=declared_shapes,
     compute=lambda op, *inputs: op.engine.run_custom(op, inputs),
+    traits=Trait.OPAQUE,
 )

@@ -9,7 +9,7 @@ from tosakit.ir.types import Shape, format_shape
 from tosakit.numerics.dtypes import Array
 from tosakit.ops.call import Call
 from tosakit.ops.common import DIMENSION, LOCAL_BOUND, zero_point_of
-from tosakit.ops.definition import Attribute, Bounded, Operand, Operator, constant
+from tosakit.ops.definition import Attribute, Bounded, Operand, Operator, Trait, constant
 from tosakit.ops.dot_product import (
     Factors,
     accumulate,
@@ -179,6 +179,7 @@ for _name, _input, _weight, _output in (
         macs=macs,
         compute=convolve,
         accuracy=ACCURACY,
+        traits=Trait.CONVOLUTION,
     )
 
 Operator(
@@ -194,6 +195,7 @@ Operator(
     macs=macs,
     compute=_convolve_depthwise,
     accuracy=ACCURACY,
+    traits=Trait.CONVOLUTION,
 )
 
 Operator(
@@ -284,4 +286,5 @@ Operator(
     macs=macs,
     compute=_convolve_transposed,
     accuracy=ACCURACY,
+    traits=Trait.CONVOLUTION,
 )

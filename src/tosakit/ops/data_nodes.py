@@ -4,9 +4,8 @@ A file declares a variable as a tensor, which nodes then read and write like any
 do so with IDENTITY; the VARIABLE operators do the same under their own names.
 """
 
-from tosakit.ops.accuracy import MOVES
 from tosakit.ops.common import declared_shapes, same_shape
-from tosakit.ops.definition import Operand, Operator
+from tosakit.ops.definition import Operand, Operator, Trait
 from tosakit.ops.profiles import ANY_PROFILE
 from tosakit.ops.type_rows import BLOCK_SCALED, FLOATS, FP8, INTEGERS, MX_VALUES, Rows, TypeTable
 from tosakit.versions import Version
@@ -46,7 +45,7 @@ Operator(
     TypeTable("in_out_t", *_STORED),
     same_shape,
     lambda op, x: x,
-    accuracy=MOVES,
+    traits=Trait.MOVES_DATA,
 )
 
 for _name in ("VARIABLE_READ", "VARIABLE_WRITE"):
@@ -57,7 +56,7 @@ for _name in ("VARIABLE_READ", "VARIABLE_WRITE"):
         _VARIABLE_TYPES,
         same_shape,
         lambda op, x: x,
-        accuracy=MOVES,
+        traits=Trait.VARIABLE | Trait.MOVES_DATA,
         since=Version.V1_0,
     )
 
@@ -69,4 +68,5 @@ Operator(
     infer=declared_shapes,
     compute=lambda op: [],
     since=Version.V1_0,
+    traits=Trait.VARIABLE,
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from enum import Flag, auto
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,29 @@ Bounded = tuple[str, str, float]
 
 DEFINITIONS: dict[str, list["Operator"]] = {}
 """Each operator's definitions. There are several only where a version replaced the operator."""
+
+
+class Trait(Flag):
+    """What kind of operator it is. Code that treats a kind alike asks this, and lists no names."""
+
+    NONE = 0
+    ELEMENTWISE = auto()
+    """Each result depends only on the elements at its own position."""
+    COMPARISON = auto()
+    CONVOLUTION = auto()
+    """It takes an input, weights, a bias and two zero points. The block-scaled one does not."""
+    MATRIX_PRODUCT = auto()
+    """It takes two matrices and their zero points."""
+    AVERAGE_POOL = auto()
+    REDUCTION = auto()
+    """It combines the values along one axis, which keeps a size of 1."""
+    MOVES_DATA = auto()
+    """It only moves the elements of its first input, so each keeps the error that it may have."""
+    SHAPE_ARITHMETIC = auto()
+    VARIABLE = auto()
+    """It declares, reads or writes a variable."""
+    OPAQUE = auto()
+    """It runs blocks, or a function of the user's."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -104,6 +128,7 @@ class Operator:
     """How far from `compute` an implementation may be. By default, not at all."""
     subgraphs: tuple[str, ...] = ()
     """The attributes that name blocks."""
+    traits: Trait = Trait.NONE
     since: Version = OLDEST
     until: Version = NEWEST
 

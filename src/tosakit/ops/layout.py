@@ -8,7 +8,6 @@ import numpy as np
 
 from tosakit.ir.types import Shape, format_shape
 from tosakit.numerics.dtypes import Array, DType
-from tosakit.ops.accuracy import MOVES
 from tosakit.ops.call import Call
 from tosakit.ops.common import (
     AXIS,
@@ -20,7 +19,7 @@ from tosakit.ops.common import (
     same_shape,
     zero_point_of,
 )
-from tosakit.ops.definition import Attribute, Operand, Operator, constant, shape_value
+from tosakit.ops.definition import Attribute, Operand, Operator, Trait, constant, shape_value
 from tosakit.ops.rules import Check, Rule, Violation, rule
 from tosakit.ops.type_rows import BLOCK_SCALED, FLOATS, FP8, INTEGERS, Rows, TypeTable
 from tosakit.ops.window import PAD, at_least
@@ -149,7 +148,7 @@ Operator(
     types=_TYPES,
     infer=lambda op: [reshaped(op, op.shape("input1"), op.ints("shape"))],
     compute=lambda op, x, shape: x.reshape(op.output.shape),
-    accuracy=MOVES,
+    traits=Trait.MOVES_DATA,
 )
 
 
@@ -166,7 +165,7 @@ Operator(
     checks=(axis_in_range,),
     infer=same_shape,
     compute=_reverse,
-    accuracy=MOVES,
+    traits=Trait.MOVES_DATA,
 )
 
 
@@ -207,7 +206,7 @@ Operator(
     shape_checks=(_per_axis("start"), _per_axis("size"), _slice_inside),
     infer=lambda op: [op.ints("size")],
     compute=lambda op, x, start, size: x[_region(start.tolist(), size.tolist())],
-    accuracy=MOVES,
+    traits=Trait.MOVES_DATA,
 )
 
 
@@ -223,7 +222,7 @@ Operator(
     shape_checks=(_per_axis("multiples"), at_least(MULTIPLES, "multiples", 1)),
     infer=_tiled_shape,
     compute=lambda op, x, multiples: np.tile(x, multiples),
-    accuracy=MOVES,
+    traits=Trait.MOVES_DATA,
 )
 
 
@@ -252,5 +251,5 @@ Operator(
     shape_checks=(_permutation,),
     infer=lambda op: [tuple(op.shape("input1")[axis] for axis in op.ints("perms"))],
     compute=lambda op, x: x.transpose(op.ints("perms")),
-    accuracy=MOVES,
+    traits=Trait.MOVES_DATA,
 )

@@ -4,7 +4,7 @@ from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import Array
 from tosakit.ops.call import Call
 from tosakit.ops.common import DIMENSION, broadcast, zero_point_of
-from tosakit.ops.definition import Operand, Operator, constant
+from tosakit.ops.definition import Operand, Operator, Trait, constant
 from tosakit.ops.dot_product import accumulate, dot_product_accuracy, factors
 from tosakit.ops.rules import Violation
 from tosakit.ops.type_rows import BLOCK_SCALED, FLOATS, FP8, Rows, TypeTable, alike
@@ -77,6 +77,7 @@ Operator(
     compute=_matmul,
     accuracy=ACCURACY,
     until=Version.V1_0,
+    traits=Trait.MATRIX_PRODUCT,
 )
 
 for _name, _types in (("MATMUL", _TYPES), ("MATMUL_T", _TRANSPOSED_TYPES)):
@@ -91,4 +92,5 @@ for _name, _types in (("MATMUL", _TYPES), ("MATMUL_T", _TRANSPOSED_TYPES)):
         compute=_matmul,
         accuracy=ACCURACY,
         since=Version.V1_1,
+        traits=Trait.MATRIX_PRODUCT,
     )

@@ -11,7 +11,7 @@ from tosakit.numerics.block_scale import real
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops.call import Call
 from tosakit.ops.common import NAN_MODE, zero_point_of
-from tosakit.ops.definition import Attribute, Operand, Operator, constant, shape_value
+from tosakit.ops.definition import Attribute, Operand, Operator, Trait, constant, shape_value
 from tosakit.ops.dot_product import accumulate, dot_product_accuracy
 from tosakit.ops.rules import rule
 from tosakit.ops.type_rows import FLOATS, FP8, Rows, TypeTable
@@ -80,17 +80,24 @@ _MAXIMUM_TYPES = TypeTable(
     "in_out_t", Rows(f"int8|{FP8}|{FLOATS}"), Rows("int16", extension="EXT-INT16")
 )
 
-for _suffix, _operands, _attributes, _since in (
-    ("", (), tuple(Attribute(name, size) for name, size in _GEOMETRY.items()), OLDEST),
+for _average_name, _maximum_name, _operands, _attributes, _since in (
     (
-        "_ADAPTIVE",
+        "AVG_POOL2D",
+        "MAX_POOL2D",
+        (),
+        tuple(Attribute(name, size) for name, size in _GEOMETRY.items()),
+        OLDEST,
+    ),
+    (
+        "AVG_POOL2D_ADAPTIVE",
+        "MAX_POOL2D_ADAPTIVE",
         tuple(shape_value(name, str(size)) for name, size in _GEOMETRY.items()),
         (),
         Version.V1_1,
     ),
 ):
     Operator(
-        f"AVG_POOL2D{_suffix}",
+        _average_name,
         inputs=(
             _INPUT,
             constant("input_zp", "in_out_t"),
@@ -111,9 +118,10 @@ for _suffix, _operands, _attributes, _since in (
         compute=_average,
         accuracy=dot_product_accuracy(lambda op: math.prod(op.ints("kernel"))),
         since=_since,
+        traits=Trait.AVERAGE_POOL,
     )
     Operator(
-        f"MAX_POOL2D{_suffix}",
+        _maximum_name,
         inputs=(_INPUT, *_operands),
         outputs=_OUTPUTS,
         attributes=(*_attributes, NAN_MODE),

@@ -12,7 +12,7 @@ from tosakit.numerics.floats import widened
 from tosakit.ops.accuracy import Accuracy, ReduceProduct
 from tosakit.ops.call import Call
 from tosakit.ops.common import AXIS, NAN_MODE, axis_in_range, rank_at_most, require_fit, same_shape
-from tosakit.ops.definition import Attribute, Operand, Operator
+from tosakit.ops.definition import Attribute, Operand, Operator, Trait
 from tosakit.ops.dot_product import ACCUMULATOR_OVERFLOW, dot_product_accuracy
 from tosakit.ops.type_rows import FLOATS, FP8, INTEGERS, Rows, TypeTable
 from tosakit.versions import OLDEST, Version
@@ -84,6 +84,7 @@ def _reduction(
         infer=lambda op: _without_axis(op, (1,)),
         compute=compute,
         **fields,
+        traits=Trait.REDUCTION,
     )
 
 

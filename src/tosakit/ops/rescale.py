@@ -12,7 +12,7 @@ from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops.accuracy import EXACT, Accuracy, Criterion, RescaleInexact
 from tosakit.ops.call import Call
 from tosakit.ops.common import ZERO_POINT, at, rank_at_most, require_fit, same_shape
-from tosakit.ops.definition import Attribute, Operand, Operator, constant
+from tosakit.ops.definition import Attribute, Operand, Operator, Trait, constant
 from tosakit.ops.rules import requirement, rule
 from tosakit.ops.type_rows import INTEGERS, Rows, TypeTable
 from tosakit.versions import Version
@@ -230,4 +230,5 @@ Operator(
     infer=same_shape,
     compute=_rescale,
     accuracy=Accuracy(_criterion, partial(_farthest, 1), partial(_farthest, -1), integers=True),
+    traits=Trait.ELEMENTWISE,
 )

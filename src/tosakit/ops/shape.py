@@ -10,7 +10,7 @@ from tosakit.numerics.dtypes import Array
 from tosakit.ops import binary
 from tosakit.ops.call import Call
 from tosakit.ops.common import AXIS, axis_in_range, same_shape
-from tosakit.ops.definition import Attribute, Operand, Operator, constant, shape_value
+from tosakit.ops.definition import Attribute, Operand, Operator, Trait, constant, shape_value
 from tosakit.ops.layout import PLAIN, SLICE_BOUNDS, slice_faults, some_inputs
 from tosakit.ops.rules import requirement, rule
 from tosakit.ops.type_rows import BLOCK_SCALED, MX_VALUES, Rows, TypeTable
@@ -31,7 +31,8 @@ def _also_before_1_0(operator: Operator, since: Version) -> None:
 
 
 def _elementwise(name: str, inputs: tuple[Operand, ...], compute: Callable[..., Array]) -> Operator:
-    return Operator(name, inputs, _OUTPUTS, _TYPES, same_shape, compute, since=Version.V1_1)
+    since, traits = Version.V1_1, Trait.SHAPE_ARITHMETIC
+    return Operator(name, inputs, _OUTPUTS, _TYPES, same_shape, compute, traits=traits, since=since)
 
 
 def _within(op: Call, x: Array, name: str, low: int, high: int | None = None) -> Array:
@@ -74,6 +75,7 @@ Operator(
     compute=binary.divide,
     since=Version.V0_90,
     until=Version.V1_0_RC,
+    traits=Trait.SHAPE_ARITHMETIC,
 )
 
 
@@ -100,6 +102,7 @@ _also_before_1_0(
         infer=lambda op: [(sum(part.size for part in op.inputs),)],
         compute=lambda op, *parts: np.concatenate([part.ravel() for part in parts]),
         since=Version.V1_1,
+        traits=Trait.SHAPE_ARITHMETIC,
     ),
     Version.V0_90,
 )
@@ -117,6 +120,7 @@ _also_before_1_0(
         infer=_dim_shape,
         compute=lambda op, *_: np.full(op.output.shape, op.shape("input1")[op.attr("axis")]),
         since=Version.V1_1,
+        traits=Trait.SHAPE_ARITHMETIC,
     ),
     Version.V0_80,
 )
@@ -139,6 +143,7 @@ Operator(
     infer=lambda op: [op.ints("size")],
     compute=lambda op, x, start, size: x[start.item() :][: size.item()],
     since=Version.V1_1,
+    traits=Trait.SHAPE_ARITHMETIC,
 )
 
 
@@ -163,4 +168,5 @@ Operator(
     infer=lambda op: [],
     compute=lambda op, a, b: [],
     since=Version.V1_1,
+    traits=Trait.SHAPE_ARITHMETIC,
 )

@@ -15,7 +15,7 @@ from tosakit.numerics.precision import precision
 from tosakit.ops.accuracy import AbsError, Accuracy, exp_units, within_ulps
 from tosakit.ops.call import Call
 from tosakit.ops.common import NAN_MODE, checked_sum, same_shape, zero_point_of
-from tosakit.ops.definition import Attribute, Operand, Operator, constant
+from tosakit.ops.definition import Attribute, Operand, Operator, Trait, constant
 from tosakit.ops.profiles import ANY_PROFILE
 from tosakit.ops.rules import requirement, rule
 from tosakit.ops.type_rows import FLOATS, INTEGERS, Rows, TypeTable
@@ -29,7 +29,8 @@ _OUTPUTS = (Operand("output", "in_out_t"),)
 
 
 def _unary(name: str, rows: Rows, compute: Callable[..., Array], **more: Any) -> None:
-    Operator(name, (_INPUT,), _OUTPUTS, TypeTable("in_out_t", rows), same_shape, compute, **more)
+    types, traits = TypeTable("in_out_t", rows), Trait.ELEMENTWISE
+    Operator(name, (_INPUT,), _OUTPUTS, types, same_shape, compute, traits=traits, **more)
 
 
 def _function(
@@ -117,6 +118,7 @@ Operator(
     checks=(zero_point_of("input1_zp", "input1"), zero_point_of("output_zp", "input1")),
     infer=same_shape,
     compute=_negate,
+    traits=Trait.ELEMENTWISE,
 )
 
 
@@ -149,6 +151,7 @@ Operator(
     checks=(_clamp_bounds,),
     infer=same_shape,
     compute=_clamp,
+    traits=Trait.ELEMENTWISE,
 )
 
 
@@ -187,4 +190,5 @@ Operator(
     checks=(_table_length,),
     infer=same_shape,
     compute=_look_up,
+    traits=Trait.ELEMENTWISE,
 )

@@ -14,6 +14,7 @@ from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.precision import in_fp64, is_real
 from tosakit.ops.accuracy import EXACT, Criterion, Tensors, Tolerance, Ulp
 from tosakit.ops.call import Call
+from tosakit.ops.definition import Trait
 from tosakit.reference.interpreter import Interpreter, Observer
 
 _DEFAULT_TOLERANCES = {DType.FP32: 1e-4, DType.FP16: 1e-2, DType.BF16: 8e-2}
@@ -136,7 +137,7 @@ class BoundsInterpreter(Interpreter):
 
     def _carried(self, op: Call, inputs: Sequence[Array]) -> _Inexact:
         expect = self._inexact.get(id(inputs[0]), _UNBOUNDED).expect
-        if expect and op.operator.accuracy.moves:
+        if expect and Trait.MOVES_DATA in op.operator.traits:
             return _Inexact(partial(_moved, expect, op, inputs[1:]))
         return _UNBOUNDED
 

@@ -3,11 +3,11 @@
 import numpy as np
 
 from tosakit import symbolic as sym
+from tosakit.ops import operators_with
+from tosakit.ops.definition import Trait
 from tosakit.symbolic.layout import inverse
 from tosakit.symbolic.types import FLOAT32, INT32
 from tosakit.symbolic.value import Value
-
-_CONVOLUTIONS = ("CONV2D", "CONV3D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D")
 
 
 def affine(x: Value, scale: Value | None, shift: Value | None) -> Value:
@@ -39,7 +39,7 @@ def _folded(x: Value, scale: Value, shift: Value) -> Value | None:
             source, *(sym.along(y, source.rank - 1, source.rank) for y in (scale, shift))
         )
         return inner and sym.reshape(inner, x.shape)
-    if x.op not in _CONVOLUTIONS or not np.isfinite(scale.value()).all():
+    if x.op not in operators_with(Trait.CONVOLUTION) or not np.isfinite(scale.value()).all():
         return None
     image, weight, bias, *zero_points = x.inputs
     if not (weight.is_constant and bias.is_constant):

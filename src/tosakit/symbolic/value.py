@@ -21,6 +21,7 @@ from tosakit.ir.types import Shape, TensorType, format_shape
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops import operator_named
 from tosakit.ops.call import Call
+from tosakit.ops.folding import fold
 from tosakit.ops.rules import Violation
 from tosakit.symbolic import types
 from tosakit.symbolic.errors import Malformed, Refusal
@@ -230,12 +231,6 @@ def apply_like(
     return apply(op, [x, *more], x.dtype, shape, x.held_as, x.known_bounds, **attrs)
 
 
-class _Folding:
-    """What an operator may ask of its engine while it folds constants."""
-
-    written_version = Version.V1_0
-
-
 def _fold(
     op: str, inputs: Sequence[Value], output: TensorType, attrs: dict[str, Any], precise: bool
 ) -> Array:
@@ -243,11 +238,11 @@ def _fold(
     operator = operator_named(op, Version.V1_0)
     assert operator is not None, "lowerings use the operators of TOSA 1.0"
     node = Node(op, tuple(arrays), ("output",), attrs, ORIGIN.get())
-    host: Any = _Folding
     operands = [each.tosa_type for each in inputs]
-    call = Call(operator, node, Version.V1_0, operands, [output], arrays.get, host=host)
+    call = Call(operator, node, Version.V1_0, operands, [output], arrays.get)
     try:
-        return call.evaluate(list(arrays.values()), precise)[0]
+        (result,) = fold(call, precise) or ()
+        return result
     except Violation as violation:
         raise Malformed(str(violation)) from None
 

@@ -9,6 +9,8 @@ from itertools import chain, count, zip_longest
 from pathlib import PurePosixPath
 from typing import TypeVar
 
+from tosakit.ops.definition import Trait
+from tosakit.ops import operators_with
 from tosakit.errors import TosaError, malformed
 from tosakit.formats.tosa import WRITABLE, require_writable, to_bytes
 from tosakit.judge.reference_run import BoundsSession, ReferenceRun
@@ -39,7 +41,6 @@ _WITHOUT_RESULTS = ("CUSTOM",)
 _ATTEMPTS = 40
 _STYLES_TRIED = 3
 _DATA_SETS = tuple(style for style in Style if style.data_set is not None)
-_ELEMENTWISE_GROUPS = ("ew_unary", "ew_binary", "activation", "type_conversion")
 _TESTS_PER_GRAPH = 3
 _EMPTY_PASSES = 3
 _LARGEST_SMALL_TEST = 8192
@@ -235,8 +236,7 @@ def _large_styles(order: Order, tensors: int) -> list[Style]:
     styles = [] if has_blocks else [Style.LONG]
     if order.operator.name in SUMMING:
         return [*styles, *(() if first.dtype.is_integer else _DATA_SETS)]
-    group = naming.operator_folder(order.operator).parent.name
-    is_elementwise = tensors == 1 and group in _ELEMENTWISE_GROUPS
+    is_elementwise = tensors == 1 and Trait.ELEMENTWISE in order.operator.traits
     is_narrow = first.dtype.bits in (8, 16) and first.element != "bool"
     if is_elementwise and is_narrow and not has_blocks:
         styles.append(Style.FULL)

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from tosakit.ops.definition import Trait
+from tosakit.ops import operators_with
 from tosakit.errors import TosaError
 from tosakit.ir.graph import Tensor
 from tosakit.judge.reference_run import BoundsSession, ReferenceRun
@@ -80,9 +82,9 @@ class Network:
 def is_link(order: Order) -> bool:
     """Whether an operator can be part of a network."""
     operator = order.operator
-    if not operator.inputs or operator.subgraphs or operator.name.startswith("VARIABLE"):
+    if not operator.inputs or operator.traits & (Trait.OPAQUE | Trait.VARIABLE):
         return False
-    return "shape" not in order.row.elements and operator.name != "DIM"
+    return "shape" not in order.row.elements and Trait.SHAPE_ARITHMETIC not in operator.traits
 
 
 def random_network(orders: Mapping[str, Sequence[Order]], seed: str) -> Example:

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 from tosakit.ir.graph import Node
 from tosakit.numerics.dtypes import DType
-from tosakit.ops import operator_named
-from tosakit.ops.definition import assign
+from tosakit.ops import operator_named, operators_with
+from tosakit.ops.definition import Trait, assign
 from tosakit.transform.rewriter import EVERY_OPERATOR, Rewriter, refusal
-from tosakit.upgrade.from_1_0_rc import CONVOLUTIONS
 from tosakit.upgrade.signatures import attributes_for, operands_to_attributes
 from tosakit.versions import Version
 
@@ -95,7 +94,7 @@ def _old_attributes(graph: Rewriter, node: Node) -> None:
 
 OLD_SIGNATURES = {EVERY_OPERATOR: _old_attributes}
 TO_0_80 = (
-    dict.fromkeys(CONVOLUTIONS, _accumulate_in_output),
+    dict.fromkeys(operators_with(Trait.CONVOLUTION), _accumulate_in_output),
     {EVERY_OPERATOR: _constants_as_attributes},
     OLD_SIGNATURES,
 )

@@ -5,10 +5,11 @@ from typing import Any
 
 from tosakit.ir.graph import Graph, Node, Tensor
 from tosakit.numerics.dtypes import DType
+from tosakit.ops import operators_with
+from tosakit.ops.definition import Trait
 from tosakit.transform.rewriter import Rewriter, refusal, reinterpreted, retyped
 from tosakit.versions import Version
 
-CONVOLUTIONS = ("CONV2D", "CONV3D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D")
 _SIGNLESS = {DType.UINT8: DType.INT8, DType.UINT16: DType.INT16}
 
 
@@ -120,5 +121,8 @@ OPERATORS = {
     "LOGICAL_RIGHT_SHIFT": _logical_shift,
     "RESCALE": _flag_unsigned,
 }
-TYPE_ROWS = {**dict.fromkeys(CONVOLUTIONS, _convolution), "RESCALE": _rescale_before_moving}
+TYPE_ROWS = {
+    **dict.fromkeys(operators_with(Trait.CONVOLUTION), _convolution),
+    "RESCALE": _rescale_before_moving,
+}
 UNSIGNED_ROWS = {"RESCALE": _split_unsigned}

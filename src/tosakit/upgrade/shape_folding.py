@@ -4,35 +4,30 @@ from contextlib import suppress
 
 from tosakit.ir.graph import Node
 from tosakit.numerics.dtypes import DType
-from tosakit.ops import operator_named
+from tosakit.ops import operator_named, operators_with
 from tosakit.ops.call import Call
-from tosakit.ops.definition import DEFINITIONS
+from tosakit.ops.definition import Trait
+from tosakit.ops.folding import fold
 from tosakit.ops.rules import Violation
 from tosakit.transform.rewriter import Rewriter
 from tosakit.versions import Version
-
-SHAPE_OPERATORS = {"DIM", *(name for name in DEFINITIONS if name.endswith("_SHAPE"))} - {
-    "CONST_SHAPE"
-}
 
 
 def _fold(graph: Rewriter, node: Node) -> None:
     inputs = graph.inputs(node)
     outputs = [graph.output(node)] if node.outputs else []
-    values = [graph.value(each) for each in inputs if node.op != "DIM"]
-    known = [value for value in values if value is not None]
-    if len(known) == len(values) and all(each.type.is_static for each in inputs):
+    if all(each.type.is_static for each in inputs):
         version = max(graph.version, Version.V0_90)
         operator = operator_named(node.op, version)
         assert operator is not None
         types = [each.type for each in inputs], [each.type for each in outputs]
-        call = Call(
-            operator, node, version, *types, dict(zip(node.inputs, known, strict=False)).get
-        )
+        named = dict(zip(node.inputs, inputs, strict=True))
+        call = Call(operator, node, version, *types, lambda name: graph.value(named[name]))
         with suppress(Violation):  # left for the run to report
-            for output, value in zip(outputs, call.evaluate(known), strict=True):
-                graph.define(output, value)
-            return
+            if (values := fold(call)) is not None:
+                for output, value in zip(outputs, values, strict=True):
+                    graph.define(output, value)
+                return
     graph.change(node, "DIV_FLOOR_SHAPE" if node.op == "DIV_SHAPE" else None)
 
 
@@ -45,4 +40,7 @@ def _fold_reverse(graph: Rewriter, node: Node) -> None:
         graph.keep(node)
 
 
-REWRITES = {**dict.fromkeys(SHAPE_OPERATORS, _fold), "REVERSE": _fold_reverse}
+REWRITES = {
+    **dict.fromkeys(operators_with(Trait.SHAPE_ARITHMETIC), _fold),
+    "REVERSE": _fold_reverse,
+}

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from tosakit.ir.graph import Graph
+from tosakit.ops import operators_with
+from tosakit.ops.definition import Trait
 from tosakit.transform.rewriter import EVERY_OPERATOR, Rewrite, rewrite
 from tosakit.upgrade import from_0_23, from_0_30, from_0_40, from_0_80, from_1_0_rc, shape_folding
 from tosakit.upgrade.signatures import attributes_to_operands
@@ -40,7 +42,7 @@ def upgrade(graph: Graph) -> Graph:
         return graph
     graph = apply_steps(graph, Version.V1_0)
     nodes = (node for block in graph.blocks.values() for node in block.nodes)
-    has_shape_arithmetic = any(node.op in shape_folding.SHAPE_OPERATORS for node in nodes)
+    has_shape_arithmetic = any(node.op in operators_with(Trait.SHAPE_ARITHMETIC) for node in nodes)
     version = Version.V1_1 if has_shape_arithmetic else Version.V1_0
     return replace(graph, version=version, upgraded_from=written)
 

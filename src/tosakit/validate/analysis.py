@@ -11,6 +11,7 @@ from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops import operator_named
 from tosakit.ops.call import Call
 from tosakit.ops.definition import DEFINITIONS
+from tosakit.ops.folding import fold
 from tosakit.ops.profiles import Needs
 from tosakit.ops.rules import Rule, Violation
 from tosakit.validate.calls import TENSOR_SIZE, CallAnalysis, judge
@@ -239,17 +240,11 @@ def _fold_shape(scope: _KnownTensors, op: Call) -> list[Finding]:
     """Work out a shape value now, if its operands allow, since later rules need it."""
     if op.node.op in CONSTANT_OPERATORS or [each.dtype for each in op.outputs] != [DType.SHAPE]:
         return []
-    if op.operator.subgraphs or op.node.op == "CUSTOM":
-        return []
     op.outputs = scope.types(op.node.outputs)
-    reads_data = op.node.op != "DIM"
-    values = [scope.value(name) for name in op.node.inputs if reads_data]
-    known = [value for value in values if value is not None]
-    if len(known) == len(values):
-        try:
-            (scope.folded[op.node.outputs[0]],) = op.evaluate(known)
-        except Violation as violation:
-            return [(violation.rule, str(violation))]
+    try:
+        scope.folded.update(zip(op.node.outputs, fold(op) or (), strict=False))
+    except Violation as violation:
+        return [(violation.rule, str(violation))]
     return []
 
 

@@ -18,10 +18,11 @@ from tosakit.numerics.block_scale import quantize, real, split
 from tosakit.numerics.dtypes import DTYPES, Array, DType
 from tosakit.numerics.floats import round_to
 from tosakit.numerics.precision import is_real, precision
+from tosakit.ops import operators_with
+from tosakit.ops.definition import Trait
 
 Number = TypeVar("Number", int, float)
 
-_COMPARISONS = ("EQUAL", "GREATER", "GREATER_EQUAL")
 _UNSIGNED = {DType.INT8: DType.UINT8, DType.INT16: DType.UINT16}
 _COMPOSITE = re.compile(
     r"BS(?P<size>[1-9]\d?)_FP8UE8M0_(?P<values>FP8E4M3|FP8E5M2|FP6E2M3|FP6E3M2|FP4E2M1|MXINT8)"
@@ -166,7 +167,7 @@ def _pseudo_random(recipe: Recipe, info: Settings) -> Array:
         if recipe.operator == "SCATTER" and recipe.position == 1:
             return _distinct_in_rows(random, recipe, low, high).astype(dtype.numpy)
         values = integers_at(random.fractions(recipe.size), low, high)
-    if recipe.operator in _COMPARISONS:
+    if recipe.operator in operators_with(Trait.COMPARISON):
         values[::4] = 0  # so that some pairs are equal
     return _stored(values, dtype)
 

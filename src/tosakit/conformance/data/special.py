@@ -14,8 +14,10 @@ from tosakit.numerics.dtypes import DTYPES, Array, DType
 from tosakit.numerics.fixed_point import as_unsigned
 from tosakit.numerics.floats import round_to
 from tosakit.numerics.precision import precision
+from tosakit.ops import operators_with
+from tosakit.ops.definition import Trait
 
-_COMPARISONS = "EQUAL GREATER GREATER_EQUAL"
+_COMPARISONS = " ".join(operators_with(Trait.COMPARISON))
 _NARROWER = ("fp8e4m3", "fp8e5m2", "fp6e2m3", "fp6e3m2", "fp4e2m1", "bf16", "fp16", "fp32")
 _BEYOND = ", ".join(f"{{0}}above_{label}" for label in _NARROWER)
 _DRAWS = {"any": "lowest..max", "small": "minus2..2", "odd": "", "even": ""}

@@ -11,7 +11,7 @@ from tosakit.conformance.case import Case
 from tosakit.conformance.running.record import UNKNOWN
 from tosakit.conformance.settings import Settings
 from tosakit.errors import malformed
-from tosakit.ir.graph import Graph, Node
+from tosakit.ir.graph import CONSTANT_OPERATORS, Graph, Node
 from tosakit.numerics.dtypes import DTYPES
 from tosakit.ops.definition import DEFINITIONS
 from tosakit.ops.profiles import ANY_PROFILE, Needs
@@ -20,7 +20,6 @@ from tosakit.validate.target import Target
 
 SEVERAL = "(several)"
 
-_CONSTANTS = ("CONST", "CONST_SHAPE")
 _SHORT_TYPE = re.compile(r"^(i|u|f|b$)(?=\d|$)")
 _LONG_PREFIXES = {"i": "int", "u": "uint", "f": "fp", "b": "bool"}
 
@@ -96,7 +95,9 @@ class Filters:
 def subject_of(case: Case) -> tuple[str, str]:
     """The operator that a test is about, and the element type of its data."""
     main = case.graph.main
-    nodes = [node for node in main.nodes if node.op not in _CONSTANTS] or list(main.nodes[-1:])
+    nodes = [node for node in main.nodes if node.op not in CONSTANT_OPERATORS] or list(
+        main.nodes[-1:]
+    )
     stated = Settings(case.descriptor.fields).child("test_details").get("operator", str, "").upper()
     nodes = [node for node in nodes if node.op == stated][:1] or nodes
     if not nodes:

@@ -17,10 +17,12 @@ from tosakit.mismatch.suspects.registry import (
 )
 from tosakit.numerics import fixed_point
 from tosakit.numerics.dtypes import Array, DType
+from tosakit.ops import operators_with
 from tosakit.ops.call import Call
+from tosakit.ops.definition import Trait
 
 _ZERO_POINTS = ("input_zp", "input1_zp", "weight_zp", "output_zp", "A_zp", "B_zp")
-_DOT_PRODUCTS = f"{CONVOLUTIONS} MATMUL MATMUL_T"
+_DOT_PRODUCTS = " ".join(operators_with(Trait.CONVOLUTION | Trait.MATRIX_PRODUCT))
 # The order in which a weight's axes are stored, for each order that it may be mistaken for.
 _WEIGHT_ORDERS = {"OIHW": (0, 3, 1, 2), "HWIO": (1, 2, 3, 0), "OWHI": (0, 2, 1, 3)}
 

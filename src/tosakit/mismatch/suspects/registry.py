@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from tosakit.numerics.dtypes import Array
+from tosakit.ops import operators_with
 from tosakit.ops.call import Call
+from tosakit.ops.definition import Trait
 
 Compute = Callable[[Call, Sequence[Array]], Array]
 Condition = Callable[[Call], object]
 
-CONVOLUTIONS = "CONV2D CONV3D DEPTHWISE_CONV2D TRANSPOSE_CONV2D"
-AVERAGE_POOLS = "AVG_POOL2D AVG_POOL2D_ADAPTIVE"
+CONVOLUTIONS = " ".join(operators_with(Trait.CONVOLUTION))
+AVERAGE_POOLS = " ".join(operators_with(Trait.AVERAGE_POOL))
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -8,6 +8,7 @@ import numpy as np
 from tosakit.mismatch.suspects.registry import suspect
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops.call import Call
+from tosakit.ops.definition import Trait
 
 _Factors = tuple[Array, Array]
 """Two arrays whose last axis is summed over, and whose others broadcast to the output."""
@@ -21,7 +22,7 @@ def _taps(op: Call, inputs: Sequence[Array]) -> Iterator[_Factors]:
     left, right = (
         x.astype(np.int32) - zp.item() for x, zp in zip(inputs[:2], inputs[-2:], strict=True)
     )
-    if op.node.op.startswith("MATMUL"):
+    if Trait.MATRIX_PRODUCT in op.operator.traits:
         right = right.swapaxes(-1, -2) if op.node.op == "MATMUL" else right
         yield left[..., :, None, :], right[..., None, :, :]
         return
@@ -50,7 +51,7 @@ def _saturated_pairs(products: Iterator[Array]) -> Array:
 
 
 def _with_bias(op: Call, total: Array) -> Array:
-    return total if op.node.op.startswith("MATMUL") else total + op.value("bias")
+    return total if Trait.MATRIX_PRODUCT in op.operator.traits else total + op.value("bias")
 
 
 def _is_8_bit(op: Call) -> bool:

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from tosakit.ops.definition import Trait
+from tosakit.ops import operators_with
 from tosakit.ir.types import Shape
 from tosakit.numerics.block_scale import real
 from tosakit.ops.profiles import LEVEL_8K
@@ -104,7 +106,7 @@ def _pool(call: RandomCall) -> None:
     kernel = _kernel(call, 2)
     call.give("kernel", kernel)
     _slide(call, kernel, tuple(size - 1 for size in kernel))
-    if call.operator.name.startswith("AVG"):
+    if Trait.AVERAGE_POOL in call.operator.traits:
         call.sums = Sums(math.prod(kernel), kernel)
 
 

@@ -1,5 +1,7 @@
 """Breaches of what every definition states: counts, types, ranks, shapes and attributes."""
 
+from tosakit.ops.definition import Trait
+from tosakit.ops import operators_with
 from tosakit.numerics.dtypes import DType
 from tosakit.ops.definition import DEFINITIONS, Attribute, Operator
 from tosakit.ops.profiles import LEVEL_8K
@@ -19,7 +21,7 @@ def _free_inputs(operator: Operator) -> int:
 def _computes(operator: Operator) -> bool:
     """Whether it takes and gives typed tensors. The tests of variables do not hold the operator."""
     is_typed = operator.inputs and operator.outputs and operator.types.variables
-    return bool(is_typed) and not operator.name.startswith("VARIABLE")
+    return bool(is_typed) and Trait.VARIABLE not in operator.traits
 
 
 def _has_fixed_count(operator: Operator) -> bool:
@@ -75,7 +77,7 @@ def _wrong_rank(t: Tampering) -> None:
 def _ties_dimensions(operator: Operator) -> bool:
     names = [name for each in operator.inputs for name in (each.dims or "").split(",") if name]
     is_tied = len(set(names)) < len(names) or any(map(str.isdigit, names))
-    return is_tied or operator.name in ("CONCAT", "MATMUL", "MATMUL_T")
+    return is_tied or operator.name == "CONCAT" or Trait.MATRIX_PRODUCT in operator.traits
 
 
 @breaks("dimension", on=_ties_dimensions)

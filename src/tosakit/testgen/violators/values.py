@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from tosakit.ops.definition import Trait
+from tosakit.ops import operators_with
 from tosakit.testgen import data
 from tosakit.testgen.rng import Unfit
 from tosakit.testgen.tampering import Tampering
@@ -11,7 +13,7 @@ from tosakit.testgen.violators.registry import breaks
 
 
 @breaks("overflow", on="ABS ADD INTDIV MUL NEGATE SUB")
-@breaks("accumulator-overflow", on="CONV2D CONV3D DEPTHWISE_CONV2D TRANSPOSE_CONV2D REDUCE_SUM")
+@breaks("accumulator-overflow", on=" ".join((*operators_with(Trait.CONVOLUTION), "REDUCE_SUM")))
 def _extremes(t: Tampering) -> None:
     for operand, tensor in t.operands():
         declared = t.example.type(tensor)
