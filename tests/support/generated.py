@@ -15,7 +15,6 @@ from tosakit.conformance.descriptor import load_descriptor
 from tosakit.conformance.judging.oracle import Oracle
 from tosakit.errors import Kind
 from tosakit.formats.tensor_files import read_tensor, scale_path
-from tosakit.judge.verdict import Finding, Verdict
 from tosakit.numerics.dtypes import DType
 from tosakit.testgen.networks import Network
 from tosakit.transform.builder import Builder
@@ -148,20 +147,16 @@ def _side_by_side(tests):
     results = [network.add(each.example, {}) for each in tests]
     example = network.example()
     example = example.with_main(outputs=tuple(it.name for tensors in results for it in tensors))
-    try:
-        outputs = run_on_kernels(example.graph, example.inputs)
-    except Exception:
-        return {}  # each is then run alone, which shows whose it is
+    outputs = run_on_kernels(example.graph, example.inputs)
+    if outputs is None:
+        return {}  # each is then run alone, which shows whose run was handed back
     verdicts = {}
-    for test, tensors in zip(tests, results, strict=True) if outputs else ():
+    for test, tensors in zip(tests, results, strict=True):
         own = dict(zip(test.run.outputs, (outputs[it.name] for it in tensors), strict=True))
         verdicts[test] = Oracle(test.run.expectations).judge_arrays(own)
     return verdicts
 
 
 def _alone(test):
-    try:
-        outputs = run_on_kernels(test.example.graph, test.example.inputs)
-    except Exception as error:
-        return Verdict((Finding("the fast engine", "runs", repr(error)),))
+    outputs = run_on_kernels(test.example.graph, test.example.inputs)
     return outputs and Oracle(test.run.expectations).judge_arrays(outputs)

@@ -12,7 +12,7 @@ from tests.support.small_network import small_network
 from tosakit.conformance.case import Case
 from tosakit.testgen.cutting import example_of, extract
 from tosakit.testgen.generated_test import GeneratedTest
-from tosakit.testgen.storing import SpecimenFolder, write_files
+from tosakit.testgen.storing import SingleTestFolder, write_files
 from tosakit.versions import Stamp, Version
 
 
@@ -77,7 +77,7 @@ def test_it_does_not_write_over_another_test(cli, network):
 
 
 def test_a_full_disk_keeps_the_test_that_was_there(tmp_path, monkeypatch):
-    folder, whole = SpecimenFolder(tmp_path), small_network()
+    folder, whole = SingleTestFolder(tmp_path), small_network()
     folder.store(GeneratedTest.solved(extract(whole, ["scaled2"], ["y"])))
     folder.store(GeneratedTest.solved(whole))
     before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}

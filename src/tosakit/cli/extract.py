@@ -43,9 +43,9 @@ def command(
     """
     from tosakit.testgen.cutting import extract
     from tosakit.testgen.generated_test import GeneratedTest
-    from tosakit.testgen.storing import SpecimenFolder
+    from tosakit.testgen.storing import SingleTestFolder
 
-    folder = SpecimenFolder(output)
+    folder = SingleTestFolder(output)
     whole = source.example()
     part = extract(whole, sources, targets or whole.graph.main.outputs)
     folder.store(GeneratedTest.solved(part))

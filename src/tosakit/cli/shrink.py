@@ -49,7 +49,7 @@ def command(
     from tosakit.report.listing import graph_listing
     from tosakit.testgen.cutting import writable
     from tosakit.testgen.generated_test import GeneratedTest
-    from tosakit.testgen.storing import SpecimenFolder
+    from tosakit.testgen.storing import SingleTestFolder
 
     if sut is None:
         raise click.UsageError("--sut CMD is needed")
@@ -61,7 +61,7 @@ def command(
             raise malformed("option", "only a valid test can be shrunk", file=path)
         best = GeneratedTest.solved(writable(source.example()))
     name = resolved(test.folder).name if test else path.stem
-    folder = SpecimenFolder(output or Path(f"{name}_shrunk"))
+    folder = SingleTestFolder(output or Path(f"{name}_shrunk"))
     failure = failure_of(best, system(best))
     if failure is None:
         message = "the command passes this test; there is nothing to shrink"

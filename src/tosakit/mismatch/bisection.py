@@ -9,9 +9,10 @@ from tosakit.mismatch.diagnosis import Diagnosis, Report, Status, tolerance_note
 from tosakit.mismatch.differ import diagnose
 from tosakit.mismatch.system import Failure, System, failure_of
 from tosakit.numerics.dtypes import Array
-from tosakit.testgen.cutting import Cutter, writable
+from tosakit.testgen.cutting import writable
 from tosakit.testgen.example import Example
 from tosakit.testgen.generated_test import GeneratedTest
+from tosakit.transform.cutting import Cutter
 
 _MOST_SKIPPED_HEADS = 16
 
@@ -38,7 +39,7 @@ class _Search:
 
     def __init__(self, example: Example, system: System, tolerance: float | None) -> None:
         self._example, self._system, self._tolerance = example, system, tolerance
-        self._cutter, self._nodes = Cutter(example), example.operations
+        self._cutter, self._nodes = Cutter(example.graph), example.operations
         self._runs = 0
         self._results: dict[str, Array] = {}
         self._skipped: dict[int, Failure] = {}
@@ -89,7 +90,7 @@ class _Search:
         outputs = self._cutter.loose_ends(nodes)
         if not outputs:
             return None
-        return self._probe(self._cutter.cut(nodes, outputs, self._example.inputs))
+        return self._probe(Example.fed(self._cutter.cut(nodes, outputs), self._example.inputs))
 
     def _probe(self, head: Example) -> Failure | None:
         test = GeneratedTest.solved(head)

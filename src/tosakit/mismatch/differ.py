@@ -20,8 +20,8 @@ from tosakit.numerics.dtypes import Array
 from tosakit.ops.accuracy import EXACT, Tolerance
 from tosakit.reference.expectation import Expectation, default_tolerance
 from tosakit.runtime.session import Session
-from tosakit.testgen.cutting import Cutter
 from tosakit.testgen.example import Example
+from tosakit.transform.cutting import Cutter
 
 Reader = Callable[[str, TensorType], Array]
 """Gives one of the other side's tensors, or raises `TosaError`."""
@@ -48,7 +48,7 @@ class _Differ:
     ) -> None:
         self._example, self._names, self._tolerance = example, set(names), tolerance
         self._reader = read
-        self._cutter = Cutter(example)
+        self._cutter = Cutter(example.graph)
         self._found: dict[str, Diagnosis] = {}
         self._anchors: set[str] = set()
         """The tensors whose values are taken from the other side."""
@@ -144,7 +144,7 @@ class _Differ:
             each: self._read(each) if each in self._anchors else self._ours[each]
             for each in cutter.needs(nodes)
         }
-        segment = cutter.cut(nodes, nodes[-1].outputs, values)
+        segment = Example.fed(cutter.cut(nodes, nodes[-1].outputs), values)
         constants = (self._faulty & segment.sources.keys()) - values.keys()
         return segment.with_data({each: self._read(each) for each in constants})
 

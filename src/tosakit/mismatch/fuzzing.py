@@ -29,7 +29,7 @@ _FORMAT_VERSION = 1
 _generator = lru_cache(1)(Generator)
 
 
-class Signature(NamedTuple):
+class FailureSignature(NamedTuple):
     """What like failures have in common."""
 
     operator: str
@@ -51,14 +51,14 @@ class Find:
     """That of the test in the generator's sequence."""
 
     @property
-    def signature(self) -> Signature:
+    def signature(self) -> FailureSignature:
         failure, example = self.failure, self.test.example
         if failure.outcome is Outcome.WRONGLY_ACCEPTED:
-            return Signature("any operator", failure.outcome, failure.symptom)
+            return FailureSignature("any operator", failure.outcome, failure.symptom)
         operator = self.test.operator or "+".join(node.op for node in example.operations)
         first = next(iter(example.sources or example.graph.main.outputs))
         detail = failure.causes[0].id if failure.causes else failure.symptom
-        return Signature(operator, failure.outcome, detail or example.type(first).element)
+        return FailureSignature(operator, failure.outcome, detail or example.type(first).element)
 
     @property
     def rank(self) -> tuple[int, ...]:
@@ -121,7 +121,7 @@ class Fuzzer:
     def __init__(self, campaign: Campaign, folder: Path) -> None:
         self._campaign, self._suite = campaign, Suite(folder)
         self.tests = 0
-        self.groups: dict[Signature, Group] = {}
+        self.groups: dict[FailureSignature, Group] = {}
         self.lost: list[str] = []
         """Why tosakit itself could not finish some tests."""
 

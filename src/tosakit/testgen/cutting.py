@@ -1,17 +1,17 @@
 """Any graph as an example, and the parts that can be cut out of it."""
 
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 
 from tosakit.errors import malformed, naming
-from tosakit.ir.graph import CONSTANT_OPERATORS, Block, Graph, Node
+from tosakit.ir.graph import Graph, Node
 from tosakit.numerics.dtypes import Array, DType
-from tosakit.ops import operator_named
 from tosakit.runtime.boundary import take_inputs
 from tosakit.runtime.model import Model, as_model
 from tosakit.runtime.session import Session
 from tosakit.testgen.example import Example
+from tosakit.transform.cutting import Cutter
 from tosakit.upgrade.conversion import convert, default_target
 from tosakit.validate.analysis import analyze
 from tosakit.validate.shapes import require_admitted
@@ -50,93 +50,6 @@ def values_of(example: Example, names: Container[str] | None = None) -> dict[str
     return values
 
 
-class Cutter:
-    """Makes graphs of some of an example's operators."""
-
-    def __init__(self, example: Example) -> None:
-        self._graph, self._main = example.graph, example.graph.main
-        self._positions = {node: place for place, node in enumerate(example.operations)}
-        self.stateful = {
-            name for node in example.operations if self._has_state(node) for name in node.outputs
-        }
-        """The results that depend on variables, and so cannot be worked out on their own."""
-
-    def ancestors(self, names: Iterable[str], given: Container[str] = ()) -> list[Node]:
-        """The operators, in order, that lead from the `given` tensors and the inputs to these."""
-        pending, found = list(names), set[Node]()
-        while pending:
-            name = pending.pop()
-            node = self._main.producers.get(name)
-            if node and node in self._positions and node not in found and name not in self.stateful:
-                found.add(node)
-                pending += (
-                    each for each in node.inputs if each not in given or self._is_shape(each)
-                )
-        return sorted(found, key=self._positions.__getitem__)
-
-    def needs(self, nodes: Sequence[Node], outputs: Iterable[str] = ()) -> list[str]:
-        """The tensors that a graph of these operators must be fed."""
-        made = {name for node in nodes for name in node.outputs}
-        read = dict.fromkeys([*(name for node in nodes for name in node.inputs), *outputs])
-        return [
-            name
-            for name in read
-            if name not in made
-            and not self._constant(name)
-            and not self._main.tensors[name].variable
-        ]
-
-    def loose_ends(self, nodes: Sequence[Node]) -> list[str]:
-        """The results of these operators that others read, or none does, or that are outputs."""
-        inside = set(nodes)
-        read_inside = {name for node in nodes for name in node.inputs}
-        read_outside = {
-            name for node in self._positions if node not in inside for name in node.inputs
-        }
-
-        def is_loose(name: str) -> bool:
-            if self._main.tensors[name].variable:
-                return False
-            is_wanted = name in read_outside or name not in read_inside
-            return name in self._main.outputs or (is_wanted and not self._is_shape(name))
-
-        return [name for node in nodes for name in node.outputs if is_loose(name)]
-
-    def cut(
-        self, nodes: Sequence[Node], outputs: Sequence[str], values: Mapping[str, Array]
-    ) -> Example:
-        """The graph of these operators, fed with the `values` of what it `needs`."""
-        inputs = self.needs(nodes, outputs)
-        used = dict.fromkeys([*(n for node in nodes for n in node.inputs + node.outputs), *outputs])
-        constants = filter(None, map(self._constant, used))
-        tensors = {name: self._main.tensors[name] for name in used}
-        main = Block(self._main.name, (*constants, *nodes), tensors, tuple(inputs), tuple(outputs))
-        blocks = {next(iter(self._graph.blocks)): main, **dict(self._callees(nodes))}
-        return Example(replace(self._graph, blocks=blocks), {name: values[name] for name in inputs})
-
-    def _constant(self, name: str) -> Node | None:
-        node = self._main.producers.get(name)
-        return node if node and node.op in CONSTANT_OPERATORS else None
-
-    def _is_shape(self, name: str) -> bool:
-        return self._main.tensors[name].type.dtype is DType.SHAPE
-
-    def _callees(self, nodes: Iterable[Node]) -> Iterator[tuple[str, Block]]:
-        for node in nodes:
-            operator = operator_named(node.op, self._graph.version)
-            for attribute in operator.subgraphs if operator else ():
-                block = self._graph.blocks[node.attrs[attribute]]
-                yield node.attrs[attribute], block
-                yield from self._callees(block.nodes)
-
-    def _has_state(self, node: Node) -> bool:
-        if not self._graph.variables:
-            return False
-        tensors = [self._main.tensors[name] for name in node.inputs + node.outputs]
-        tensors += (each for _, block in self._callees([node]) for each in block.tensors.values())
-        return any(tensor.variable for tensor in tensors)
-
-
 def extract(example: Example, sources: Collection[str], targets: Sequence[str]) -> Example:
     """The operators that lead from some tensors to others, fed what they get in the whole graph.
 
@@ -149,7 +62,7 @@ def extract(example: Example, sources: Collection[str], targets: Sequence[str]) 
             raise malformed("tensor-name", message, file=example.graph.source)
     for name in sources:
         example = _with_input(example, name)
-    cutter = Cutter(example)
+    cutter = Cutter(example.graph)
     nodes = cutter.ancestors(targets, sources)
     read = {name for node in nodes for name in node.inputs}
     if unread := [name for name in sources if name not in read]:
@@ -163,7 +76,8 @@ def extract(example: Example, sources: Collection[str], targets: Sequence[str]) 
     if not nodes:
         message = f"no operator lies before {' or '.join(map(repr, targets))} that could run alone"
         raise malformed("option", message, file=example.graph.source)
-    return cutter.cut(nodes, targets, values_of(example, set(cutter.needs(nodes, targets))))
+    part = cutter.cut(nodes, targets)
+    return Example.fed(part, values_of(example, set(part.main.inputs)))
 
 
 def _with_input(example: Example, name: str) -> Example:

@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from tosakit.ir.graph import CONSTANT_OPERATORS, Constant, Graph, Node, Tensor
+from tosakit.ir.graph import Constant, Graph, Node, Tensor
 from tosakit.ir.types import TensorType
 from tosakit.numerics.dtypes import Array
 from tosakit.ops import operator_named
 from tosakit.ops.call import Call
 from tosakit.ops.profiles import NO_LEVEL
 from tosakit.validate.calls import judge
-from tosakit.validate.structure import schedule
+from tosakit.validate.structure import operations
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,10 +23,14 @@ class Example:
     graph: Graph
     inputs: Mapping[str, Array]
 
+    @classmethod
+    def fed(cls, graph: Graph, values: Mapping[str, Array]) -> "Example":
+        """The graph, with those of `values` that are its inputs."""
+        return cls(graph, {name: values[name] for name in graph.main.inputs})
+
     @cached_property
     def operations(self) -> list[Node]:
-        """The entry block's nodes in the order in which they run, without the constants."""
-        return [node for node in schedule(self.graph.main) if node.op not in CONSTANT_OPERATORS]
+        return operations(self.graph.main)
 
     @cached_property
     def sources(self) -> dict[str, Array]:
@@ -60,7 +64,7 @@ class Example:
         graph = replace(
             self.graph, blocks={**self.graph.blocks, next(iter(self.graph.blocks)): main}
         )
-        return Example(graph, {name: self.inputs[name] for name in main.inputs})
+        return Example.fed(graph, self.inputs)
 
     def with_tensors(self, *tensors: Tensor) -> "Example":
         return self.with_main(tensors={**self.graph.main.tensors, **{t.name: t for t in tensors}})

@@ -1,7 +1,6 @@
 """Which tests there are, in what order, and the making of each from the seed and its number."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property, partial
@@ -9,14 +8,12 @@ from itertools import chain, count, zip_longest
 from pathlib import PurePosixPath
 from typing import TypeVar
 
-from tosakit.ops.definition import Trait
-from tosakit.ops import operators_with
-from tosakit.errors import TosaError, malformed
+from tosakit.errors import TosaError, UnusableError, malformed
 from tosakit.formats.tosa import WRITABLE, require_writable, to_bytes
 from tosakit.judge.reference_run import BoundsSession, ReferenceRun
 from tosakit.ops import operator_named, operators_in
 from tosakit.ops.accuracy import DotProduct, FpSpecial, Tolerance
-from tosakit.ops.definition import Operator, inputs_in
+from tosakit.ops.definition import Operator, Trait, inputs_in
 from tosakit.ops.profiles import LEVEL_8K, Needs
 from tosakit.ops.rules import Rule
 from tosakit.reference.expectation import BoundsInterpreter
@@ -28,7 +25,7 @@ from tosakit.testgen.networks import is_link, random_network
 from tosakit.testgen.random_call import SUMMING, Order, Style
 from tosakit.testgen.recipes import draw
 from tosakit.testgen.recipes.structure import without_shape_outputs
-from tosakit.testgen.rng import Rng, Unfit
+from tosakit.testgen.rng import Rng, Undefined, Unfit, drawing
 from tosakit.testgen.tampering import Tampering
 from tosakit.testgen.violators import VIOLATORS, Violator
 from tosakit.validate.analysis import analyze
@@ -47,7 +44,7 @@ _LARGEST_SMALL_TEST = 8192
 _LARGEST_TEST = 1 << 20
 
 _Slot = Callable[[int, str], GeneratedTest]
-"""Makes a test from the number of the pass and a seed, or raises `Unfit` or `TosaError`."""
+"""Makes a test from the number of the pass and a seed, or raises `Unfit`."""
 
 
 @dataclass(frozen=True)
@@ -84,11 +81,18 @@ class Generator:
     def make(self, number: int) -> GeneratedTest | None:
         """The test with this number, or None where a rule cannot be broken with these types."""
         turn, place = divmod(number, self.pass_length)
+        undefined = []
         for attempt in range(_ATTEMPTS):
-            with suppress(Unfit, TosaError):
-                # A style that does not suit the row gives way to the next.
-                style_turn = turn + attempt * _STYLES_TRIED // _ATTEMPTS
-                return self._slots[place](style_turn, f"{self.seed} {number} {attempt}")
+            # A style that does not suit the row gives way to the next.
+            style_turn = turn + attempt * _STYLES_TRIED // _ATTEMPTS
+            try:
+                with drawing():
+                    return self._slots[place](style_turn, f"{self.seed} {number} {attempt}")
+            except Undefined as error:
+                undefined.append(error)
+            except Unfit:
+                continue
+        assert len(undefined) < _ATTEMPTS, f"no draw has a defined result: {undefined[0]}"
         return None
 
     def tests(self, wanted: int | None = None) -> Iterator[GeneratedTest]:
@@ -183,7 +187,7 @@ class Generator:
         violator.tamper(tampering)
         example = tampering.finish()
         _require_breach(example, violator.rule)
-        to_bytes(example.graph)  # a file must be able to hold it
+        _require_storable(example)
         name = naming.name_of(order, valid, violator.rule)
         place = naming.operator_folder(order.operator) / name
         needs = self._solved(valid).needs
@@ -285,6 +289,13 @@ def _tags(order: Order) -> tuple[str, ...]:
         return ()
     is_float = type_named(order.row.elements[0]).dtype.is_float
     return ("non_finite_fp_data" if is_float else "border_case_int_data",)
+
+
+def _require_storable(example: Example) -> None:
+    try:
+        to_bytes(example.graph)
+    except UnusableError as error:
+        raise Unfit from error  # some breaches, such as of a type, are beyond what a file can hold
 
 
 def _require_breach(example: Example, rule: Rule) -> None:

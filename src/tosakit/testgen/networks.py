@@ -6,19 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from tosakit.ops.definition import Trait
-from tosakit.ops import operators_with
-from tosakit.errors import TosaError
 from tosakit.ir.graph import Tensor
 from tosakit.judge.reference_run import BoundsSession, ReferenceRun
 from tosakit.numerics.block_scale import real
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.precision import precision
 from tosakit.ops.accuracy import EXACT, Ulp
+from tosakit.ops.definition import Trait
 from tosakit.testgen.example import Example
 from tosakit.testgen.random_call import Order
 from tosakit.testgen.recipes import draw
-from tosakit.testgen.rng import Rng, Unfit
+from tosakit.testgen.rng import Rng, Unfit, drawing
 from tosakit.transform.builder import Builder
 
 _LARGEST_TENSOR = 4096
@@ -96,7 +94,7 @@ def random_network(orders: Mapping[str, Sequence[Order]], seed: str) -> Example:
     for attempt in range(length * _TRIES_PER_OPERATOR):
         first = rng.pick(exact[-1], exact[-1], rng.choice(exact)) if exact else None
         usual = _USUAL_NEXT.get(names[-1], ()) if names else tuple(_USUAL_NEXT)
-        with suppress(Unfit, TosaError):
+        with suppress(Unfit), drawing():
             order = _next_order(rng, orders, usual, first)
             example, wired = _wire(rng, draw(order, f"{seed} {attempt}"), first, exact)
             sizes = (each.type.size for each in example.graph.main.tensors.values())

@@ -14,9 +14,10 @@ from tosakit.ir.graph import Node
 from tosakit.numerics.block_scale import real
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops.definition import attributes_in
-from tosakit.testgen.cutting import Cutter, values_of
+from tosakit.testgen.cutting import values_of
 from tosakit.testgen.example import Example
 from tosakit.testgen.random_call import BLOCK
+from tosakit.transform.cutting import Cutter
 
 Move = Callable[[Example], Iterator[Example]]
 _Axis = tuple[str, int]
@@ -39,14 +40,14 @@ def _fewer_operators(example: Example) -> Iterator[Example]:
     nodes = example.operations
     if len(nodes) < 2:
         return
-    cutter, values = Cutter(example), values_of(example)
+    cutter, values = Cutter(example.graph), values_of(example)
     run = len(nodes)
     while run > 1:
         run = -(-run // 2)
         for start in reversed(range(0, len(nodes), run)):
             kept = [*nodes[:start], *nodes[start + run :]]
             if outputs := cutter.loose_ends(kept):
-                yield cutter.cut(kept, outputs, values)
+                yield Example.fed(cutter.cut(kept, outputs), values)
 
 
 def _shorter_lists(example: Example) -> Iterator[Example]:
@@ -56,7 +57,8 @@ def _shorter_lists(example: Example) -> Iterator[Example]:
             inputs = node.inputs[:place] + node.inputs[place + 1 :]
             shorter = example.with_node(node, replace(node, inputs=inputs)).with_inferred_shapes()
             outputs = example.graph.main.outputs
-            yield Cutter(shorter).cut(shorter.operations, outputs, example.inputs)
+            part = Cutter(shorter.graph).cut(shorter.operations, outputs)
+            yield Example.fed(part, example.inputs)
 
 
 def argument_weight(example: Example) -> int:

@@ -61,7 +61,7 @@ def write_files(test: GeneratedTest, folder: Path, with_results: bool = True) ->
         file.write(b"{\n%s\n}\n" % ",\n".join(lines).encode())
 
 
-class SpecimenFolder:
+class SingleTestFolder:
     """A folder for one test, of which a later version may take the place."""
 
     def __init__(self, path: Path) -> None:

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 from tosakit.errors import Diagnostic, Kind, UnusableError
 from tosakit.formats.tosa import WRITABLE, require_writable
-from tosakit.ir.graph import Block, Graph, Node
+from tosakit.ir.graph import Graph, Node
 from tosakit.ops import operator_named
-from tosakit.transform.rewriter import rewrite
+from tosakit.transform.cutting import without_unread
+from tosakit.transform.rewriter import EVERY_OPERATOR, Rewriter, rewrite
 from tosakit.upgrade import downgrade, shape_folding
 from tosakit.upgrade.signatures import attributes_for
 from tosakit.upgrade.steps import apply_steps, upgrade
 from tosakit.validate.analysis import analyze
-from tosakit.validate.structure import schedule
 from tosakit.versions import Version
 
-_REMOVABLE = ("CONST", "CONST_SHAPE", "RESHAPE", "SLICE")
+_LEFT_BY_REWRITING = ("CONST", "CONST_SHAPE", "RESHAPE", "SLICE")
 
 
 def convert(graph: Graph, version: Version) -> Graph:
@@ -25,7 +25,7 @@ def convert(graph: Graph, version: Version) -> Graph:
     require_writable(version)
     checked = analyze(graph).valid_graph()
     if graph.version is version:
-        return _with_defaults(graph)
+        return rewrite(graph, {EVERY_OPERATOR: _spell_out})
     converted = translate(checked, version)
     refusals = [
         _legacy_refusal(node, version)
@@ -36,7 +36,7 @@ def convert(graph: Graph, version: Version) -> Graph:
     refusals += [_refusal(problem, version) for problem in analyze(converted).problems]
     if refusals:
         raise UnusableError(*refusals).in_file(graph.source)
-    return _with_defaults(converted)
+    return rewrite(converted, {EVERY_OPERATOR: _spell_out})
 
 
 def default_target(graph: Graph) -> Version:
@@ -55,37 +55,15 @@ def translate(graph: Graph, version: Version) -> Graph:
         if version is Version.V0_80:
             for rewrites in downgrade.TO_0_80:
                 graph = rewrite(graph, rewrites)
-    blocks = {key: _without_leftovers(block) for key, block in graph.blocks.items()}
+    blocks = {key: without_unread(block, _LEFT_BY_REWRITING) for key, block in graph.blocks.items()}
     return replace(graph, version=version, blocks=blocks, stamp=None, upgraded_from=None)
 
 
-def _with_defaults(graph: Graph) -> Graph:
-    """Spell out every attribute: Arm's model refuses even a `nan_mode` that cannot matter."""
-
-    def completed(node: Node) -> Node:
-        operator = operator_named(node.op, graph.version)
-        assert operator is not None, "the graph has been checked"
-        attrs = {**attributes_for(node, operator, graph.version), **node.attrs}
-        return node if len(attrs) == len(node.attrs) else replace(node, attrs=attrs)
-
-    blocks = {
-        key: replace(block, nodes=tuple(map(completed, block.nodes)))
-        for key, block in graph.blocks.items()
-    }
-    return replace(graph, blocks=blocks)
-
-
-def _without_leftovers(block: Block) -> Block:
-    """Drop the constants and moves that rewriting has left without a reader."""
-    variables = (name for name, tensor in block.tensors.items() if tensor.variable)
-    used = {*block.inputs, *block.outputs, *variables}
-    nodes = []
-    for node in reversed(schedule(block)):
-        if node.op not in _REMOVABLE or not used.isdisjoint(node.outputs):
-            used.update(node.inputs, node.outputs)
-            nodes.append(node)
-    tensors = {name: tensor for name, tensor in block.tensors.items() if name in used}
-    return replace(block, nodes=tuple(reversed(nodes)), tensors=tensors)
+def _spell_out(graph: Rewriter, node: Node) -> None:
+    """State every attribute: Arm's model refuses even a `nan_mode` that cannot matter."""
+    operator = operator_named(node.op, graph.version)
+    assert operator is not None, "the graph has been checked"
+    graph.change(node, **{**attributes_for(node, operator, graph.version), **node.attrs})
 
 
 def _refusal(problem: Diagnostic, version: Version) -> Diagnostic:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tosakit.errors import Diagnostic
-from tosakit.ir.graph import Block, Node
+from tosakit.ir.graph import CONSTANT_OPERATORS, Block, Node
 from tosakit.ops.rules import Rule
 
 UNDECLARED = Rule("undeclared-tensor", "Every name that a block uses is one of its tensors.")
@@ -21,6 +21,11 @@ def schedule(block: Block) -> list[Node]:
     A variable is state, not an edge, so reads and writes of it keep the file's order.
     """
     return _order(block)[0]
+
+
+def operations(block: Block) -> list[Node]:
+    """The nodes in the order in which they run, without the constants."""
+    return [node for node in schedule(block) if node.op not in CONSTANT_OPERATORS]
 
 
 def structure_problems(block: Block) -> Iterator[Diagnostic]:

@@ -11,7 +11,7 @@ _LEAST_DOT_PRODUCTS = 1000  # the specification's statistics count on as many
 
 
 def draw(order: Order, seed: str) -> Example:
-    """One use of an operator. Raises `Unfit` or `TosaError` if the choices lead nowhere."""
+    """One use of an operator. Raises `Unfit` if the choices lead nowhere."""
     if order.style.data_set is None:
         return _draw(order, seed)
     single = _draw(replace(order, batch=1), seed)

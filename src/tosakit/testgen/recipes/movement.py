@@ -8,6 +8,7 @@ from tosakit.ir.types import Shape, TensorType
 from tosakit.numerics.dtypes import DType
 from tosakit.testgen.example import Example
 from tosakit.testgen.random_call import BLOCK, RandomCall, Style, recipe
+from tosakit.testgen.rng import Unfit
 
 _LARGEST_RANK = 6
 
@@ -47,6 +48,12 @@ def _reshape(call: RandomCall) -> None:
         sizes[call.rng.randrange(len(sizes))] *= left
         sizes[-1] *= unit
     call.give("shape", np.array(sizes, np.int64))
+
+
+@recipe("REVERSE")
+def _reverse(call: RandomCall) -> None:
+    if call.dtype("in_out_t") is DType.SHAPE and call.attrs["axis"]:
+        raise Unfit  # a shape value has only axis 0
 
 
 @recipe("SLICE")

@@ -7,11 +7,13 @@ import numpy as np
 from tosakit.ir.graph import Constant, Node, Origin, Tensor
 from tosakit.ir.types import TensorType
 from tosakit.numerics.dtypes import Array, DType
-from tosakit.ops import operator_named
+from tosakit.ops import operator_named, operators_with
+from tosakit.ops.definition import Trait
 from tosakit.testgen import data
 from tosakit.testgen.cutting import values_of
 from tosakit.testgen.example import Example
 from tosakit.testgen.random_call import RandomCall, recipe
+from tosakit.testgen.rng import Unfit
 from tosakit.transform.builder import Builder
 from tosakit.versions import Version
 
@@ -32,6 +34,8 @@ def without_shape_outputs(example: Example) -> Example:
         return example
     cell = np.ones((1,) * declared.size, bool)
     multiples = values_of(example, main.outputs)[main.outputs[0]]
+    if (multiples < 1).any():
+        raise Unfit  # no tensor is empty
     shapes = {"cell": cell.shape, "tiled": tuple(multiples.tolist())}
     tile = Node("TILE", ("cell", *main.outputs), ("tiled",), {}, Origin("TILE", "at the end"))
     fed = Example(example.graph, {**example.inputs, "cell": cell}).with_main(
@@ -42,7 +46,7 @@ def without_shape_outputs(example: Example) -> Example:
     )
 
 
-@recipe("VARIABLE", "VARIABLE_READ", "VARIABLE_WRITE")
+@recipe(*operators_with(Trait.VARIABLE))
 def _variable(call: RandomCall) -> Example:
     """Arm's tools declare a variable as a tensor, and take only IDENTITY to read or write it."""
     declared = replace(call.type("in_out_t"), shape=call.free_shape())

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from tosakit.ops.definition import Trait
-from tosakit.ops import operators_with
 from tosakit.ir.types import Shape
 from tosakit.numerics.block_scale import real
+from tosakit.ops import operators_with
+from tosakit.ops.definition import Trait
 from tosakit.ops.profiles import LEVEL_8K
 from tosakit.testgen.random_call import BLOCK, LONG, RandomCall, Style, Sums, recipe
 from tosakit.testgen.rng import Unfit
@@ -110,7 +110,7 @@ def _pool(call: RandomCall) -> None:
         call.sums = Sums(math.prod(kernel), kernel)
 
 
-recipe("AVG_POOL2D", "AVG_POOL2D_ADAPTIVE", sums=True)(_pool)
+recipe(*operators_with(Trait.AVERAGE_POOL), sums=True)(_pool)
 
 
 @recipe("FFT2D", "RFFT2D", sums=True)
@@ -120,6 +120,8 @@ def _fourier_transform(call: RandomCall) -> None:
     sides = (1, 2) if call.style is Style.LONG else (1, 2, 4, 8, 16)
     for name in ("H", "W"):
         call.sizes.setdefault(name, call.rng.pick(*sides))
+    if any(call.size(name).bit_count() != 1 for name in ("H", "W")):
+        raise Unfit  # the long axis, or an earlier result
     call.sums = Sums(call.size("H") * call.size("W") * len(call.operator.inputs))
 
 

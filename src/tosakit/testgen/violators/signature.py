@@ -1,9 +1,7 @@
 """Breaches of what every definition states: counts, types, ranks, shapes and attributes."""
 
-from tosakit.ops.definition import Trait
-from tosakit.ops import operators_with
 from tosakit.numerics.dtypes import DType
-from tosakit.ops.definition import DEFINITIONS, Attribute, Operator
+from tosakit.ops.definition import DEFINITIONS, Attribute, Operator, Trait
 from tosakit.ops.profiles import LEVEL_8K
 from tosakit.ops.type_rows import distance
 from tosakit.testgen.rng import Unfit

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from tosakit.ops.definition import Trait
 from tosakit.ops import operators_with
+from tosakit.ops.definition import Trait
 from tosakit.testgen import data
 from tosakit.testgen.rng import Unfit
 from tosakit.testgen.tampering import Tampering
