@@ -241,8 +241,9 @@ def _fold(
     operands = [each.tosa_type for each in inputs]
     call = Call(operator, node, Version.V1_0, operands, [output], arrays.get)
     try:
-        (result,) = fold(call, precise) or ()
-        return result
+        results = fold(call, precise)
+        assert results, "every operand is a constant"
+        return results[0]
     except Violation as violation:
         raise Malformed(str(violation)) from None
 
