@@ -59,4 +59,13 @@ def tensors(data: bytes, scratch: Path) -> None:
     read_tensor(path, TensorType(dtype, (), ranked=False), "x")
 
 
-TARGETS = {"parse": parse, "run": run, "engines": engines, "tensors": tensors}
+def pte(data: bytes, scratch: Path) -> None:
+    """An ExecuTorch program: its first delegate, and then the whole of it."""
+    data = data[:4] + b"ET12" + data[8:]
+    with contextlib.suppress(tosakit.TosaError):
+        describe_model(tosakit.load(data, entry="0"))
+    parse(data, scratch)
+    run(data, scratch)
+
+
+TARGETS = {"parse": parse, "run": run, "engines": engines, "tensors": tensors, "pte": pte}

@@ -59,6 +59,12 @@ def corpus_onnx(shared_data):
 
 
 @pytest.fixture(scope="session")
+def corpus_pte(shared_data):
+    """The unpacked ExecuTorch programs."""
+    return corpora.unpacked("pte")
+
+
+@pytest.fixture(scope="session")
 def arm_tools():
     """Arm's tools, as `tests.support.arm` wraps them."""
     if arm.PACKAGE is None:

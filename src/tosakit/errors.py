@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from typing import Self
 
+from tosakit.locations import brief
+
 EXIT_VALID = 0
 EXIT_UNPREDICTABLE = 1
 EXIT_INVALID = 2
@@ -43,7 +45,7 @@ class Diagnostic:
         if self.operator and self.tensor:
             subject += f" ({self.tensor!r})"
         parts = (self.file, subject, f"{self.kind} [{self.rule}]", self.message)
-        source = f" (from {self.location})" if self.location else ""
+        source = f" (from {brief(self.location)})" if self.location else ""
         return printable(": ".join(filter(None, parts)) + source)
 
     def to_json(self) -> dict[str, str | None]:

@@ -1,6 +1,7 @@
 """The stand-ins, beside the tools that they stand in for."""
 
 import json
+import sys
 
 import ml_dtypes
 import numpy as np
@@ -45,6 +46,26 @@ def test_call_gives_what_arms_gives(arm_tools, source, target, given):
         theirs.shape,
         theirs.tobytes(),
     )
+
+
+def test_members_equal_arms(arm_tools):
+    from tosa_tools import tosa_reference_model as arms
+
+    for ours in compat.GraphStatus:
+        for name, theirs in arms.GraphStatus.__members__.items():
+            assert (ours == theirs, ours != theirs) == (ours.name == name, ours.name != name)
+    assert compat.GraphStatus.TOSA_VALID != arms.ThreadingPolicy.AUTOMATIC
+    assert {0: "found"}[compat.GraphStatus.TOSA_VALID] == "found"
+
+
+def test_the_module_can_take_the_place_of_arms_as_executorch_calls_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tosa_reference_model", compat)
+    import tosa_reference_model as reference_model
+
+    keywords = {"verbosity": "MED", "initialize_variable_tensor_from_numpy": True}
+    binary, x = tosa.to_bytes(case("ABS", ["fp32[2]"], "fp32").graph), np.float32([[-1], [2]])
+    outputs, status = reference_model.run(binary, [x[:, 0]], debug_mode=None, **keywords)
+    assert status == reference_model.GraphStatus.TOSA_VALID and outputs[0].tolist() == [1, 2]
 
 
 def test_call_takes_inputs_in_the_graphs_order():

@@ -61,6 +61,12 @@ def _write_mlir(graph: Graph, path: StrPath) -> None:
     mlir.write(graph, path)
 
 
+def _open_executorch(data: Buffer, source: str | None, options: ReadOptions) -> Model:
+    from tosakit.executorch import open_program
+
+    return open_program(data, source, options)
+
+
 _ONNX_FIELD = (
     "(?:ir_version|producer_name|producer_version|domain|model_version|doc_string|graph"
     r"|opset_import|metadata_props|functions)\s*[:{<]"
@@ -87,11 +93,7 @@ FORMATS = (
         (".tflite",),
         magic=rb"....TFL3",
     ),
-    Format(
-        "this is an ExecuTorch program; give the .tosa file that its Arm backend dumps",
-        (".pte",),
-        magic=rb"....ET\d\d",
-    ),
+    Format(_open_executorch, (".pte", ".bpte"), magic=rb"....(?:ET\d\d|BP08)", has_entries=True),
     Format(
         "this is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`",
         mark=r"\Aversion https://git-lfs",

@@ -66,6 +66,7 @@ def command(
     from tosakit.cli.subject import Subject
     from tosakit.conformance.conversion import Request, convert_test, require_apart
     from tosakit.conformance.descriptor import DESCRIPTOR_NAME
+    from tosakit.files import atomic_write
     from tosakit.runtime.model import TosaModel
     from tosakit.upgrade.conversion import default_target
 
@@ -103,7 +104,12 @@ def command(
             conversion.write(target)
             return conversion.check(source, target, input_files) if check else EXIT_VALID
         version = request.version or default_target(subject.model.graph)
-        save(subject.model, target, str(version))
+        is_unchanged = suffix == ".tosa" and version is subject.model.graph.version
+        if is_unchanged and (payload := subject.model.payload) is not None:
+            with atomic_write(target) as file:
+                file.write(payload.data)
+        else:
+            save(subject.model, target, str(version))
     click.echo(f"{printable(str(target))}: TOSA {version}")
     return EXIT_VALID
 

@@ -29,14 +29,40 @@ def command(path: Path, reading: ReadOptions, as_json: bool) -> None:
     """
     from tosakit.cli.subject import Subject
     from tosakit.runtime.description import describe_model
+    from tosakit.runtime.model import PartlyRead
 
-    model = Subject.open(path, reading).model
-    facts = describe_model(model)
+    try:
+        model = Subject.open(path, reading).model
+    except PartlyRead as refusal:
+        facts = refusal.facts | {"refusals": [each.to_json() for each in refusal.diagnostics]}
+        lines = _refused_lines(facts, str(refusal))
+    else:
+        facts = describe_model(model)
+        lines = _lines(model, facts)
     if as_json:
         click.echo(json.dumps(facts, indent=2))
         return
-    for label, text in _lines(model, facts):
+    for label, text in lines:
         click.echo(f"{label:<11}{printable(text)}")
+
+
+def _refused_lines(facts: dict[str, Any], reasons: str) -> Iterator[tuple[str, str]]:
+    yield "file", facts["file"]
+    yield "version", facts["source_format"]
+    yield from _method_lines(facts)
+    for reason in reasons.splitlines():
+        yield "cannot run", reason.removeprefix(f"{facts['file']}: ")
+
+
+def _method_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for method in facts.get("methods", ()):
+        yield "method", method["name"]
+        for each in method["delegates"]:
+            size = f"{each['bytes']:,} bytes{'' if each['holds_tosa'] else ', not TOSA'}"
+            parts = (each["entry"], each["backend"], each["target"], size)
+            yield "delegate", ", ".join(filter(None, parts))
+        if outside := method["outside"]:
+            yield "outside", ", ".join(f"{count} {name}" for name, count in outside.items())
 
 
 def _lines(model: "Model", facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -46,6 +72,7 @@ def _lines(model: "Model", facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         "version",
         f"{facts['source_format']}, as {version}" if facts["source_format"] else version,
     )
+    yield from _method_lines(facts)
     for side, ports in (("input", model.all_inputs), ("output", model.outputs)):
         for port in ports:
             coding = f", scale {port.scale:.9g}, zero point {port.zero_point}" if port.scale else ""

@@ -11,7 +11,20 @@ if TYPE_CHECKING:
     from tosakit.numerics.dtypes import Array
 
 
-class GraphStatus(IntEnum):
+class _LikeArms(IntEnum):
+    """Also equal to the member of Arm's enumeration of this name, which is no integer."""
+
+    def __eq__(self, other: object) -> bool:
+        is_twin = type(other).__name__ == type(self).__name__
+        return self.value == (getattr(other, "value", other) if is_twin else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = int.__hash__
+
+
+class GraphStatus(_LikeArms):
     """What the specification says of a graph on its inputs."""
 
     TOSA_VALID = 0
@@ -19,7 +32,7 @@ class GraphStatus(IntEnum):
     TOSA_ERROR = 2
 
 
-class ThreadingPolicy(IntEnum):
+class ThreadingPolicy(_LikeArms):
     """Arm's choice of OpenMP settings. tosakit uses no OpenMP, so both mean the same."""
 
     AUTOMATIC = 0

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from tosakit.errors import printable
+from tosakit.locations import brief
 from tosakit.mismatch.diagnosis import Diagnosis, Report, Status
 
 _FORMAT_VERSION = 1
@@ -53,7 +54,7 @@ def _brief(found: Diagnosis) -> str:
 def _explanation(found: Diagnosis) -> Iterator[str]:
     yield from found.message.splitlines()
     if found.origin and found.origin.location:
-        yield f"source: {found.origin.location}"
+        yield f"source: {brief(found.origin.location)}"
     if len(found.span) > 1:
         yield f"any of {len(found.span)} operators may be at fault, from that of {found.span[0]} on"
     for number, cause in enumerate(found.causes):

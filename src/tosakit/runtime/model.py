@@ -98,6 +98,16 @@ class Model(ABC):
         return None
 
     @property
+    def contents(self) -> Mapping[str, Any]:
+        """What else the file holds, as facts for `info`."""
+        return {}
+
+    @property
+    def payload(self) -> Array | None:
+        """The bytes of a TOSA file, if the model is one that lies inside another file."""
+        return None
+
+    @property
     def awaits(self) -> Sequence[str]:
         """The inputs whose shapes or values must be known before there is a `graph`."""
         return ()
@@ -146,6 +156,14 @@ class Model(ABC):
             for side in (self.inputs, self.outputs)
         )
         return f"<Graph {self.source or self.description or 'TOSA'} ({inputs}) -> ({outputs})>"
+
+
+class PartlyRead(UnusableError):
+    """A sound file that gives no model. `info` still shows its `facts`."""
+
+    def __init__(self, *diagnostics: Diagnostic, facts: Mapping[str, Any] | None = None) -> None:
+        super().__init__(*diagnostics)
+        self.facts = dict(facts or {})
 
 
 class TosaModel(Model):

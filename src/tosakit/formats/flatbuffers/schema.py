@@ -82,11 +82,14 @@ UBYTE = Scalar("ubyte", "B")
 UINT32 = Scalar("uint32", "I")
 _BUILT_IN: dict[str, Type] = {
     "bool": Scalar("bool", "?"),
+    "ubyte": UBYTE,
     "int16": Scalar("int16", "h"),
     "int32": Scalar("int32", "i"),
     "uint32": UINT32,
+    "int64": Scalar("int64", "q"),
     "uint64": Scalar("uint64", "Q"),
     "float": Scalar("float", "f"),
+    "double": Scalar("double", "d"),
     "string": String(),
     "bytes": Bytes(),
 }

@@ -1,0 +1,1 @@
+"""ExecuTorch's program files, as plain data."""
