@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -27,6 +28,57 @@ def names_by_operator():
         if "expanded" not in name and takes_tensors:
             names[graph.node[-1].op_type].append(name)
     return list(names.values())
+
+
+@dataclass
+class SingleNode:
+    """A node test of one standard operator."""
+
+    name: str
+    model: onnx.ModelProto
+    inputs: dict
+    data: set
+    """The inputs that must have the type of the first."""
+    types: set
+    """Those that the first may have."""
+
+    @property
+    def op_type(self):
+        return self.model.graph.node[0].op_type
+
+    def with_inputs(self, inputs):
+        model = onnx.ModelProto.FromString(self.model.SerializeToString())
+        del model.graph.input[:]
+        model.graph.input.extend(declared(name, x) for name, x in inputs.items())
+        for output in model.graph.output:
+            output.ClearField("type")
+        return model, inputs
+
+    def with_data(self, change):
+        inputs = {name: change(x) if name in self.data else x for name, x in self.inputs.items()}
+        return self.with_inputs(inputs)
+
+
+@cache
+def single_nodes(most=1):
+    """Up to `most` tests of each operator."""
+    cases = []
+    for name in (x for names in names_by_operator() for x in names[:: -(-len(names) // most)]):
+        model = onnx.load(node_tests.model_path(name))
+        graph, node = model.graph, model.graph.node[0]
+        gives_tensors = all(each.type.HasField("tensor_type") for each in graph.output)
+        if len(graph.node) > 1 or node.domain or not graph.input or not gives_tensors:
+            continue
+        given = dict(
+            zip((x.name for x in graph.input), node_tests.stored(name, "input"), strict=True)
+        )
+        if any(x.dtype == object for x in given.values()) or any(x.g.node for x in node.attribute):
+            continue
+        formals = onnx.defs.get_schema(node.op_type, model.opset_import[0].version).inputs
+        variables = [formals[min(at, len(formals) - 1)].type_str for at in range(len(node.input))]
+        data = {x for x, each in zip(node.input, variables, strict=True) if each == variables[0]}
+        cases.append(SingleNode(name, model, given, data, set(formals[0].types)))
+    return cases
 
 
 def mutated(seed):

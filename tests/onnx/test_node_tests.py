@@ -10,6 +10,7 @@ import pytest
 import tosakit
 from tests.onnx import node_tests
 from tests.onnx.models import assert_same, theirs
+from tests.onnx.mutations import names_by_operator
 from tosakit.errors import Kind, UnusableError
 
 NAMES = node_tests.names()
@@ -36,6 +37,9 @@ def reason_for(name):
     return next((why for pattern, why in REFUSALS.items() if fnmatchcase(name, pattern)), None)
 
 
+PASSING = [name for name in NAMES if not reason_for(name)]
+
+
 def run(name, engine="reference", suite="node"):
     graph = tosakit.load(node_tests.model_path(name, suite))
     inputs = node_tests.stored_inputs(name, graph, suite)
@@ -56,13 +60,19 @@ def check(name, engine, atol):
     assert_same(results, expected, rtol=1e-3, atol=10 * atol if name.startswith("dft") else atol)
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if not reason_for(name)])
+@pytest.mark.parametrize("name", PASSING)
 def test_passes(name):
     check(name, "reference", atol=1e-7)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in NAMES if not reason_for(name)])
+def for_the_fast_engine():
+    """Compiling is slow, so the default run takes the first test of each operator."""
+    firsts = {names[0] for names in names_by_operator()}
+    for name in PASSING:
+        yield pytest.param(name, marks=() if name in firsts else pytest.mark.slow)
+
+
+@pytest.mark.parametrize("name", list(for_the_fast_engine()))
 def test_passes_on_the_fast_engine(name):
     check(name, "fast", atol=1e-4 if name.startswith(("dft", "stft")) else 1e-6)
 
@@ -78,15 +88,21 @@ def test_the_list_of_refusals_has_nothing_spare():
     assert [each for each in REFUSALS if not any(fnmatchcase(name, each) for name in NAMES)] == []
 
 
-@pytest.mark.parametrize("suite", ["pytorch-converted", "pytorch-operator", "simple"])
-def test_other_suites_pass_or_are_refused(suite):
-    passed = 0
-    for name in node_tests.names(suite):
-        try:
-            _, results = run(name, suite=suite)
-        except UnusableError as refusal:
-            assert {problem.kind for problem in refusal.diagnostics} == {Kind.UNSUPPORTED}, name
-        else:
-            assert_same(results, node_tests.stored(name, "output", suite), rtol=1e-4)
-            passed += 1
-    assert passed >= len(node_tests.names(suite)) // 3
+OTHER_REFUSALS = {
+    "pytorch-converted": "AvgPool* BatchNorm* GLU* Linear PReLU_* PoissonNLLLLoss_* Softsign",
+    "pytorch-operator": ("operator_add* operator_basic operator_mm operator_*params operator_pow"),
+    "simple": "gradient_of_* sequence_model7 strnorm_*",
+}
+"""For operators older than opset 7, float64, strings and gradients."""
+
+
+@pytest.mark.parametrize(
+    ("suite", "name"), [(suite, x) for suite in OTHER_REFUSALS for x in node_tests.names(suite)]
+)
+def test_other_suites(suite, name):
+    if any(fnmatchcase(name, pattern) for pattern in OTHER_REFUSALS[suite].split()):
+        with pytest.raises(UnusableError) as refusal:
+            run(name, suite=suite)
+        assert {problem.kind for problem in refusal.value.diagnostics} == {Kind.UNSUPPORTED}
+    else:
+        assert_same(run(name, suite=suite)[1], node_tests.stored(name, "output", suite), rtol=1e-4)

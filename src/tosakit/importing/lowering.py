@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tosakit import symbolic as sym
-from tosakit.errors import Diagnostic, Kind, UnusableError
+from tosakit.errors import Diagnostic, Kind, UnusableError, error_for
 from tosakit.importing import boundary
 from tosakit.importing.importer import Blocked, Importer, port_problem
 from tosakit.ir.graph import Graph
@@ -122,5 +122,5 @@ def _awaited(blocked: Blocked, inputs: Mapping[str, Value]) -> tuple[str, ...]:
             problems.append(replace(refusal, message=message))
         awaited.update(sources)
     if problems:
-        raise UnusableError(*dict.fromkeys(problems))
+        raise error_for(dict.fromkeys(problems))
     return tuple(name for name, value in inputs.items() if value in awaited)

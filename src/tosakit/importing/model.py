@@ -12,6 +12,7 @@ from tosakit.errors import (
     Kind,
     TosaError,
     UnusableError,
+    error_for,
     malformed,
     naming,
     unsupported,
@@ -75,7 +76,7 @@ class ImportedModel(Model):
         except TosaError as error:
             problems += error.diagnostics
         if problems:
-            raise UnusableError(*dict.fromkeys(problems))
+            raise error_for(dict.fromkeys(problems))
         return lowered
 
     @cached_property

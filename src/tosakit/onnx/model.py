@@ -12,11 +12,13 @@ import onnx
 from onnx import AttributeProto, helper
 
 from tosakit.errors import Diagnostic, Kind, UnusableError, malformed, unsupported
+from tosakit.importing.refusals import node_problem
 from tosakit.ir.graph import Origin
 from tosakit.numerics.dtypes import Array
 from tosakit.onnx.parsing import Parsed
 from tosakit.onnx.tensors import element_type, read_sparse_tensor, read_tensor
 from tosakit.runtime.model import TensorInfo
+from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.types import FLOAT32
 
 NOT_A_TENSOR = np.dtype(np.void)
@@ -57,11 +59,13 @@ class OnnxNode:
         captured = (name for body in self.bodies for name in body.free_names)
         return [*filter(None, self.inputs), *captured]
 
+    @property
+    def tensor(self) -> str | None:
+        """The output that messages name."""
+        return next(filter(None, self.outputs), None)
+
     def problem(self, kind: Kind, message: str) -> Diagnostic:
-        rule = "onnx-operator" if kind is Kind.UNSUPPORTED else "onnx-node"
-        operator, place, location = self.origin.operator, self.origin.place, self.origin.location
-        tensor = next(filter(None, self.outputs), None)
-        return Diagnostic(kind, rule, message, None, operator, place, tensor, location)
+        return node_problem("onnx", self.origin, self.tensor, kind, message)
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,7 +165,7 @@ def _port(info: onnx.ValueInfoProto, optional: bool = False) -> TensorInfo:
         return TensorInfo(name, None, NOT_A_TENSOR)
     try:
         dtype = element_type(declared.elem_type)
-    except ValueError as error:
+    except Malformed as error:
         raise malformed("onnx-model", f"the type of {name!r}: {error}", tensor=name) from None
     shape = tuple(map(_dimension, declared.shape.dim)) if declared.HasField("shape") else None
     return TensorInfo(name, shape, dtype, optional=optional)

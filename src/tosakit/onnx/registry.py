@@ -9,7 +9,7 @@ It raises `Refusal` for what TOSA cannot say, and `Malformed` for a node that ma
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -33,6 +33,21 @@ class Lowering:
     @functools.cached_property
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
+
+    def check(self, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> None:
+        """For an operator that onnx has no schema of: whether a node fits the function."""
+        try:
+            given = self.signature.bind(*inputs, **attributes).arguments
+        except TypeError as error:
+            raise Malformed(f"its inputs and attributes do not fit the operator: {error}") from None
+        if any(isinstance(each, list) for each in inputs):
+            raise Malformed("an input is a sequence; it must be a tensor")
+        for name, value in given.items():
+            wanted = self.signature.parameters[name]
+            is_single = wanted.kind not in (wanted.VAR_POSITIONAL, wanted.VAR_KEYWORD)
+            is_plain = is_single and wanted.annotation in (Value, int, float, str)
+            if is_plain and not isinstance(value, wanted.annotation):
+                raise Malformed(f"{name} is missing, or has the wrong type")
 
 
 LOWERINGS: dict[str, Lowering] = {}
@@ -63,6 +78,17 @@ def in_float32(function: Callable[..., Value]) -> Callable[..., Value]:
     return widened
 
 
+def floats_in_float32(function: Callable[..., Value]) -> Callable[..., Value]:
+    """As `in_float32`, but integers stay integers, since float32 would lose their digits."""
+    for_floats = in_float32(function)
+
+    @functools.wraps(function)
+    def chosen(x: Value, *others: Value | None, **attributes: Any) -> Value:
+        return (for_floats if x.is_float else function)(x, *others, **attributes)
+
+    return chosen
+
+
 def ints(argument: Ints | None, default: Iterable[int] = ()) -> list[int]:
     if isinstance(argument, Value):
         return argument.ints()
@@ -72,6 +98,26 @@ def ints(argument: Ints | None, default: Iterable[int] = ()) -> list[int]:
 def padded(inputs: Sequence[Any], count: int) -> list[Any]:
     """A node's inputs, with None for those that it leaves off the end."""
     return [*inputs, *[None] * (count - len(inputs))]
+
+
+def require_rank(rank: int, or_more: bool = False, **operands: Value | None) -> None:
+    """Of the operands that are present, by their names in the standard."""
+    for name, x in operands.items():
+        if x and (x.rank < rank if or_more else x.rank != rank):
+            raise Malformed(f"{name} is {x}; it must have rank {rank}{' or more' * or_more}")
+
+
+def require_shape(shape: Iterable[int], **operands: Value | None) -> None:
+    sizes = tuple(shape)
+    for name, x in operands.items():
+        if x and x.shape != sizes:
+            raise Malformed(f"{name} is {x}; it must have the shape {list(sizes)}")
+
+
+def require_positive(**numbers: int) -> None:
+    for name, number in numbers.items():
+        if number < 1:
+            raise Malformed(f"{name} is {number}; it must be at least 1")
 
 
 def choice(name: str, given: str, *options: str) -> str:

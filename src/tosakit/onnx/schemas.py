@@ -15,7 +15,7 @@ from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.types import Type
 
 _VARIADIC = OpSchema.FormalParameterOption.Variadic
-_SINGLE = OpSchema.FormalParameterOption.Single
+_OPTIONAL = OpSchema.FormalParameterOption.Optional
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,13 +35,16 @@ class Schema:
         self.since = schema.since_version
         self.is_function = schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
         self.has_many_outputs = any(each.option == _VARIADIC for each in schema.outputs)
+        typed = (*schema.inputs[:1], *schema.outputs)
+        self.keeps_type = bool(schema.inputs) and len({each.type_str for each in typed}) == 1
+        """Whether its outputs have the type of its first input."""
         self.attributes: dict[str, Any] = dict(schema.attributes)
         self._parameters = [
             _Parameter(
                 each.name,
                 each.type_str if each.option != _VARIADIC or each.is_homogeneous else None,
                 frozenset(each.types),
-                each.option == _SINGLE,
+                each.option != _OPTIONAL,
             )
             for each in schema.inputs
         ]

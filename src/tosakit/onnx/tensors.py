@@ -1,6 +1,7 @@
 """The data of a stored tensor, wherever the model keeps it."""
 
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,9 @@ from onnx import helper, numpy_helper
 from tosakit import limits
 from tosakit.errors import TosaError, malformed
 from tosakit.files import explained, inside, resolved
+from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import Array
-from tosakit.symbolic.errors import Refusal
+from tosakit.symbolic.errors import Malformed, Refusal
 from tosakit.symbolic.types import Type
 from tosakit.symbolic.value import affordable
 
@@ -19,7 +21,7 @@ from tosakit.symbolic.value import affordable
 def element_type(number: int) -> Type:
     """The dtype that a TensorProto.DataType stands for."""
     if number not in helper.get_all_tensor_dtypes():
-        raise ValueError(f"{number} is not one of ONNX's element types")
+        raise Malformed(f"{number} is not one of ONNX's element types")
     return np.dtype(helper.tensor_dtype_to_np_dtype(number))
 
 
@@ -30,25 +32,23 @@ def read_tensor(
     try:
         dtype, shape = element_type(tensor.data_type), tuple(tensor.dims)
         if min(shape, default=0) < 0:
-            raise ValueError(f"its shape is {list(shape)}")
+            raise Malformed(f"its shape is {list(shape)}")
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            raw = _external(tensor, source)
+            raw = _external(tensor, source, _stored_bytes(dtype, shape))
         elif tensor.HasField("raw_data"):
             raw = memoryview(tensor.raw_data)
         if raw is not None and dtype.kind in "biuf" and dtype.isbuiltin == 1:
             if len(raw) != (needed := math.prod(shape) * dtype.itemsize):
                 facts = f"{dtype}{list(shape)} takes {needed}"
-                raise ValueError(f"it has {len(raw)} bytes of data, but {facts}")
+                raise Malformed(f"it has {len(raw)} bytes of data, but {facts}")
             array = np.frombuffer(raw, dtype.newbyteorder("<")).reshape(shape)
-            return (
-                array.view(np.uint8) != 0 if dtype.kind == "b" else array.astype(dtype, copy=False)
-            )
+            return (array.view(np.uint8) if dtype.kind == "b" else array).astype(dtype, copy=False)
         if raw is not None:
             tensor = onnx.TensorProto(dims=shape, data_type=tensor.data_type, raw_data=bytes(raw))
         if math.prod(shape) > 8 * tensor.ByteSize():
-            raise ValueError(f"it has too little data for the shape {list(shape)}")
+            raise Malformed(f"it has too little data for the shape {list(shape)}")
         return numpy_helper.to_array(tensor)
-    except (ValueError, TypeError, OverflowError) as error:
+    except (Malformed, ValueError, TypeError, OverflowError) as error:  # onnx's, of bad data
         raise _fault(tensor, error) from None
 
 
@@ -60,7 +60,7 @@ def read_sparse_tensor(tensor: onnx.SparseTensorProto, source: str | None) -> Ar
             dense[tuple(places.T)] = values
         else:
             dense.reshape(-1)[places] = values
-    except (ValueError, IndexError, Refusal) as error:
+    except (Malformed, ValueError, IndexError, Refusal) as error:
         raise _fault(tensor.values, error) from None
     return dense
 
@@ -69,22 +69,29 @@ def _fault(tensor: onnx.TensorProto, cause: Exception) -> TosaError:
     return malformed("tensor-data", f"tensor {tensor.name!r}: {cause}", tensor=str(tensor.name))
 
 
-def _external(tensor: onnx.TensorProto, source: str | None) -> memoryview:
+def _stored_bytes(dtype: Type, shape: Shape) -> int:
+    """Elements of less than a byte are packed."""
+    narrow = re.match(r"(?:u?int|float)([1-7])(?!\d)", dtype.name)
+    bits = int(narrow[1]) if narrow else 8 * dtype.itemsize
+    return -(-math.prod(shape) * bits // 8)
+
+
+def _external(tensor: onnx.TensorProto, source: str | None, needed: int) -> memoryview:
     entries = {each.key: each.value for each in tensor.external_data}
     location = entries.get("location")
     if not location or not isinstance(location, str):
-        raise ValueError("its data is external, but it names no file")
+        raise Malformed("its data is external, but it names no file")
     if source is None:
-        raise ValueError(f"its data is in the file {location!r}; load the model from its path")
+        raise Malformed(f"its data is in the file {location!r}; load the model from its path")
     path = _confined(Path(source), location)
     if not path.is_file():
-        raise ValueError(f"its data is in {location!r}, which is not a file beside the model")
+        raise Malformed(f"its data is in {location!r}, which is not a file beside the model")
     with explained(path, "read"), path.open("rb") as file:
         size, offset = path.stat().st_size, int(entries.get("offset", 0))
-        length = int(entries.get("length", size - offset))
+        length = int(entries.get("length", needed))
         if not 0 <= offset <= offset + length <= size:
             facts = f"{location!r} has {size} bytes"
-            raise ValueError(f"its data is at bytes {offset} to {offset + length}, but {facts}")
+            raise Malformed(f"its data is at bytes {offset} to {offset + length}, but {facts}")
         limits.TENSOR_BYTES.enforce(length, f"the size in bytes of {tensor.name!r}")
         file.seek(offset)
         return memoryview(file.read(length))

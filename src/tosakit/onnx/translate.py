@@ -1,8 +1,7 @@
 """Walking a model's nodes, and giving each to its lowering."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,23 +9,21 @@ import numpy as np
 
 from tosakit import limits
 from tosakit import symbolic as sym
-from tosakit.errors import Kind
 from tosakit.importing.importer import Blocked
+from tosakit.importing.refusals import collecting
 from tosakit.ir.graph import Origin
 from tosakit.onnx.model import Body, OnnxAttribute, OnnxFunction, OnnxModel, OnnxNode, Opsets
 from tosakit.onnx.quantized.propagation import lower
 from tosakit.onnx.registry import LOWERINGS
-from tosakit.onnx.schemas import schema_of
+from tosakit.onnx.schemas import Schema, schema_of
 from tosakit.onnx.survey import node_problems
 from tosakit.symbolic import Refusal, Value
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.naming import name_after
-from tosakit.symbolic.value import ORIGIN, NeedsValue
+from tosakit.symbolic.value import ORIGIN
 
 _UNKNOWN = object()
 """Stands for the outputs of a node that could not be lowered."""
-_SENSELESS = (IndexError, TypeError, ArithmeticError, AttributeError)
-"""What a lowering runs into, given operands that are wrong in a way that it does not look for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +66,7 @@ class _Translator:
         for node in body.nodes:
             results = [_UNKNOWN] * len(node.outputs)
             if all(values.get(name) is not _UNKNOWN for name in node.reads):
-                with _collecting(replace(node, origin=scope.origin or node.origin), blocked):
+                with collecting("onnx", scope.origin or node.origin, node.tensor, blocked):
                     results = self._outputs(body, node, scope)
             values.update(zip(node.outputs, results, strict=False))
         if blocked.problems or blocked.needs:
@@ -105,8 +102,7 @@ class _Translator:
         if schema:
             schema.check_types(inputs)
         if schema and node.operator not in LOWERINGS:
-            function = schema.expansion(node, inputs, attributes, scope.opsets)
-            return self._expand(function, inputs, attributes, replace(scope, origin=ORIGIN.get()))
+            return self._by_definition(schema, node, inputs, attributes, scope)
         keywords = {
             name: self._argument(each.value, scope)
             for name, each in attributes.items()
@@ -117,8 +113,27 @@ class _Translator:
         keywords |= {key: x for key, x in (("opset", opset), ("outputs", count)) if key in wanted}
         while inputs and inputs[-1] is None:
             inputs.pop()
+        if not schema:
+            LOWERINGS[node.operator].check(inputs, keywords)
         results = lower(node.operator, *inputs, **keywords)
         return list(results) if isinstance(results, tuple) else [results]
+
+    def _by_definition(
+        self,
+        schema: Schema,
+        node: OnnxNode,
+        inputs: list[Any],
+        attributes: Mapping[str, OnnxAttribute],
+        scope: _Environment,
+    ) -> list[Any]:
+        """Expand the standard's function. Narrow floats are rounded once, at its end."""
+        first = inputs[0] if schema.keeps_type else None
+        is_narrow = isinstance(first, Value) and first.is_float and first.dtype.itemsize == 2
+        if is_narrow:
+            inputs = [sym.promoted(x) if x and x.dtype == inputs[0].dtype else x for x in inputs]
+        function = schema.expansion(node, inputs, attributes, scope.opsets)
+        results = self._expand(function, inputs, attributes, replace(scope, origin=ORIGIN.get()))
+        return [sym.demoted(x, first) for x in results] if first and is_narrow else results
 
     def _expand(
         self,
@@ -163,27 +178,3 @@ def _resolved(
         for name, each in attributes.items()
     }
     return {name: each for name, each in found.items() if each}
-
-
-@contextmanager
-def _collecting(node: OnnxNode, blocked: Blocked) -> Iterator[None]:
-    """Lower a node, and note whatever stops it."""
-    token = ORIGIN.set(node.origin)
-    try:
-        yield
-    except Blocked as inner:
-        blocked.problems += inner.problems
-        blocked.needs += inner.needs
-    except NeedsValue as need:
-        blocked.needs.append((node.problem(Kind.UNSUPPORTED, ""), need.value))
-    except Refusal as refusal:
-        blocked.problems.append(node.problem(Kind.UNSUPPORTED, str(refusal)))
-    except MemoryError:
-        blocked.problems.append(node.problem(Kind.UNSUPPORTED, "there is not enough memory for it"))
-    except ValueError as error:
-        blocked.problems.append(node.problem(Kind.MALFORMED, str(error)))
-    except _SENSELESS as error:
-        message = f"its inputs and attributes do not fit the operator ({error})"
-        blocked.problems.append(node.problem(Kind.MALFORMED, message))
-    finally:
-        ORIGIN.reset(token)

@@ -1,7 +1,10 @@
 """Arithmetic, comparison and logic, with NumPy's meaning for every type."""
 
+import math
+
 from tosakit.numerics.dtypes import DType
 from tosakit.symbolic import types
+from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.integers import in_working_type, integer_operator, magnitude, widened
 from tosakit.symbolic.layout import expand, held_alike
 from tosakit.symbolic.pointwise import PROPAGATE_NAN, alike, pointwise
@@ -59,6 +62,8 @@ def remainder(left: Operand, right: Operand, sign_of_divisor: bool = True) -> Va
     """Of integers."""
 
     def compute(a: Value, b: Value) -> Value:
+        if a.bounds[0] == a.held_as.limits[0] and b.bounds[0] <= -1 <= b.bounds[1]:
+            b = where(equal(b, -1), 1, b)  # the same remainder, from a quotient that fits
         rest = a - quotient(a, b) * b
         if not sign_of_divisor:
             return rest
@@ -99,6 +104,8 @@ def _extreme(op: str, a: Value, b: Value) -> Value:
 
 def clamp(x: Value, low: float, high: float) -> Value:
     """If the bounds cross, the upper one wins."""
+    if math.isnan(low) or math.isnan(high):
+        raise Malformed(f"its bounds are {low} and {high}; they must be numbers")
     low = min(low, high)
     if x.is_float:
         least, most = constant([low, high], x.dtype).value().astype(float).tolist()

@@ -52,7 +52,7 @@ def as_float32(x: Value) -> Value:
     if x.array is not None:
         return constant(x.array, FLOAT32)
     if x.is_float:
-        return reinterpret(x, FLOAT32) if x.held_as is DType.FP32 else promoted(x)
+        return promoted(x)
     if x.dtype == BOOL:
         return where(x, constant(1, FLOAT32), 0)
     if x.dtype.kind == "i" and x.held_as.bits <= 32:

@@ -5,5 +5,5 @@ class Refusal(Exception):
     """TOSA cannot say this. The argument is the reason."""
 
 
-class Malformed(ValueError):
+class Malformed(Exception):
     """The source's operator makes no sense. The argument is the reason."""

@@ -11,11 +11,11 @@ import numpy as np
 
 from tosakit.numerics.dtypes import DType
 from tosakit.symbolic.arithmetic import equal, is_all, quotient, where
+from tosakit.symbolic.layout import broadcast_shape, peeled, transpose
 from tosakit.symbolic.layout import inverse as inverse_order
-from tosakit.symbolic.layout import peeled, transpose
-from tosakit.symbolic.pointwise import alike, pointwise
+from tosakit.symbolic.pointwise import alike, pointwise, reinterpret
 from tosakit.symbolic.types import FLOAT32
-from tosakit.symbolic.value import Operand, Value, constant, next_serial
+from tosakit.symbolic.value import Operand, Value, affordable, constant, next_serial
 
 _SIGNIFICAND_BITS = 24
 _LEAST_NORMAL = 2.0**-126
@@ -32,9 +32,9 @@ def function(op: str, x: Value) -> Value:
 
 def promoted(x: Value) -> Value:
     """A float in at least single precision."""
-    return (
-        x if x.held_as is DType.FP32 and x.dtype.itemsize >= 4 else pointwise("CAST", [x], FLOAT32)
-    )
+    if x.held_as is not DType.FP32:
+        return pointwise("CAST", [x], FLOAT32)
+    return x if x.dtype.itemsize >= 4 else reinterpret(x, FLOAT32)
 
 
 def demoted(x: Value, like: Value) -> Value:
@@ -90,6 +90,7 @@ def divide(left: Operand, right: Operand) -> Value:
     if not a.is_float:
         return quotient(a, b)
     if a.array is not None and b.array is not None:
+        affordable(broadcast_shape(a.shape, b.shape))
         with np.errstate(all="ignore"):
             return constant(a.array / b.array, a.dtype)
     top, bottom = promoted(a), promoted(b)

@@ -90,6 +90,8 @@ def reshape(x: Value, shape: Iterable[int]) -> Value:
         raise Malformed(f"{x} has {x.size} elements, so it cannot take the shape {list(asked)}")
     if sizes == x.shape:
         return x
+    if not x.size:
+        return full(sizes, 0, x.dtype)
     if x.array is not None:
         return replace(constant(x.array.reshape(sizes)), held_as=x.held_as)
     while is_reshape(x):
@@ -163,13 +165,14 @@ def element(x: Value, axis: int, index: int) -> Value:
 
 def split(x: Value, axis: int, parts: int) -> list[Value]:
     """Equal parts."""
-    step, left = divmod(x.shape[axis], parts)
-    if left:
+    step, left = divmod(x.shape[x.axis(axis)], max(parts, 1))
+    if left or parts < 1:
         raise Malformed(f"axis {axis} of {x} does not divide into {parts} parts")
     return [section(x, axis, part * step, (part + 1) * step) for part in range(parts)]
 
 
 def reverse(x: Value, axis: int) -> Value:
+    axis = x.axis(axis)
     if x.shape[axis] <= 1:
         return x
     inner, order = peeled(x)
@@ -251,16 +254,20 @@ def expand(x: Value, shape: Iterable[int]) -> Value:
     """Broadcast together with a shape."""
     sizes = broadcast_shape(x.shape, tuple(shape))
     if x.array is not None:
-        return constant(np.broadcast_to(x.array, affordable(sizes)))
+        return constant(np.broadcast_to(x.array, affordable(sizes, x.dtype.itemsize)))
+    if 0 in sizes:
+        return full(sizes, 0, x.dtype)
     x = with_rank(x, len(sizes))
     return tile(x, [size // own for size, own in zip(sizes, x.shape, strict=True)])
 
 
 def concat(parts: Sequence[Value], axis: int) -> Value:
-    first, axis = parts[0], parts[0].axis(axis)
     filled = [each for each in parts if each.size]
+    first = (filled or parts)[0]
+    axis = first.axis(axis)
     if not filled:
-        return full(resized(first.shape, axis, sum(x.shape[axis] for x in parts)), 0, first.dtype)
+        length = sum(x.shape[x.axis(axis)] for x in parts)
+        return full(resized(first.shape, axis, length), 0, first.dtype)
     if len({(x.dtype, x.rank, resized(x.shape, axis)) for x in filled}) > 1:
         raise Malformed(f"{', '.join(map(repr, parts))} may differ only along axis {axis}")
     if len(filled) == 1:

@@ -47,10 +47,11 @@ def reinterpret(x: Value, dtype: Type, bounds: Bounds | None = None) -> Value:
     if x.dtype == dtype and bounds is None:
         return x
     if x.array is not None:
-        return constant(types.from_held(types.to_held(x.array, x.held_as), dtype))
+        held_as = types.holder(dtype) if types.offset(dtype) else x.held_as
+        return constant(types.from_held(types.to_held(x.array, held_as), dtype))
     inner, order = peeled(x)
     if inner.op == "ALIAS":
         inner = inner.inputs[0]
-    if inner.dtype != dtype or bounds not in (None, inner.bounds):
+    if inner.dtype != dtype or (bounds and bounds != inner.bounds):
         inner = Value("ALIAS", dtype, inner.shape, x.held_as, (inner,), known_bounds=bounds)
     return transpose(inner, order)

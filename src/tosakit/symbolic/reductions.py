@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from tosakit.numerics.dtypes import DType
 from tosakit.symbolic import types
-from tosakit.symbolic.arithmetic import equal
+from tosakit.symbolic.arithmetic import equal, remainder
 from tosakit.symbolic.casts import cast
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.floats import demoted, promoted
@@ -48,7 +48,16 @@ def mean(x: Value, axes: Axes) -> Value:
     axes = list(axes)
     if x.is_float:
         return demoted(total(promoted(x), axes) / count(x, axes), x)
-    return total(x, axes) / count(x, axes)
+    terms = count(x, axes)
+    if types.within((x.bounds[0] * terms, x.bounds[1] * terms), types.limits(x.dtype)):
+        return total(x, axes) / terms
+    # The sum may not fit, so quotients and remainders are summed apart.
+    wide = x if x.dtype == INT32 else widened(x)
+    rests = total(widened(remainder(wide, terms, sign_of_divisor=False)), axes)
+    whole = total(wide / terms, axes) + cast(rests / terms, wide.dtype)
+    rest = remainder(rests, terms, sign_of_divisor=False)
+    is_above, is_below = (whole > 0) & (rest < 0), (whole < 0) & (rest > 0)
+    return cast(whole - cast(is_above, wide.dtype) + cast(is_below, wide.dtype), x.dtype)
 
 
 def product(x: Value, axes: Axes) -> Value:

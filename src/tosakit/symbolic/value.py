@@ -22,7 +22,6 @@ from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops import operator_named
 from tosakit.ops.call import Call
 from tosakit.ops.folding import fold
-from tosakit.ops.rules import Violation
 from tosakit.symbolic import types
 from tosakit.symbolic.errors import Malformed, Refusal
 from tosakit.symbolic.types import FLOAT64, INT32, INT64, Bounds, Type
@@ -167,18 +166,20 @@ def constant(values: ArrayLike, dtype: Type | None = None) -> Value:
 
 
 def full(shape: Iterable[int], fill: ArrayLike, dtype: Type) -> Value:
-    return constant(np.broadcast_to(constant(fill, dtype).value(), affordable(shape)))
+    sizes = affordable(shape, dtype.itemsize)
+    return constant(np.broadcast_to(constant(fill, dtype).value(), sizes))
 
 
-def affordable(shape: Iterable[int]) -> Shape:
+def affordable(shape: Iterable[int], element_bytes: int = _WORKING_BYTES) -> Shape:
     """The shape, if a constant of it may be worked out."""
     sizes = tuple(shape)
     if min(sizes, default=0) < 0:
         raise Malformed(f"the shape {list(sizes)} has a negative size")
     limit = limits.TENSOR_BYTES
-    if math.prod(filter(None, sizes)) * _WORKING_BYTES > limit.value:
-        facts = f"past the limit of {limit.value:,} bytes; {limit.variable} sets it"
-        raise Refusal(f"it has to work out a tensor of shape {list(sizes)}, which is {facts}")
+    if (needed := math.prod(filter(None, sizes)) * element_bytes) > limit.value:
+        facts = f"takes {needed:,} bytes of memory, at {element_bytes} for each element"
+        bound = f"the limit is {limit.value:,}, and {limit.variable} sets it"
+        raise Refusal(f"working out a tensor of shape {list(sizes)} {facts}; {bound}")
     return sizes
 
 
@@ -239,13 +240,9 @@ def _fold(
     assert operator is not None, "lowerings use the operators of TOSA 1.0"
     node = Node(op, tuple(arrays), ("output",), attrs, ORIGIN.get())
     operands = [each.tosa_type for each in inputs]
-    call = Call(operator, node, Version.V1_0, operands, [output], arrays.get)
-    try:
-        results = fold(call, precise)
-        assert results, "every operand is a constant"
-        return results[0]
-    except Violation as violation:
-        raise Malformed(str(violation)) from None
+    results = fold(Call(operator, node, Version.V1_0, operands, [output], arrays.get), precise)
+    assert results, "every operand is a constant"
+    return results[0]
 
 
 def ancestry(roots: Iterable[Value], stops: Callable[[Value], bool] | None = None) -> list[Value]:

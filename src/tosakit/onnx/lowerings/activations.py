@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 
+import ml_dtypes
 import numpy as np
 
 from tosakit import symbolic as sym
-from tosakit.onnx.registry import choice, in_float32, lowers
+from tosakit.onnx.registry import choice, floats_in_float32, in_float32, lowers
 from tosakit.symbolic import Refusal, Value, types
 
 
@@ -16,11 +17,17 @@ def relu(x: Value) -> Value:
 
 
 @lowers("Clip")
-def clip(x: Value, min: Value | float | None = None, max: Value | float | None = None) -> Value:
-    low, high = (
-        _as_bound(given, x, default)
-        for given, default in zip((min, max), types.extremes(x.dtype), strict=True)
-    )
+def clip(
+    x: Value, min: Value | float | None = None, max: Value | float | None = None, *, opset: int
+) -> Value:
+    """A bound that is left out is the largest finite number, so infinities are clipped."""
+    defaults: tuple[float, float]
+    if x.is_float:
+        largest = float(ml_dtypes.finfo(x.dtype if opset >= 11 else np.float32).max)  # type: ignore[no-untyped-call]
+        defaults = -largest, largest
+    else:
+        defaults = types.limits(x.dtype)
+    low, high = (_as_bound(y, x, usual) for y, usual in zip((min, max), defaults, strict=True))
     if (
         low.is_constant
         and high.is_constant
@@ -37,6 +44,7 @@ def _as_bound(given: Value | float | None, x: Value, default: float) -> Value:
 
 
 @lowers("LeakyRelu")
+@in_float32
 def leaky_relu(x: Value, *, alpha: float = 0.01) -> Value:
     return sym.where(x < 0, x * alpha, x)
 
@@ -47,14 +55,34 @@ def parametric_relu(x: Value, slope: Value) -> Value:
 
 
 @lowers("ThresholdedRelu")
+@in_float32
 def thresholded_relu(x: Value, *, alpha: float = 1.0) -> Value:
     return sym.where(x > alpha, x, 0)
 
 
 @lowers("Shrink")
-@in_float32
+@floats_in_float32
 def shrink(x: Value, *, bias: float = 0.0, lambd: float = 0.5) -> Value:
+    if not x.is_float:
+        return _shrunk_integers(x, bias, lambd)
     return sym.where(x < -lambd, x + bias, sym.where(x > lambd, x - bias, 0))
+
+
+def _shrunk_integers(x: Value, bias: float, lambd: float) -> Value:
+    if not (abs(bias) < 2**31 and abs(lambd) < 2**62):
+        raise Refusal(f"bias is {bias} and lambd is {lambd}, which is too much for integers")
+    wide = sym.cast(x, types.INT64)
+    is_below, is_above = wide < -math.floor(lambd), wide > math.floor(lambd)
+
+    def moved(is_chosen: Value, by: float) -> Value:
+        """`x + by`, rounded towards zero."""
+        chosen, whole = sym.where(is_chosen, x, 0), math.floor(by)
+        total = chosen + sym.cast(sym.constant(whole), x.dtype)
+        return total if by == whole else total + sym.cast(wide < -whole, x.dtype)
+
+    return sym.where(
+        is_below, moved(is_below, bias), sym.where(is_above, moved(is_above, -bias), 0)
+    )
 
 
 @lowers("Elu")
@@ -181,6 +209,8 @@ def log_softmax(x: Value, *, axis: int | None = None, opset: int) -> Value:
 @lowers("Hardmax")
 def hardmax(x: Value, *, axis: int | None = None, opset: int) -> Value:
     def compute(x: Value, axis: int) -> Value:
+        if not x.size:
+            return x
         places = sym.iota(x.shape[axis], axis, x.rank)
         return sym.cast(sym.equal(sym.argmax(x, axis), places), x.dtype)
 

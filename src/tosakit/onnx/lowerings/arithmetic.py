@@ -10,15 +10,17 @@ from tosakit import symbolic as sym
 from tosakit.onnx.registry import choice, in_float32, lowers
 from tosakit.symbolic import Value, types
 from tosakit.symbolic.folding import affine
-from tosakit.symbolic.integers import in_working_type, widened
+from tosakit.symbolic.integers import in_working_type, magnitude, widened
 from tosakit.symbolic.layout import held_alike
 from tosakit.symbolic.pointwise import pointwise
 from tosakit.symbolic.types import INT32
+from tosakit.symbolic.whole_numbers import integer_root
 
 _MOST_FACTORS = 64  # of a power that is multiplied out
 _FLOAT32_RANGE_BITS = 128
 _LIFT_BITS = 75  # twice this takes the least float32 to 2
 _BITS_PER_DIGIT = 11
+_LAST_ODD_FLOAT32 = 2**24 - 1
 
 
 @lowers("Add")
@@ -51,6 +53,7 @@ for _kind in ("And", "Or", "Xor"):
 
 
 @lowers("Sum")
+@in_float32
 def sum_(*terms: Value) -> Value:
     return reduce(add, terms)
 
@@ -141,6 +144,7 @@ def mod(a: Value, b: Value, *, fmod: int = 0) -> Value:
     if not a.is_float:
         return sym.remainder(a, b, sign_of_divisor=not fmod)
     if a.is_constant and b.is_constant:
+        sym.affordable(sym.broadcast_shape(a.shape, b.shape))
         return sym.constant((np.fmod if fmod else np.mod)(a.value(), b.value()))
     return _float_remainder(a, b) if fmod else _floored_remainder(a, b)
 
@@ -188,11 +192,17 @@ def power(base: Value, exponent: Value) -> Value:
     if not base.is_float and not exponent.is_float:
         return _integer_power(base, widened(exponent))
     if base.is_constant and exponent.is_constant:
+        sym.affordable(sym.broadcast_shape(base.shape, exponent.shape))
         wide = np.power(base.value().astype(float), exponent.value().astype(float))
         return sym.cast(sym.constant(wide), base.dtype)
+    if not exponent.is_float and magnitude(exponent) > _LAST_ODD_FLOAT32:
+        size = _float_power(abs(base), sym.as_float32(exponent))
+        return sym.where(sym.sign_bit(base) & ((exponent & 1) > 0), -size, size)
     exponent = sym.as_float32(exponent)
     if base.is_float:
         return _float_power(base, exponent)
+    if sym.is_all(exponent, 0.5):
+        return sym.expand(sym.cast(integer_root(sym.maximum(base, 0)), base.dtype), exponent.shape)
     is_whole = sym.equal(sym.function("FLOOR", exponent), exponent)  # float32 would lose digits
     exact = _integer_power(base, widened(sym.rounded(exponent, INT32)))
     return sym.where(is_whole, exact, _float_power(base, exponent))

@@ -8,7 +8,7 @@ import onnx
 from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.activations import probabilities
 from tosakit.onnx.lowerings.matrices import matmul
-from tosakit.onnx.registry import lowers
+from tosakit.onnx.registry import choice, lowers, require_positive, require_rank, require_shape
 from tosakit.symbolic import Value
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.types import BOOL, FLOAT32, INT64
@@ -38,6 +38,10 @@ def attention(
     """The scores and their softmax are always in float32."""
     queries = _by_head(query, q_num_heads)
     keys, values = _by_head(key, kv_num_heads), _by_head(value, kv_num_heads)
+    require_rank(4, past_key=past_key, past_value=past_value)
+    require_shape(queries.shape[:1], nonpad_kv_seqlen=key_lengths)
+    require_positive(head_size=queries.shape[3], kv_num_heads=keys.shape[1])
+    choice("qk_matmul_output_mode", str(qk_matmul_output_mode), *"0123")
     if past_key and past_value:
         keys, values = sym.concat([past_key, keys], 2), sym.concat([past_value, values], 2)
     factor = 1 / math.sqrt(queries.shape[3]) if scale is None else scale
@@ -65,7 +69,9 @@ def attention(
     stages.append(sym.where(sees_nothing, 0, probabilities(stages[2], 3)))
     result = sym.demoted(_grouped_product(stages[3], values), query)
     if query.rank == 3:
-        result = sym.reshape(sym.move_axis(result, 1, 2), (query.shape[0], count, -1))
+        result = sym.reshape(
+            sym.move_axis(result, 1, 2), (query.shape[0], count, result.shape[1] * result.shape[3])
+        )
     return result, keys, values, sym.demoted(stages[qk_matmul_output_mode], query)
 
 
@@ -90,7 +96,10 @@ def _by_head(x: Value, heads: int) -> Value:
 
 def _grouped_product(a: Value, b: Value) -> Value:
     """Each head of `b` serves a run of the heads of `a`."""
-    rows = sym.reshape(sym.promoted(a), (a.shape[0], b.shape[1], -1, a.shape[3]))
+    if not b.shape[1] or a.shape[1] % b.shape[1]:
+        raise Malformed(f"{a.shape[1]} heads of queries cannot share {b.shape[1]} heads")
+    count = a.shape[1] // b.shape[1] * a.shape[2]
+    rows = sym.reshape(sym.promoted(a), (a.shape[0], b.shape[1], count, a.shape[3]))
     return sym.reshape(matmul(rows, sym.promoted(b)), (*a.shape[:3], b.shape[3]))
 
 

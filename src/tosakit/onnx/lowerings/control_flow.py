@@ -48,6 +48,28 @@ def loop(
     return _unrolled(turns, condition, state, body, outputs)
 
 
+def _turn(body: _Subgraph, number: Value, is_going: Value, state: Sequence[Any]) -> list[Any]:
+    """The condition, the new state, and the tensors to scan."""
+    results = body(number, is_going, *state)
+    if len(results) <= len(state):
+        raise Malformed(f"its body has {len(results)} outputs; it needs {len(state) + 1} or more")
+    if _tensors([results[0], *results[1 + len(state) :]])[0].dtype != BOOL:
+        raise Malformed(f"its body's condition is {results[0]}; it must be a bool")
+    return results
+
+
+def _tensors(results: list[Any]) -> list[Value]:
+    if not all(isinstance(each, Value) for each in results):
+        raise Malformed("its body gives a sequence or nothing where a tensor is needed")
+    return results
+
+
+def _entries(name: str, given: Sequence[int], count: int) -> Sequence[int]:
+    if given and len(given) != count:
+        raise Malformed(f"{name} has {len(given)} entries; it must have {count}")
+    return given or [0] * count
+
+
 def _while_loop(
     turns: Value | None, condition: Value | None, initial: Sequence[Value], body: _Subgraph
 ) -> tuple[Value, ...]:
@@ -55,7 +77,7 @@ def _while_loop(
         return is_going & (sym.cast(turn, INT64) < sym.reshape(turns, [])) if turns else is_going
 
     def step(turn: Value, is_going: Value, *state: Value) -> list[Value]:
-        following, *results = body(sym.cast(turn, INT64), is_going, *state)
+        following, *results = _turn(body, sym.cast(turn, INT64), is_going, state)
         return [turn + 1, sym.reshape(following, []), *results[: len(state)]]
 
     def stand_in(position: int, first: Value) -> Value:
@@ -82,11 +104,11 @@ def _unrolled(
     while (turns is None or len(scanned) < turns.item()) and going.item():
         if len(scanned) == _MOST_UNROLLED:
             raise Refusal(f"it has to be unrolled, and takes more than {_MOST_UNROLLED} turns")
-        going, *results = body(sym.constant(len(scanned), INT64), going, *state)
+        going, *results = _turn(body, sym.constant(len(scanned), INT64), going, state)
         state = results[:kept]
         scanned.append(results[kept:])
     if not scanned and outputs > kept:
-        samples = body(sym.constant(0, INT64), going, *state)[1 + kept :]
+        samples = _turn(body, sym.constant(0, INT64), going, state)[1 + kept :]
         return *state, *(sym.full((0, *each.shape), 0, each.dtype) for each in samples)
     return *state, *(sym.stack(parts, 0) for parts in zip(*scanned, strict=True))
 
@@ -100,6 +122,8 @@ def scan(
         return _scanned(inputs, body, num_scan_inputs, **attributes)
     if inputs[0]:
         raise Refusal("sequence_lens leaves the rest of its outputs undefined")
+    if len(inputs) < 2 or not inputs[1].shape[inputs[1].axis(0)]:
+        raise Refusal("it has no batch to scan")
     directions = attributes.get("directions", ())
     batches = [
         _scanned([sym.element(x, 0, at) for x in inputs[1:]], body, num_scan_inputs, (), directions)
@@ -120,23 +144,31 @@ def _scanned(
     if not 1 <= count <= len(inputs):
         raise Malformed(f"num_scan_inputs is {count}, but it has {len(inputs)} inputs")
     state, sequences = inputs[:-count], []
-    for at, x in enumerate(inputs[-count:]):
-        x = sym.move_axis(x, scan_input_axes[at] if scan_input_axes else 0, 0)
-        sequences.append(
-            sym.reverse(x, 0) if scan_input_directions and scan_input_directions[at] else x
-        )
+    axes = _entries("scan_input_axes", scan_input_axes, count)
+    directions = _entries("scan_input_directions", scan_input_directions, count)
+    for x, axis, is_backward in zip(inputs[-count:], axes, directions, strict=True):
+        x = sym.move_axis(x, axis, 0)
+        sequences.append(sym.reverse(x, 0) if is_backward else x)
     steps, *others = {each.shape[0] for each in sequences}
     if others:
         raise Malformed("its scan inputs differ in length")
-    if not 0 < steps <= _MOST_UNROLLED:
-        raise Refusal(f"it has {steps} steps, and from 1 to {_MOST_UNROLLED} are unrolled")
+    if steps > _MOST_UNROLLED:
+        raise Refusal(f"it has {steps} steps, and up to {_MOST_UNROLLED} are unrolled")
+    if not steps:  # one step on zeros shows the shapes of the outputs
+        sequences = [sym.pad(each, {0: (0, 1)}) for each in sequences]
     scanned = []
-    for step in range(steps):
-        results = body(*state, *(sym.element(each, 0, step) for each in sequences))
-        state = results[: len(state)]
+    for step in range(steps or 1):
+        results = _tensors(body(*state, *(sym.element(each, 0, step) for each in sequences)))
+        if len(results) < len(state):
+            raise Malformed(f"its body has {len(results)} outputs; it needs {len(state)} or more")
+        state = results[: len(state)] if steps else state
         scanned.append(results[len(state) :])
-    stacked = []
-    for at, parts in enumerate(zip(*scanned, strict=True)):
-        order = -1 if scan_output_directions and scan_output_directions[at] else 1
-        stacked.append(sym.stack(parts[::order], scan_output_axes[at] if scan_output_axes else 0))
+    axes = _entries("scan_output_axes", scan_output_axes, len(scanned[0]))
+    directions = _entries("scan_output_directions", scan_output_directions, len(axes))
+    stacked = [
+        sym.section(sym.stack(parts[:: -1 if is_backward else 1], axis), axis, 0, steps)
+        for parts, axis, is_backward in zip(
+            zip(*scanned, strict=True), axes, directions, strict=True
+        )
+    ]
     return *state, *stacked

@@ -7,7 +7,7 @@ import numpy as np
 
 from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import Array
-from tosakit.onnx.registry import lowers
+from tosakit.onnx.registry import lowers, require_rank, require_shape
 from tosakit.onnx.tensors import element_type
 from tosakit.symbolic import Value
 from tosakit.symbolic.errors import Malformed
@@ -26,6 +26,8 @@ def constant(**attributes: Any) -> Value:
 
 @lowers("ConstantOfShape")
 def constant_of_shape(shape: Value, *, value: Array | None = None) -> Value:
+    if value is not None and value.size != 1:
+        raise Malformed(f"value has {value.size} elements; it must have one")
     fill = np.zeros((), FLOAT32) if value is None else value.reshape(())
     return sym.full(shape.ints(), fill, fill.dtype)
 
@@ -43,22 +45,25 @@ def size(x: Value) -> Value:
 @lowers("Range")
 def range_(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
     first, last, step = start.item(), limit.item(), delta.item()
-    if step == 0:
-        raise Malformed("delta is 0")
+    if step == 0 or not math.isfinite((last - first) / step):
+        raise Malformed(f"steps of {step} do not lead from {first} to {last}")
     count = math.ceil((last - first) / step) if start.is_float else -((first - last) // step)
     return sym.constant(first + sym.iota(max(count, 0)).value() * step, start.dtype)
 
 
 @lowers("EyeLike")
 def eye_like(x: Value, *, dtype: int | None = None, k: int = 0) -> Value:
-    if x.rank != 2:
-        raise Malformed(f"the input is {x}; it must be a matrix")
+    require_rank(2, input=x)
     rows, columns = sym.affordable(x.shape)
+    k = min(max(k, -rows), columns)
     return sym.constant(np.eye(rows, columns, k, bool), element_type(dtype) if dtype else x.dtype)
 
 
 @lowers("OneHot")
 def one_hot(indices: Value, depth: Value, values: Value, *, axis: int = -1, opset: int) -> Value:
+    if not math.isfinite(depth.item()):
+        raise Malformed(f"depth is {depth.item()}")
+    require_shape([2], values=values)
     length, axis = int(depth.item()), indices.axis(axis, extra=1)
     places = sym.iota(length, axis, indices.rank + 1)
     indices = sym.unsqueeze(sym.cast(indices, INT64), axis)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tosakit import symbolic as sym
-from tosakit.onnx.registry import choice, lowers
+from tosakit.onnx.registry import choice, lowers, require_rank, require_shape
 from tosakit.symbolic import Refusal, Value, types
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.types import BOOL, FLOAT32, INT64
@@ -43,7 +43,8 @@ def _rows_at(x: Value, indices: Value, batch_dims: int = 0) -> tuple[Value, Valu
     """`x` as `[batches, rows, row length]`, and the row that each tuple of indices names."""
     depth = indices.shape[indices.axis(-1)]
     end = batch_dims + depth
-    if not 0 <= batch_dims < end <= x.rank or x.shape[:batch_dims] != indices.shape[:batch_dims]:
+    is_sound = 0 <= batch_dims < end <= x.rank and batch_dims < indices.rank
+    if not is_sound or x.shape[:batch_dims] != indices.shape[:batch_dims]:
         raise Malformed(f"the indices are {indices}, which does not fit {x}")
     batches, sizes = math.prod(x.shape[:batch_dims]), x.shape[batch_dims:end]
     places = sym.flat_index([sym.element(indices, -1, at) for at in range(depth)], sizes)
@@ -66,6 +67,9 @@ def scatter_rows(rows: Value, places: Value, updates: Value, reduction: str = "n
     (_, count, width), length = updates.shape, rows.shape[1]
     if choice("reduction", reduction, "none", "mean", *_COMBINATIONS) == "mean":
         return _scattered_means(rows, places, updates)
+    if reduction in ("add", "mul") and rows.is_float and rows.dtype.itemsize == 2:
+        wide = scatter_rows(sym.promoted(rows), places, sym.promoted(updates), reduction)
+        return sym.demoted(wide, rows)
     is_plain = reduction == "none"
     if updates.size == 0 or (is_plain and places.size * count > _MOST_PAIRS):
         return sym.scatter_rows(rows, places, updates)
@@ -139,6 +143,11 @@ def tensor_scatter(
     mode: str = "linear",
 ) -> Value:
     axis = cache.axis(axis)
+    if axis == 0:
+        raise Malformed("axis is 0, which is the batch")
+    require_rank(cache.rank, update=update)
+    require_shape(sym.resized(cache.shape, axis, update.shape[axis]), update=update)
+    require_shape(cache.shape[:1], write_indices=starts)
     rows, updates = (sym.move_axis(each, axis, 1) for each in (cache, update))
     (batches, length), count = rows.shape[:2], updates.shape[1]
     starts = starts or sym.full([batches], 0, INT64)
@@ -158,6 +167,7 @@ def tensor_scatter(
 def reverse_sequence(x: Value, lengths: Value, *, batch_axis: int = 1, time_axis: int = 0) -> Value:
     if {batch_axis, time_axis} != {0, 1}:
         raise Malformed("of batch_axis and time_axis, one must be 0 and the other 1")
+    require_rank(2, or_more=True, input=x)
     rows = sym.move_axis(x, batch_axis, 0)
     batches, count = rows.shape[:2]
     steps, ends = sym.iota(count), sym.reshape(sym.clamp(lengths, 0, count + 1), (batches, 1))

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tosakit import symbolic as sym
-from tosakit.onnx.registry import lowers
-from tosakit.symbolic import Value
+from tosakit.onnx.registry import floats_in_float32, in_float32, lowers, require_rank
+from tosakit.symbolic import Value, types
 from tosakit.symbolic.convolution import ZeroPoints, bias_or_zero, dot_products
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.folding import affine
@@ -79,14 +79,19 @@ def gemm(
 ) -> Value:
     if not a.is_float and (alpha % 1 or beta % 1):
         raise sym.Refusal("ONNX does not say how integers are scaled by a fraction")
-    if b.rank != 2:
-        raise Malformed(f"B is {b}; it must be a matrix")
+    if not a.is_float and max(abs(alpha), abs(beta)) > types.limits(a.dtype)[1]:
+        raise Malformed(f"alpha is {alpha} and beta is {beta}; they must fit {a.dtype}")
+    require_rank(2, B=b)
+    if a.is_float and a.dtype.itemsize < 4 and (c or alpha != 1):
+        scales = {"alpha": alpha, "beta": beta, "transA": transA, "transB": transB}
+        return in_float32(gemm)(a, b, c, **scales)
     left = sym.move_axis(a, -1, -2) if transA and a.rank > 1 else a
     product = matmul(left, sym.transpose(b, (1, 0)) if transB else b)
     return affine(product, sym.constant(alpha, a.dtype), c * beta if c and beta else None)
 
 
 @lowers("Einsum")
+@floats_in_float32
 def einsum(*operands: Value, equation: str) -> Value:
     """Operands are contracted from left to right."""
     terms, wanted = _subscripts(equation.replace(" ", ""), operands)

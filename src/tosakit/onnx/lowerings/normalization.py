@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.arithmetic import power
-from tosakit.onnx.registry import in_float32, lowers
+from tosakit.onnx.registry import in_float32, lowers, require_positive, require_rank
 from tosakit.onnx.tensors import element_type
 from tosakit.symbolic import Refusal, Value
 from tosakit.symbolic.errors import Malformed
@@ -81,7 +81,9 @@ def group_normalization(
     epsilon: float = 1e-5,
     stash_type: int = 1,
 ) -> Value:
-    batch, channels = x.shape[0], x.shape[x.axis(1)]
+    require_rank(2, or_more=True, X=x)
+    require_positive(num_groups=num_groups)
+    batch, channels = x.shape[:2]
     spatial = range(2, x.rank)
 
     def by_group(values: Value) -> Value:
@@ -129,8 +131,7 @@ def rms_normalization(
 
 def p_norm(x: Value, p: int, total: Callable[[Value], Value]) -> Value:
     """The p-th root of a total of p-th powers."""
-    if p < 1:
-        raise Malformed(f"p is {p}; it must be at least 1")
+    require_positive(p=p)
     powers = power(x if p % 2 == 0 else abs(x), sym.constant(p, x.dtype))
     return power(total(powers), sym.constant(1 / p, x.dtype))
 
@@ -148,8 +149,9 @@ def local_response_normalization(
     x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Value:
     channels = x.shape[x.axis(1)]
-    if size < 1:
-        raise Malformed(f"size is {size}; it must be at least 1")
+    require_positive(size=size)
+    if not x.size:
+        return x
     before, after = min((size - 1) // 2, channels - 1), min(size // 2, channels - 1)
     squares = sym.pad(x * x, {1: (before, after)})
     total = sym.constant(0, x.dtype)

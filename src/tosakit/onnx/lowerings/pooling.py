@@ -105,7 +105,8 @@ def col2im(x: Value, image_shape: Value, block_shape: Value, **geometry: Any) ->
     kernel, counts = [axis.kernel for axis in axes], [axis.count for axis in axes]
     if x.rank != 3 or x.shape[2] != math.prod(counts) or x.shape[1] % math.prod(kernel):
         raise Malformed(f"the input is {x}, but there are {counts} blocks of {kernel}")
-    blocks = sym.reshape(x, (x.shape[0], -1, math.prod(kernel), *counts))
+    cells = math.prod(kernel)
+    blocks = sym.reshape(x, (x.shape[0], x.shape[1] // cells, cells, *counts))
     image = sym.full((*blocks.shape[:2], *image_shape.ints()), 0, x.dtype)
     for number, tap in enumerate(np.ndindex(*kernel)):
         layer = sym.element(blocks, 2, number)

@@ -8,7 +8,7 @@ from typing import Any
 from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.indexing import reverse_sequence
 from tosakit.onnx.lowerings.matrices import matmul
-from tosakit.onnx.registry import LOWERINGS, choice, lowers, padded
+from tosakit.onnx.registry import LOWERINGS, choice, lowers, padded, require_rank, require_shape
 from tosakit.symbolic import Refusal, Value
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.folding import affine
@@ -58,7 +58,7 @@ def rnn(*inputs: Value | None, **attributes: Any) -> tuple[Value, ...]:
     def cell(at: _Direction, x: Value, hidden: Value) -> list[Value]:
         return [at.gate(0, x + at.projected(hidden))]
 
-    return _recur(cell, ["Tanh"], 1, *inputs, **attributes)
+    return _recur(cell, ["Tanh"], 1, 1, *inputs, **attributes)
 
 
 @lowers("GRU")
@@ -78,7 +78,7 @@ def gru(
         candidate = at.gate(1, sym.section(x, 1, 2 * size, 3 * size) + recalled)
         return [(1 - update) * candidate + update * hidden]
 
-    return _recur(cell, ["Sigmoid", "Tanh"], 1, *inputs, **attributes)
+    return _recur(cell, ["Sigmoid", "Tanh"], 3, 1, *inputs, **attributes)
 
 
 @lowers("LSTM")
@@ -100,12 +100,13 @@ def lstm(*inputs: Value | None, input_forget: int = 0, **attributes: Any) -> tup
         memory = kept * memory + let_in * at.gate(1, gates[3])
         return [opened(1, memory) * at.activations[2](memory), memory]
 
-    return _recur(cell, ["Sigmoid", "Tanh", "Tanh"], 2, *inputs[:7], **attributes)
+    return _recur(cell, ["Sigmoid", "Tanh", "Tanh"], 4, 2, *inputs[:7], **attributes)
 
 
 def _recur(
     cell: _Cell,
     usual_activations: list[str],
+    gate_count: int,
     state_count: int,
     *inputs: Any,
     activation_alpha: Sequence[float] = (),
@@ -120,10 +121,17 @@ def _recur(
     x, w, r, b, lengths, *initial = padded(widened, 5 + state_count)
     choice("direction", direction, "forward", "reverse", "bidirectional")
     backwards = [False, True] if direction == "bidirectional" else [direction == "reverse"]
-    if (x.rank, w.rank, r.rank) != (3, 3, 3) or w.shape[0] != len(backwards):
-        raise Malformed(f"X, W and R are {x}, {w} and {r}, which do not fit a {direction} cell")
+    require_rank(3, X=x, R=r)
     if layout:
         x, *initial = (each and sym.move_axis(each, 0, 1) for each in (x, *initial))
+    ways, batch, size = len(backwards), x.shape[1], r.shape[2]
+    require_shape((ways, gate_count * size, x.shape[2]), W=w)
+    require_shape((ways, gate_count * size, size), R=r)
+    require_shape((ways, 2 * gate_count * size), B=b)
+    require_shape((batch,), sequence_lens=lengths)
+    require_shape(
+        (ways, batch, size), **dict(zip(("initial_h", "initial_c"), initial, strict=False))
+    )
     if x.shape[0] > _MOST_STEPS:
         raise Refusal(f"it has {x.shape[0]} steps, and up to {_MOST_STEPS} are unrolled")
     names = activations or usual_activations * len(backwards)
@@ -131,8 +139,10 @@ def _recur(
         list(_activations(names, activation_alpha, activation_beta)),
         len(usual_activations),
     )
-    zero = sym.full((len(backwards), x.shape[1], r.shape[2]), 0, x.dtype)
-    b = b or sym.full((len(backwards), 2 * w.shape[1]), 0, x.dtype)
+    if len(names) < ways * each_way:
+        raise Malformed(f"it has {len(names)} activations; it needs {ways * each_way}")
+    zero = sym.full((ways, batch, size), 0, x.dtype)
+    b = b or sym.full((ways, 2 * w.shape[1]), 0, x.dtype)
     passes = []
     for number, is_backward in enumerate(backwards):
         input_bias, hidden_bias = sym.split(sym.element(b, 0, number), 0, 2)
@@ -157,6 +167,9 @@ def _one_pass(
             return x
         return reverse_sequence(x, sym.cast(lengths, INT64)) if lengths else sym.reverse(x, 0)
 
+    if not steps.shape[0]:  # as for a length of 0, the last state is zeros
+        zeros = sym.full(state[0].shape, 0, steps.dtype)
+        return [sym.full((0, *zeros.shape), 0, zeros.dtype), *[zeros] * len(state)]
     steps, shown = in_order(steps), []
     for step in range(steps.shape[0]):
         following = cell(sym.element(steps, 0, step), *state)

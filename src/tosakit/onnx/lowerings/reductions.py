@@ -1,14 +1,17 @@
 """Reductions, running totals and TopK."""
 
 from collections.abc import Callable
+from functools import partial
 
 from tosakit import symbolic as sym
-from tosakit.onnx.registry import Ints, in_float32, ints, lowers
+from tosakit.onnx.registry import Ints, floats_in_float32, ints, lowers
 from tosakit.symbolic import Refusal, Value, types
 from tosakit.symbolic.errors import Malformed
-from tosakit.symbolic.types import BOOL, INT64
+from tosakit.symbolic.types import BOOL, INT8, INT64
+from tosakit.symbolic.whole_numbers import LARGEST_ROOT, integer_log, integer_root, summed_in_halves
 
 _MOST_PICKED = 2048
+_NEGLIGIBLE_GAP = 64  # below the greatest term of a sum of exponentials
 
 _Reducer = Callable[..., Value]
 
@@ -26,27 +29,53 @@ def reduction(reduce: _Reducer) -> Callable[..., Value]:
     return lowering
 
 
-def _in_float32_if_float(reduce: _Reducer) -> _Reducer:
-    return lambda x, axes: (in_float32(reduce) if x.is_float else reduce)(x, axes=axes)
+def _sum(x: Value, axes: list[int]) -> Value:
+    return summed_in_halves(lambda terms: sym.total(terms, axes), x, sym.count(x, axes))
+
+
+def _norm(x: Value, axes: list[int]) -> Value:
+    if x.is_float:
+        return sym.sqrt(sym.total(x * x, axes))
+    wide = sym.cast(x, INT64)
+    bounded = sym.clamp(wide, -LARGEST_ROOT, LARGEST_ROOT)
+    squares = bounded * bounded
+    if bounded is not wide:  # a square past int64 would wrap, where a sum reports its overflow
+        squares += sym.where(sym.equal(bounded, wide), 0, squares)
+    return sym.cast(integer_root(sym.total(squares, axes)), x.dtype)
+
+
+def _log_sum(x: Value, axes: list[int]) -> Value:
+    if x.is_float:
+        return sym.function("LOG", sym.total(x, axes))
+    return sym.cast(integer_log(sym.total(sym.cast(x, INT64), axes)), x.dtype)
 
 
 def _log_sum_exp(x: Value, axes: list[int]) -> Value:
+    def excess(differences: Value) -> Value:
+        return sym.function("LOG", sym.total(sym.function("EXP", differences), axes))
+
     peak = sym.greatest(x, axes)
-    peak = sym.where(sym.is_finite(peak), peak, 0)
-    return sym.function("LOG", sym.total(sym.function("EXP", x - peak), axes)) + peak
+    if x.is_float:
+        peak = sym.where(sym.is_finite(peak), peak, 0)
+        return excess(x - peak) + peak
+    floor = sym.maximum(peak, types.limits(x.dtype)[0] + _NEGLIGIBLE_GAP) - _NEGLIGIBLE_GAP
+    more = excess(-sym.as_float32(sym.clamp(peak - sym.maximum(x, floor), 0, _NEGLIGIBLE_GAP)))
+    whole = sym.function("FLOOR", sym.maximum(more, 0))
+    below = peak + sym.cast(sym.rounded(whole, INT8), x.dtype)
+    return below + sym.cast((below < 0) & (more > whole), x.dtype)
 
 
 for _name, _reduce in {
-    "ReduceSum": sym.total,
+    "ReduceSum": _sum,
     "ReduceMean": sym.mean,
     "ReduceProd": sym.product,
     "ReduceMax": sym.greatest,
     "ReduceMin": sym.least,
     "ReduceL1": lambda x, axes: sym.total(abs(x), axes),
-    "ReduceSumSquare": _in_float32_if_float(lambda x, axes: sym.total(x * x, axes)),
-    "ReduceL2": in_float32(lambda x, axes: sym.sqrt(sym.total(x * x, axes))),
-    "ReduceLogSum": in_float32(lambda x, axes: sym.function("LOG", sym.total(x, axes))),
-    "ReduceLogSumExp": in_float32(_log_sum_exp),
+    "ReduceSumSquare": floats_in_float32(lambda x, axes: sym.total(x * x, axes)),
+    "ReduceL2": floats_in_float32(_norm),
+    "ReduceLogSum": floats_in_float32(_log_sum),
+    "ReduceLogSumExp": floats_in_float32(_log_sum_exp),
 }.items():
     lowers(_name)(reduction(_reduce))
 
@@ -72,7 +101,9 @@ def _cumulative(combine: Callable[[Value, Value], Value], neutral: int) -> Calla
         terms = sym.promoted(x) if x.is_float else x
         terms = sym.reverse(terms, along) if reverse else terms
         terms = sym.pad(terms, {along: (1, -1)}, neutral) if exclusive else terms
-        totals = sym.running(combine, terms, along, neutral)
+        running = partial(sym.running, combine, axis=along, neutral=neutral)
+        is_sum = combine is sym.add
+        totals = summed_in_halves(running, terms, x.shape[along]) if is_sum else running(terms)
         return sym.cast(sym.reverse(totals, along) if reverse else totals, x.dtype)
 
     return lowering

@@ -11,7 +11,14 @@ import numpy as np
 from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.matrices import matmul
 from tosakit.onnx.lowerings.window import axes_of
-from tosakit.onnx.registry import choice, in_float32, lowers
+from tosakit.onnx.registry import (
+    choice,
+    in_float32,
+    lowers,
+    require_positive,
+    require_rank,
+    require_shape,
+)
 from tosakit.symbolic import Refusal, Value
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.types import INT32
@@ -45,7 +52,7 @@ def _weighted_corners(x: Value, taps: Sequence[Sequence[_Tap]]) -> Iterator[Valu
     for corner in product(*taps):
         place, weight, is_inside = (
             sym.constant(0, INT32),
-            sym.constant(1, x.dtype),
+            sym.constant(1, corner[0][0].dtype),
             sym.constant(True),
         )
         for (at, share), size in zip(corner, sizes, strict=True):
@@ -54,11 +61,12 @@ def _weighted_corners(x: Value, taps: Sequence[Sequence[_Tap]]) -> Iterator[Valu
                 sym.clamp(sym.where(is_inside, at, 0), 0, size - 1), INT32
             )
             weight *= share
-        taken = sym.gather_rows(rows, sym.reshape(place, (batch, -1)))
+        count = math.prod(place.shape[1:])
+        taken = sym.gather_rows(rows, sym.reshape(place, (batch, count)))
         is_inside, weight = (
-            sym.reshape(sym.expand(y, place.shape), (batch, -1, 1)) for y in (is_inside, weight)
+            sym.reshape(sym.expand(y, place.shape), (batch, count, 1)) for y in (is_inside, weight)
         )
-        yield sym.where(is_inside, taken, 0) * weight
+        yield sym.where(is_inside, taken, 0) * sym.cast(weight, x.dtype)
 
 
 def _reflected(at: Value, low: float, high: float) -> Value:
@@ -70,17 +78,24 @@ def _reflected(at: Value, low: float, high: float) -> Value:
 
 
 @lowers("GridSample")
-@in_float32
-def grid_sample(
+def grid_sample(x: Value, grid: Value, *, mode: str = "linear", **attributes: Any) -> Value:
+    """Integers are blended in float32."""
+    if mode == "nearest" and not x.is_float:
+        return _sampled(x, sym.promoted(grid), mode=mode, **attributes)
+    return in_float32(_sampled)(x, grid, mode=mode, **attributes)
+
+
+def _sampled(
     x: Value,
     grid: Value,
     *,
+    mode: str,
     align_corners: int = 0,
-    mode: str = "linear",
     padding_mode: str = "zeros",
 ) -> Value:
     mode = choice("mode", _MODES.get(mode, mode), "nearest", "linear", "cubic")
     choice("padding_mode", padding_mode, "zeros", "border", "reflection")
+    require_rank(3, or_more=True, X=x)
     if grid.rank != x.rank or grid.shape[-1] != x.rank - 2 or grid.shape[0] != x.shape[0]:
         raise Malformed(f"the grid is {grid}, which does not fit the input {x}")
 
@@ -117,6 +132,10 @@ def roi_align(
     """With a sampling_ratio."""
     if sampling_ratio < 1:
         raise Refusal("without a sampling_ratio, the number of samples depends on data")
+    require_rank(4, X=x)
+    require_rank(1, batch_indices=batch_indices)
+    require_shape((batch_indices.size, 4), rois=rois)
+    require_positive(output_height=output_height, output_width=output_width)
     is_centred = opset >= 16 and coordinate_transformation_mode != "output_half_pixel"
     corners = rois * spatial_scale - (0.5 if is_centred else 0)
     batch, channels, height, width = x.shape
@@ -141,7 +160,8 @@ def roi_align(
     shares = _weighted_corners(sym.move_axis(tall, -1, 1), taps)
     samples = reduce(sym.add if is_mean else sym.maximum, shares)
     cells = sym.reshape(
-        samples, (-1, output_height, sampling_ratio, output_width, sampling_ratio, channels)
+        samples,
+        (batch_indices.size, output_height, sampling_ratio, output_width, sampling_ratio, channels),
     )
     pooled = (sym.mean if is_mean else sym.greatest)(cells, [2, 4])
     return sym.move_axis(sym.squeeze(pooled, 2, 4), -1, 1)
@@ -161,6 +181,10 @@ def deform_conv(
     offset_group: int = 1,
     **geometry: Any,
 ) -> Value:
+    require_rank(3, or_more=True, X=x)
+    require_rank(x.rank, W=w, offset=offsets, mask=mask)
+    require_positive(group=group, offset_group=offset_group)
+    require_shape(w.shape[:1], B=b)
     axes = axes_of(x.shape[2:], w.shape[2:], **geometry)
     batch, rank, counts = x.shape[0], len(axes), [axis.count for axis in axes]
     cells, places = math.prod(w.shape[2:]), math.prod(counts)
@@ -173,11 +197,12 @@ def deform_conv(
         taps.append(
             _taps(sym.element(offsets, 2, number) + regular.reshape(cells, places), "linear")
         )
-    images = sym.reshape(x, (batch * offset_group, -1, *x.shape[2:]))
+    images = sym.reshape(x, (batch * offset_group, x.shape[1] // offset_group, *x.shape[2:]))
     samples = reduce(sym.add, _weighted_corners(images, taps))
     if mask:
         samples *= sym.reshape(mask, (batch * offset_group, cells * places, 1))
-    columns = sym.reshape(sym.move_axis(samples, 2, 1), (batch, group, -1, places))
-    result = matmul(sym.reshape(w, (group, w.shape[0] // group, -1)), columns)
+    depth = w.shape[1] * cells
+    columns = sym.reshape(sym.move_axis(samples, 2, 1), (batch, group, depth, places))
+    result = matmul(sym.reshape(w, (group, w.shape[0] // group, depth)), columns)
     result = sym.reshape(result, (batch, w.shape[0], *counts))
     return result + sym.along(b, 1, x.rank) if b else result

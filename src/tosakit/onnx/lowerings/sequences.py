@@ -4,7 +4,7 @@ from typing import Any
 
 from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.shapes import sections
-from tosakit.onnx.registry import lowers
+from tosakit.onnx.registry import lowers, require_positive
 from tosakit.symbolic import Value
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.types import INT64
@@ -47,7 +47,11 @@ def erase(sequence: list[Value], position: Value | None = None) -> list[Value]:
 @lowers("SequenceMap")
 def map_(sequence: list[Value], *others: Any, body: Any, outputs: int) -> tuple[list[Value], ...]:
     columns = [each if isinstance(each, list) else [each] * len(sequence) for each in others]
+    if any(len(each) != len(sequence) for each in columns):
+        raise Malformed("its sequences differ in length")
     rows = [body(*row) for row in zip(sequence, *columns, strict=True)]
+    if any(len(row) < outputs or not all(isinstance(x, Value) for x in row) for row in rows):
+        raise Malformed(f"its body must give {outputs} tensors")
     return tuple([row[column] for row in rows] for column in range(outputs))
 
 
@@ -63,6 +67,7 @@ def split(x: Value, sizes: Value | None = None, *, axis: int = 0, keepdims: int 
     if sizes and sizes.rank:
         return sections(x, axis, sizes.ints())
     total, step = x.shape[x.axis(axis)], sizes.item() if sizes else 1
+    require_positive(split=step)
     parts = sections(x, axis, [min(step, total - start) for start in range(0, total, step)])
     return parts if sizes or keepdims else [sym.squeeze(each, axis) for each in parts]
 

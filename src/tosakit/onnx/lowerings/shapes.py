@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from tosakit import symbolic as sym
-from tosakit.onnx.registry import Ints, choice, ints, lowers
+from tosakit.onnx.registry import Ints, choice, ints, lowers, require_positive, require_rank
 from tosakit.symbolic import Value
 from tosakit.symbolic.errors import Malformed
 
 
 @lowers("Identity")
-def identity(x: Any) -> Any:
+def identity(x: Any = None) -> Any:
     return x
 
 
@@ -95,6 +95,8 @@ def slice_(
     chosen, strides = ints(axes, range(len(firsts))), ints(steps, [1] * len(firsts))
     if not len(firsts) == len(lasts) == len(chosen) == len(strides):
         raise Malformed("starts, ends, axes and steps differ in length")
+    if 0 in strides:
+        raise Malformed("a step is 0")
     for axis, start, end, step in zip(map(x.axis, chosen), firsts, lasts, strides, strict=True):
         length = x.shape[axis]
         start = max(start, -length)  # going backwards from before the start takes the first
@@ -134,21 +136,21 @@ def pad(
 def _pad_from_within(x: Value, axis: int, before: int, after: int, mode: Any) -> Value:
     x = sym.pad(x, {axis: (min(before, 0), min(after, 0))})
     before, after, length = max(before, 0), max(after, 0), x.shape[axis]
+    if not x.size and (length or not before + after):
+        return sym.pad(x, {axis: (before, after)})
+    if not length:
+        raise Malformed(f"axis {axis} of {x} is empty, so mode {mode} has nothing to pad with")
     sym.affordable([before + length + after])
     places = np.pad(np.arange(length), (before, after), mode)
     sides = (sym.constant(places[:before]), sym.constant(places[before + length :]))
     return sym.concat([sym.take(x, sides[0], axis), x, sym.take(x, sides[1], axis)], axis)
 
 
-def _image_shape(x: Value) -> tuple[int, ...]:
-    if x.rank != 4:
-        raise Malformed(f"the input is {x}; it must have rank 4")
-    return x.shape
-
-
 @lowers("DepthToSpace")
 def depth_to_space(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
-    (batch, channels, height, width), block = _image_shape(x), blocksize
+    require_rank(4, input=x)
+    require_positive(blocksize=blocksize)
+    (batch, channels, height, width), block = x.shape, blocksize
     depth, pixels = channels // (block * block), sym.move_axis(x, 1, -1)
     if choice("mode", mode, "DCR", "CRD") == "DCR":
         sizes, order = (block, block, depth), (0, 1, 3, 2, 4, 5)
@@ -160,7 +162,9 @@ def depth_to_space(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
 
 @lowers("SpaceToDepth")
 def space_to_depth(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
-    (batch, channels, height, width), block = _image_shape(x), blocksize
+    require_rank(4, input=x)
+    require_positive(blocksize=blocksize)
+    (batch, channels, height, width), block = x.shape, blocksize
     rows, columns = height // block, width // block
     cells = sym.reshape(sym.move_axis(x, 1, -1), (batch, rows, block, columns, block, channels))
     is_depth_first = choice("mode", mode, "DCR", "CRD") == "DCR"

@@ -4,7 +4,7 @@ import numpy as np
 
 from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.matrices import matmul
-from tosakit.onnx.registry import in_float32, lowers
+from tosakit.onnx.registry import in_float32, lowers, require_positive
 from tosakit.symbolic import Value
 from tosakit.symbolic.errors import Malformed
 
@@ -25,7 +25,9 @@ def _transform(x: Value, length: int, inverse: bool, onesided: bool) -> Value:
         is_inner = (np.arange(given) > 0) & (2 * np.arange(given) != length)
         matrix = matrix[..., :1] * (1 + is_inner)[:, None, None, None]
     rows = sym.reshape(sym.section(x, -2, 0, given), (*x.shape[:-2], given * x.shape[-1]))
-    product = matmul(rows, sym.constant(matrix.reshape(rows.shape[-1], -1), x.dtype))
+    product = matmul(
+        rows, sym.constant(matrix.reshape(rows.shape[-1], count * matrix.shape[3]), x.dtype)
+    )
     return sym.reshape(product, (*x.shape[:-2], *matrix.shape[2:]))
 
 
@@ -65,6 +67,7 @@ def stft(
             f"it needs a window or a frame_length, and a signal of rank 3, not {signal}"
         )
     size = length.item() if length else window.size if window else 0
+    require_positive(frame_step=step.item(), frame_length=size)
     starts = sym.iota((signal.shape[1] - size) // step.item() + 1, 0, 2) * step.item()
     frames = sym.take(signal, starts + sym.iota(size), 1)
     frames = frames * sym.along(window, 2, 4) if window else frames

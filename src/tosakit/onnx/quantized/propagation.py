@@ -157,8 +157,8 @@ def _product(a: Value, b: Value) -> Form | None:
     return None
 
 
-def _clipped(x: Value, min: Any = None, max: Any = None) -> Form | None:
-    bounds = activations.clip(sym.constant([-np.inf, np.inf], FLOAT32), min, max)
+def _clipped(x: Value, min: Any = None, max: Any = None, *, opset: int = 11) -> Form | None:
+    bounds = activations.clip(sym.constant([-np.inf, np.inf], FLOAT32), min, max, opset=opset)
     if not (x.integer_form and bounds.is_constant):
         return None
     return _then(
