@@ -7,7 +7,7 @@ as the same bits in a signed type.
 import math
 from collections.abc import Mapping, Sequence
 from itertools import groupby
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from tosakit.numerics.dtypes import Array, DType
 _T = TypeVar("_T")
 _Place = tuple[int, int]
 
-HELD_AS = {
+HELD_AS: dict[np.dtype[Any], DType] = {
     np.dtype(np.uint8): DType.INT8,
     np.dtype(np.uint16): DType.INT16,
     **{
