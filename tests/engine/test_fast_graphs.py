@@ -8,14 +8,13 @@ from hypothesis import strategies as st
 from tests.support.engines import assert_engines_agree, assert_same, outcome
 from tests.support.random_graphs import (
     BOOL,
-    DOT_CASES,
     FP32,
     I8,
     I16,
     I32,
     GraphMaker,
     chain_graph,
-    dot_product_graph,
+    dot_product_graphs,
 )
 from tosakit.kernels.targets import TARGET_VARIABLE, runnable_targets
 
@@ -47,8 +46,8 @@ def test_every_tensor_can_be_observed(seed):
 @pytest.mark.parametrize("target", list(runnable_targets()))
 def test_every_target_of_this_processor(target, monkeypatch):
     monkeypatch.setenv(TARGET_VARIABLE, target)
-    for seed, case in enumerate(DOT_CASES):
-        assert_engines_agree(*dot_product_graph(seed, *case))
+    for case in dot_product_graphs():
+        assert_engines_agree(*case)
     for seed in range(20):
         assert_engines_agree(*chain_graph(seed))
 

@@ -9,12 +9,11 @@ import pytest
 
 from tests.support.engines import assert_same, fallbacks, outcome
 from tests.support.random_graphs import (
-    DOT_CASES,
     I8,
     I32,
     GraphMaker,
     chain_graph,
-    dot_product_graph,
+    dot_product_graphs,
 )
 from tosakit.kernels.llvm import LoadedCode
 from tosakit.reference.interpreter import Interpreter
@@ -68,8 +67,7 @@ def run_guarded(graph, inputs, at_end):
 
 
 def test_random_graphs(at_end):
-    dot_products = [dot_product_graph(seed, *case) for seed, case in enumerate(DOT_CASES)]
-    for graph, inputs in (*dot_products, *map(chain_graph, range(20))):
+    for graph, inputs in (*dot_product_graphs(), *map(chain_graph, range(20))):
         if not fallbacks(graph):
             expected, actual = (
                 outcome(graph, inputs, "reference"),

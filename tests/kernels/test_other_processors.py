@@ -5,7 +5,7 @@ import pytest
 import tosakit
 from tests.support.emulators import EMULATED_TARGETS, missing_tools, run_emulated
 from tests.support.engines import assert_same, fallbacks, outcome
-from tests.support.random_graphs import DOT_CASES, chain_graph, dot_product_graph
+from tests.support.random_graphs import chain_graph, dot_product_graphs
 from tosakit.kernels.targets import TARGETS
 from tosakit.runtime.random_inputs import random_inputs
 
@@ -25,9 +25,7 @@ def check(target, cases, folder):
 
 
 def random_cases(rounds):
-    cases = [*DOT_CASES, *(case for case in DOT_CASES if case[1] == "int8")] * rounds
-    dot_products = [dot_product_graph(seed, *case) for seed, case in enumerate(cases)]
-    return [*dot_products, *map(chain_graph, range(16 * rounds))]
+    return [*dot_product_graphs(rounds), *map(chain_graph, range(16 * rounds))]
 
 
 @pytest.mark.parametrize("target", EMULATED_TARGETS)
@@ -44,7 +42,7 @@ def test_many_random_graphs_and_the_integer_networks(target, shared_data, tmp_pa
 
 
 def test_a_target_is_on_by_default_only_if_its_code_is_executed():
-    native = {"avx2", "portable"}
+    native = {"avx2", "avx-vnni", "portable"}
     assert {name for name, each in TARGETS.items() if each.is_tested} == {
         *native,
         *EMULATED_TARGETS,

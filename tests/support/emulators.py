@@ -31,8 +31,10 @@ _TOOLS = {
 _PROCESSORS = {
     "neon": "cortex-a53",
     "neon-dot": "cortex-a76",
+    "neon-i8mm": "max",
     "avx512": "corei7_skylake_x",
     "avx512-vnni": "corei7_icelake_u",
+    "avx512-vbmi": "corei7_icelake_u",
 }
 EMULATED_TARGETS = tuple(_PROCESSORS)
 _CYLINDER_BYTES = 16 * 63 * 512

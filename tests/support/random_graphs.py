@@ -182,6 +182,39 @@ def dot_product_graph(seed, op, type_name):
     return maker.finish(result)
 
 
+def common_layer_graph(seed, op, type_name):
+    """A 3x3 convolution as networks have them, for which kernels take shorter ways."""
+    maker = GraphMaker(seed)
+    input_type, weight_type, output_type, accumulator = DOT_TYPES[type_name]
+    channels, columns = (maker.pick(8, 16, 17, 24, 33, 48, 65) for _ in "ab")
+    stride = 1 if op == "CONV2D" else maker.pick(1, 2)
+    sides = [maker.number(7, 20) for _ in "ab"]
+    shape = (columns, 3, 3, channels) if op == "CONV2D" else (3, 3, channels, 1)
+    operands = [
+        maker.input(input_type, (maker.pick(1, 1, 2), *sides, channels)),
+        maker.builder.const(maker.data(weight_type, shape), weight_type),
+        maker.operand(output_type, (columns if op == "CONV2D" else channels,)),
+        maker.zero_point(input_type),
+        maker.zero_point(weight_type),
+    ]
+    pad = [each for side in sides for each in maker.pads(side, 3, stride)]
+    geometry = {"pad": pad, "stride": [stride] * 2, "dilation": [1, 1]}
+    result = maker.builder.add(op, operands, output_type, acc_type=accumulator, **geometry)
+    if output_type.is_integer and maker.pick(False, True):
+        result = maker.rescale(result, I8)
+    return maker.finish(result)
+
+
+def dot_product_graphs(rounds=1):
+    """One of every kind in each round, and more of those whose kernels differ most by target."""
+    cases = [*DOT_CASES, *(case for case in DOT_CASES if case[1] == "int8")] * rounds
+    layers = [*product(("CONV2D", "DEPTHWISE_CONV2D"), ("int8", "int8", "fp32"))] * rounds
+    return [
+        *(dot_product_graph(seed, *case) for seed, case in enumerate(cases)),
+        *(common_layer_graph(seed, *case) for seed, case in enumerate(layers)),
+    ]
+
+
 class _Chain(GraphMaker):
     """Each `_add_` method puts one operator after `x`, or raises if none of its kind fits there."""
 

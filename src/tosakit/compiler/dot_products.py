@@ -9,20 +9,27 @@ from functools import cached_property, partial
 import numpy as np
 
 from tosakit.compiler import packing, tiling
-from tosakit.compiler.expr import Expr, constant, literal
+from tosakit.compiler.expr import Expr, literal, split_addend
 from tosakit.compiler.maps import map_launch
 from tosakit.compiler.steps import Accumulation, Launch, freeze_epilogue
 from tosakit.compiler.views import View
-from tosakit.ir.types import Shape
 from tosakit.kernels.contraction import ContractionKernel, Panels, depth_walk
 from tosakit.kernels.depthwise import DepthwiseKernel
+from tosakit.kernels.formula import Epilogue
 from tosakit.kernels.indexing import round_up
-from tosakit.kernels.instructions import DOUBLE_DOT, FLOAT_DOT, Dot, byte_dot, word_dot
+from tosakit.kernels.isa.description import Dot
 from tosakit.kernels.targets import CpuTarget
-from tosakit.kernels.types import EXACT_IN_FP32, I8, I16, I32, Type
+from tosakit.kernels.types import EXACT_IN_FP32, F32, F64, I8, I16, I32, Type
 from tosakit.kernels.window import InputAxis, InputWindow
+from tosakit.numerics.dtypes import Array
 
+_BLOCK_OUTPUTS = 128
+"""Enough outputs to pay for fetching a panel, and few enough that their cache lines stay near."""
+_SHALLOW_DEPTH = 128
+"""With no more bytes than this to a sum, rescaling it is much of the work."""
 _WIDENED_WEIGHTS = 1 << 14
+_MOST_GROUPED_TAPS = 49
+"""A depthwise kernel on bytes unrolls its taps."""
 _PREFETCHED_BYTES = 1 << 16
 """Larger weights are unlikely to be in a near cache."""
 
@@ -74,9 +81,34 @@ class WeightedSum(Accumulation):
         pitch = view.strides[-1] if channels > 1 else 1
         return InputWindow(view.buffer.type, axes, channels, pitch, staged)
 
-    def _staging_values(self, excess: int = 0) -> View:
+    def _excess(self, dot: Dot) -> int:
+        """Bytes have no room to subtract a zero point, so they are staged with this much more."""
+        return self.input.zero_point + dot.input_bias if dot.operand == I8 else 0
+
+    def _staging_values(self, dot: Dot) -> View:
         """What staging subtracts from inputs, and what it writes as padding."""
+        excess = self._excess(dot)
         return View.constant(np.array([self.input.zero_point - excess, excess], np.int32), I32)
+
+    def _epilogue(self, body: Expr, dot: Dot, output: View) -> tuple[Epilogue, list[View]]:
+        """The body for a kernel whose indices are (output position, channel)."""
+        *positions, channel = range(len(output.shape))
+        body = _with_total(body, Expr("total", dot.total))
+        return freeze_epilogue(body, output, (positions, [channel]))
+
+    def _starts(self, body: Expr, dot: Dot, weight_sums: Array) -> tuple[Expr, Array]:
+        """For bytes: the body less its bias, and what each channel's sum starts from.
+
+        That is the bias, less what the excess in the inputs will add. Both may wrap on the way.
+        """
+        starts = -self._excess(dot) * weight_sums
+        readers = [n for n in body.nodes() if any(a.operation == "total" for a in n.arguments)]
+        if len(readers) == 1 and readers[0].type == I32 and (parts := split_addend(readers[0])):
+            (biased,) = readers
+            total = Expr("total", I32, range=(biased.low, biased.high))
+            body = body.rewrite(replace=lambda node: total if node is biased else None)
+            starts = starts + parts[1].reshape(-1)
+        return body, starts.astype(np.int32)
 
 
 def _with_total(body: Expr, total: Expr) -> Expr:
@@ -84,10 +116,6 @@ def _with_total(body: Expr, total: Expr) -> Expr:
     return body.rewrite(
         replace=lambda node: total.to(node.type) if node.operation == "total" else None
     )
-
-
-def _position_and_channel(output: View) -> tuple[range, list[int]]:
-    return range(len(output.shape) - 1), [len(output.shape) - 1]
 
 
 @dataclass(frozen=True)
@@ -105,33 +133,28 @@ class Contraction(WeightedSum):
         dot = self._choose_dot(target)
         zero_point = self.weights.zero_point
         window, tile = self._tile(dot, output.buffer.type, target)
-        panels = self._panels(window, tile.width, dot, target)
+        panels = self._panels(window, tile.width, dot)
         packed, launches = packing.pack(self.weights.view, zero_point, panels, target)
         yield from launches
 
-        # Bytes have no room to subtract a zero point, so they are staged with an excess.
-        excess = self.input.zero_point + dot.input_bias if dot.operand == I8 else 0
-        body = _with_total(body, self._total(dot, excess, output.shape))
-        epilogue, views = freeze_epilogue(body, output, _position_and_channel(output))
+        reads = [self.input.view, self._staging_values(dot), packed, self._zero_point(dot)]
+        if dot.operand == I8:
+            weights = self.weights.view.array()[0].reshape(panels.columns, -1)
+            sums = weights.sum(1, np.int64) - zero_point * weights.shape[1]
+            body, starts = self._starts(body, dot, sums)
+            reads.append(packing.by_panel(starts, panels))
+        epilogue, views = self._epilogue(body, dot, output)
         task_panels = tiling.panels_per_task(window, panels)
         prefetches = packed.buffer.bytes > _PREFETCHED_BYTES and window.block_outputs > tile.rows
         kernel = ContractionKernel(
             window, panels, dot, tile.rows, task_panels, prefetches, epilogue
         )
-        weight_zp = View.constant(np.array(zero_point, dot.operand.numpy), dot.operand)
-        reads = [self.input.view, self._staging_values(excess), packed, weight_zp, *views]
-        yield Launch(kernel, reads, output)
+        yield Launch(kernel, [*reads, *views], output)
 
-    def _total(self, dot: Dot, excess: int, shape: Shape) -> Expr:
-        """The kernel's sum, less what an excess in every input has added. Both may wrap."""
-        total = Expr("total", dot.total)
-        if not excess:
-            return total
-        weights = self.weights.view.array()[0].reshape(shape[-1], -1)
-        sums = weights.sum(1, np.int64) - self.weights.zero_point * weights.shape[1]
-        return Expr("sub", I32, total, constant((sums * excess).astype(np.int32), I32, shape))
+    def _zero_point(self, dot: Dot) -> View:
+        return View.constant(np.array(self.weights.zero_point, dot.operand.numpy), dot.operand)
 
-    def _panels(self, window: InputWindow, width: int, dot: Dot, target: CpuTarget) -> Panels:
+    def _panels(self, window: InputWindow, width: int, dot: Dot) -> Panels:
         matrices, columns, *_ = self.weights.view.shape
         element = self._packed_element(dot)
         runs, run_length = depth_walk(window)
@@ -139,7 +162,7 @@ class Contraction(WeightedSum):
             element,
             columns,
             width,
-            lanes=round_up(width, dot.lanes(target)),
+            lanes=round_up(width, dot.columns),
             runs=math.prod(size for size, _ in runs),
             run_length=run_length,
             group=dot.group,
@@ -150,13 +173,13 @@ class Contraction(WeightedSum):
     def _choose_dot(self, target: CpuTarget) -> Dot:
         view, weights = self.input.view, self.weights
         if view.buffer.type.is_float:
-            return FLOAT_DOT
+            return target.dot(F32)
         # A pair of the least int16 would wrap in `pmaddwd`, but has a bound beyond int32 too.
         if self.bound > I32.limits[1]:
-            return DOUBLE_DOT
+            return target.dot(F64)
         is_one_constant = weights.view.buffer.data is not None and weights.view.shape[0] == 1
         takes_bytes = view.buffer.type == I8 and is_one_constant
-        return (byte_dot(target) if takes_bytes else None) or word_dot(target)
+        return target.dot(I8, I16, rows=self._outputs) if takes_bytes else target.dot(I16)
 
     def _packed_element(self, dot: Dot) -> Type:
         """Weights stay bytes, which the kernel widens, unless they are few."""
@@ -176,11 +199,17 @@ class Contraction(WeightedSum):
         if window.element.is_float and window.channel_pitch == 1 and not is_padded:
             window = replace(window, staged=None)
         widens = self._packed_element(dot) != dot.operand
-        zero_point_sums = int(dot.operand == I8 and not I8.holds(*self.weights.limits))
-        choose = partial(tiling.choose_tile, columns, dot, widens, zero_point_sums, target)
+        subtracts = dot.operand == I8 and not I8.holds(*self.weights.limits)
+        has_spare_lane = columns < 4 * dot.columns and columns % dot.columns > 0
+        extra = int(subtracts and not has_spare_lane)
+        is_shallow = dot.operand == I8 and self.weights.view.size <= columns * _SHALLOW_DEPTH
+        choose = partial(
+            tiling.choose_tile, columns, dot, widens, extra, target, is_shallow=is_shallow
+        )
         tile = choose(self._outputs // matrices)
         row_bytes = window.channels * dot.operand.bytes + columns * result.bytes
-        window = tiling.block_for_contraction(window, tile.rows, row_bytes, int(matrices > 1))
+        most = max(_BLOCK_OUTPUTS, target.level_1_bytes // row_bytes)
+        window = tiling.block_for_contraction(window, tile.rows, most, int(matrices > 1), target)
         return window, choose(window.block_outputs)
 
 
@@ -232,15 +261,35 @@ class Depthwise(WeightedSum):
         return self._outputs * self.weights.view.size
 
     def launches(self, body: Expr, output: View, target: CpuTarget) -> Iterator[Launch]:
-        # Integers are multiplied as floats, which is exact within these bounds and no slower.
-        dot = FLOAT_DOT if self.bound <= EXACT_IN_FP32 else DOUBLE_DOT
+        dot, weights = self._choose_dot(output.shape[-1], target), self.weights
         whole = self._window(dot.operand)
-        lanes, channels, pixels, height, width = tiling.tile_depthwise(whole, target)
+        lanes, channels, pixels, height, width = tiling.tile_depthwise(whole, dot, target)
         window = replace(whole, axes=(*whole.axes[:-2], height, width), channels=channels)
+        parts = 1
+        if dot.operand == I8:
+            filters = weights.view.array().astype(np.int16) - weights.zero_point
+            packed = packing.group_filters(filters, dot.group)
+            parts = packed.shape[2]
+            body, starts = self._starts(body, dot, filters.sum((0, 1), np.int64))
+            reads = [packed, View.constant(starts, I32)]
+        else:
+            packed, launches = packing.convert(
+                weights.view, weights.zero_point, dot.operand, target
+            )
+            yield from launches
+            reads = [packed]
+        epilogue, views = self._epilogue(body, dot, output)
+        kernel = DepthwiseKernel(window, output.shape[-1], dot, parts, pixels, lanes, epilogue)
+        yield Launch(kernel, [self.input.view, self._staging_values(dot), *reads, *views], output)
+
+    def _choose_dot(self, channels: int, target: CpuTarget) -> Dot:
+        """Bytes where that pays. Other integers are multiplied as floats that hold them exactly."""
         weights = self.weights
-        packed, launches = packing.convert(weights.view, weights.zero_point, dot.operand, target)
-        yield from launches
-        body = _with_total(body, Expr("total", dot.total))
-        epilogue, views = freeze_epilogue(body, output, _position_and_channel(output))
-        kernel = DepthwiseKernel(window, output.shape[-1], dot, pixels, lanes, epilogue)
-        yield Launch(kernel, [self.input.view, self._staging_values(), packed, *views], output)
+        height, width, _ = weights.view.shape
+        takes_bytes = self.input.view.buffer.type == I8 and weights.view.buffer.data is not None
+        is_grouped = height > 1 and height * width <= _MOST_GROUPED_TAPS
+        if takes_bytes and is_grouped and weights.limits[1] <= 2 * I8.limits[1]:
+            dot = target.dot(I8, F32)
+            if dot.operand == I8 and channels >= dot.columns // 2:
+                return dot
+        return target.dot(F32 if self.bound <= EXACT_IN_FP32 else F64)

@@ -244,6 +244,17 @@ def look_up(table: Array, type: Type, index: Expr) -> Expr:
     return gather(View(Buffer(type, entries.size, entries), (), ()), index, entries.size - 1, known)
 
 
+def split_addend(value: Expr) -> tuple[Expr, Array] | None:
+    """`x` and `addend`, if the value is `x + addend` with a constant for each channel."""
+    if value.operation != "add" or value.arguments[1].operation != "load":
+        return None
+    rest, addend = value.arguments
+    view = addend.view
+    if view is None or view.buffer.data is None or any(view.strides[:-1]):
+        return None
+    return rest, view.distinct().astype(np.int64)
+
+
 def _holding(low: int, high: int) -> Type:
     if not I64.holds(low, high):
         raise Unsupported

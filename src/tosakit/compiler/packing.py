@@ -10,8 +10,10 @@ from tosakit.compiler.maps import map_launch
 from tosakit.compiler.steps import Launch
 from tosakit.compiler.views import NeedsCopy, View, aligned_bytes
 from tosakit.kernels.contraction import Panels
+from tosakit.kernels.indexing import round_up
 from tosakit.kernels.targets import CpuTarget
-from tosakit.kernels.types import I32, Type
+from tosakit.kernels.types import I8, I32, Type
+from tosakit.numerics.dtypes import Array
 
 Copies = list[tuple[View, View]]
 """Pairs of a destination and a source of the same shape."""
@@ -51,6 +53,24 @@ def convert(
     """Copy weights in order, less a zero point, as another type."""
     packed = View.new(type, weights.shape)
     return packed, _fill(packed, [(packed, weights)], zero_point, 0, target)
+
+
+def by_panel(columns: Array, panels: Panels) -> View:
+    """An int32 for each column, as [panel][lane] with zeros for padding."""
+    firsts = np.minimum(np.arange(panels.count) * panels.width, panels.columns - panels.width)
+    table = np.zeros((panels.count, panels.lanes), np.int32)
+    table[:, : panels.width] = columns[firsts[:, None] + np.arange(panels.width)]
+    return View.constant(table, I32)
+
+
+def group_filters(filters: Array, group: int) -> View:
+    """Depthwise weights [height, width, channel] as bytes, in two parts if one cannot hold them."""
+    height, width, channels = filters.shape
+    first = filters.clip(*I8.limits)
+    parts = [first] if (first == filters).all() else [first, filters - first]
+    padded = np.zeros((round_up(height, group), width, len(parts), channels), np.int8)
+    padded[:height] = np.stack(parts, 2)
+    return View.constant(np.moveaxis(padded.reshape(-1, group, *padded.shape[1:]), 1, -1), I8)
 
 
 def _panel_copies(packed: View, weights: View, panels: Panels) -> Iterator[tuple[View, View]]:

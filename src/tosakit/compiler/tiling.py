@@ -9,19 +9,17 @@ from typing import NamedTuple
 
 from tosakit.kernels.contraction import Panels
 from tosakit.kernels.indexing import blocks, even_block, floor_power_of_two, round_up
-from tosakit.kernels.instructions import Dot
+from tosakit.kernels.isa.description import Dot
 from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.window import InputAxis, InputWindow
 
-_LEVEL_1_BYTES = 20 << 10
-_LEVEL_2_BYTES = 200 << 10
-_BLOCK_OUTPUTS = 128
-"""Enough outputs to pay for fetching a panel, and few enough that their cache lines stay near."""
 _TASK_MACS = 1 << 19
 _MAX_ROWS = 8
 """Each row of a tile may need a register for its address."""
 _DEPTHWISE_TOTALS = 8
 """Registers of sums: enough to hide the latency of two multiply-add units."""
+_EPILOGUE_REGISTERS = 5
+"""For each vector of channels: a multiplier and an addend, in two halves each, and a shift."""
 _TASK_CYCLES = 150
 
 
@@ -33,37 +31,48 @@ class Tile(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def choose_tile(
-    columns: int, dot: Dot, widens: bool, extra: int, target: CpuTarget, outputs: int
+    columns: int,
+    dot: Dot,
+    widens: bool,
+    extra: int,
+    target: CpuTarget,
+    outputs: int,
+    is_shallow: bool = False,
 ) -> Tile:
     """The tile that covers `outputs` by `columns` soonest.
 
     With `widens` the weights are converted as they are loaded. Each row needs `extra` more sums.
+    One that `is_shallow` leaves registers for its epilogue's constants, where there are enough.
     """
-    lanes = dot.lanes(target)
+    lanes = dot.columns
 
     def tiles() -> Iterator[Tile]:
-        for vectors in range(1, min(blocks(columns, lanes), 8 if outputs == 1 else 4) + 1):
+        for vectors in range(
+            1, min(blocks(columns, lanes), 8 if outputs == 1 else 4 * dot.rows) + 1
+        ):
             spare = target.registers - vectors - extra - (1 if dot.accumulates else 2)
-            most = 1 if outputs == 1 else min(spare // (vectors + extra), outputs, _MAX_ROWS)
+            most = min(spare // (vectors + extra) * dot.rows, outputs, _MAX_ROWS)
             for rows in range(most, 0, -1):
                 yield Tile(rows, min(vectors * lanes, columns))
 
     def cycles(tile: Tile) -> float:
         vectors = blocks(tile.width, lanes)
         # Two multiplications or two loads a cycle, unless too few sums are under way.
-        products, loads = tile.rows * (vectors + extra), tile.rows + vectors
+        products, loads = blocks(tile.rows, dot.rows) * (vectors + extra), tile.rows + vectors
         latency = 4.5 if dot.accumulates else 1
         step = max((products + widens * vectors / 2) / 2, loads / 2, latency) + 0.1 * loads + 0.3
+        if is_shallow and target.registers > 16 and outputs > 1:
+            held = products + vectors * (1 + _EPILOGUE_REGISTERS) + 2
+            step *= 1.05 if held > target.registers else 1
         return step * blocks(outputs, tile.rows) * blocks(columns, tile.width)
 
     return min(tiles(), key=cycles)
 
 
 def block_for_contraction(
-    window: InputWindow, rows: int, row_bytes: int, first_axis: int
+    window: InputWindow, rows: int, most_outputs: int, first_axis: int, target: CpuTarget
 ) -> InputWindow:
     """The window cut into blocks, along the axes from `first_axis` on."""
-    most_outputs = max(_BLOCK_OUTPUTS, _LEVEL_1_BYTES // row_bytes)
     axes = list(window.axes)
     element_bytes = (window.staged or window.element).bytes
 
@@ -76,7 +85,9 @@ def block_for_contraction(
         # A padded line is staged fastest whole.
         keeps_line = index == len(axes) - 1 and axis.is_padded
         most = axis.outputs if keeps_line else min(axis.outputs, max(most_outputs // inner, 1))
-        while most * inner > 4 * rows and most > 1 and input_bytes(index, most) > _LEVEL_2_BYTES:
+        while (
+            most * inner > 4 * rows and most > 1 and input_bytes(index, most) > target.level_2_bytes
+        ):
             most = most * 3 // 4
         block = most if most == axis.outputs else _least_waste(axis.outputs, most, inner, rows)
         axes[index] = axis._replace(block=block)
@@ -112,24 +123,31 @@ class DepthwiseTiling(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def tile_depthwise(window: InputWindow, target: CpuTarget) -> DepthwiseTiling:
+def tile_depthwise(window: InputWindow, dot: Dot, target: CpuTarget) -> DepthwiseTiling:
     """Blocks of height, width and channels whose staged inputs stay in the first cache level."""
-    assert window.staged
-    native, element_bytes = target.vector_bits // window.staged.bits, window.staged.bytes
+    native, element_bytes = dot.columns, dot.operand.bytes
+    taps = blocks(window.axes[-2].taps, dot.group) * window.axes[-1].taps
+    # With many registers, those of one vector of channels hold its weights and its scaling.
+    widths = (1,) if target.registers > 16 and target.lanes > 8 else (1, 2)
+    totals = _DEPTHWISE_TOTALS * (2 if dot.group > 1 and target.registers > 16 else 1)
+    counts = (1, 2, 3, 4) if element_bytes > 1 else (1, 2, 4, 8, 12, 16)
 
     def tilings() -> Iterator[DepthwiseTiling]:
-        for registers, vectors, width in product((1, 2), (1, 2, 3, 4), _splits(window.axes[-1])):
+        for registers, vectors, width in product(widths, counts, _splits(window.axes[-1])):
             lanes = floor_power_of_two(min(window.channels, registers * native))
             channels = min(vectors * lanes, window.channels)
-            pixels = even_block(width.block, _DEPTHWISE_TOTALS // registers)
-            lines = _LEVEL_1_BYTES // (width.staged * channels * element_bytes)
+            pixels = even_block(width.block, totals // registers)
+            lines = target.level_1_bytes // (width.staged * channels * element_bytes)
             yield DepthwiseTiling(lanes, channels, pixels, _tallest(window.axes[-2], lines), width)
 
     def cycles(tiling: DepthwiseTiling) -> float:
         lanes, channels, pixels, height, width = tiling
         totals = pixels * blocks(lanes, native)
-        staging = height.staged * (width.staged * (1 + 1.2 * channels / native) + 20)
-        tile = height.taps * width.taps * max(totals / 2, 4) + pixels + 2.5 * totals
+        copied = channels * element_bytes * 8 / target.vector_bits
+        staging = height.staged * (
+            width.staged * ((channels < window.channels) + 1.2 * copied) + 20
+        )
+        tile = taps * max(totals / 2, 4) + pixels + 2.5 * totals
         tiles = height.block * blocks(width.block, pixels) * blocks(channels, lanes)
         tasks = blocks(height.outputs, height.block) * blocks(width.outputs, width.block)
         return tasks * blocks(window.channels, channels) * (staging + tiles * tile + _TASK_CYCLES)

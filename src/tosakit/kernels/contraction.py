@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tosakit.kernels.dsl import Code, Index, KernelValue, Variable, join
+from tosakit.kernels.dsl import Code, Index, KernelValue, join
 from tosakit.kernels.formula import BoundEpilogue, Epilogue
 from tosakit.kernels.indexing import Dims, block_start, blocks, locate, merge, pieces, unravel
-from tosakit.kernels.instructions import Dot
+from tosakit.kernels.isa.description import Dot
 from tosakit.kernels.kernel import Kernel, KernelCall
 from tosakit.kernels.pointers import Pointer
-from tosakit.kernels.types import I8, Type
+from tosakit.kernels.register_tile import RegisterTile
+from tosakit.kernels.types import I8, I32, Type
 from tosakit.kernels.window import InputBlock, InputWindow
 
 _UNROLLED_EPILOGUE_COST = 20
@@ -60,13 +61,18 @@ class Panels:
         """The elements of one panel."""
         return math.prod(self.shape[1:])
 
+    def load(self, packed: Pointer, dot: Dot, zero_point: Pointer) -> KernelValue:
+        """A group of weights for each of `dot.columns`, as its operand."""
+        vector = packed.load(dot.columns * dot.group).to(dot.operand)
+        return vector - zero_point.load() if self.has_zero_point and dot.operand != I8 else vector
+
 
 @dataclass(frozen=True)
 class ContractionKernel(Kernel):
     """Multiplies a window by packed weights, `rows` outputs by one panel at a time.
 
-    Operands: the block's, the weights, their zero point, then the epilogue's, whose indices are
-    (output position, output channel).
+    Operands: the block's, the weights, their zero point, for bytes what the sums start from as
+    [panel][lane], then the epilogue's, whose indices are (output position, output channel).
     """
 
     window: InputWindow
@@ -106,6 +112,8 @@ class ContractionKernel(Kernel):
         block = InputBlock(call, window, block_index)
         weights = call.operand(panels.element)
         zero_point = call.operand(self.dot.operand)
+        # Loading these for each tile costs no more than copying them, and holds no registers.
+        starts = call.operand(I32, read_only=False) if self.dot.operand == I8 else None
         epilogue = BoundEpilogue(call, self.epilogue)
         if panels.per_batch:
             weights += block.origin[0] * math.prod(panels.shape)
@@ -121,7 +129,10 @@ class ContractionKernel(Kernel):
             for tile in code.range(self._tiles):
                 first = block_start(code, tile, self.rows, window.block_outputs)
                 inputs = [block.data + at for at in self._offsets(first, window.output_walk)]
-                totals = self._multiply(code, inputs, panel, zero_point, tile)
+                initial = self._initial(
+                    code, starts and starts + (first_panel + step) * panels.lanes
+                )
+                totals = self._multiply(code, initial, inputs, panel, zero_point, tile)
                 for row, total in self._finished_rows(first, totals):
                     for start, lanes in pieces(panels.width, 4 * code.target.lanes):
                         position = block.first_row + row, column + start
@@ -134,35 +145,50 @@ class ContractionKernel(Kernel):
             return [locate(first, dims) + row * dims[-1][1] for row in range(self.rows)]
         return [locate(first + row, dims) for row in range(self.rows)]
 
+    def _initial(self, code: Code, starts: Pointer | None) -> list[KernelValue]:
+        """What the sums of a row start from."""
+        lanes = self.dot.columns
+        firsts = range(0, self.panels.lanes, lanes)
+        if starts is None:
+            return [code.constant(self.dot.total.times(lanes), 0) for _ in firsts]
+        return [(starts + first).load(lanes) for first in firsts]
+
     def _multiply(
-        self, code: Code, inputs: list[Pointer], panel: Pointer, zero_point: Pointer, tile: Index
+        self,
+        code: Code,
+        initial: list[KernelValue],
+        inputs: list[Pointer],
+        panel: Pointer,
+        zero_point: Pointer,
+        tile: Index,
     ) -> list[KernelValue]:
         """The sums for one tile, as a vector for each row."""
         dot, panels = self.dot, self.panels
-        lanes = dot.lanes(code.target)
-        zero = code.constant(dot.total.times(lanes), 0)
         # Bytes have no room for a difference, so there the zero point is a column of its own.
+        # A panel's padding is one already.
+        subtracts = panels.has_zero_point and dot.operand == I8
         extra = []
-        if panels.has_zero_point and dot.operand == I8:
-            extra = [zero_point.load().splat(lanes * dot.group)]
-        vectors = panels.lanes // lanes
-        totals = [[Variable(zero) for _ in range(vectors + len(extra))] for _ in inputs]
+        if subtracts and panels.lanes == panels.width:
+            extra = [zero_point.load().splat(dot.columns * dot.group)]
+            initial = [*initial, code.constant(I32.times(dot.columns), 0)]
+        totals = RegisterTile(dot, self.rows, initial)
         runs, _ = depth_walk(self.window)
+        firsts = range(0, panels.lanes, dot.columns)
         for run in code.range(panels.runs):
             starts = [pointer + locate(run, runs) for pointer in inputs]
             for group in code.range(panels.groups, unroll=2 if self.prefetches else 1):
                 depth = run * panels.groups + group
                 if self.prefetches:
                     self._prefetch_next(panel, tile, depth)
-                packed = panel + depth * panels.lanes * dot.group
-                weights = self._weights(packed, lanes, zero_point) + extra
-                for start, row in zip(starts, totals, strict=True):
-                    repeated = self._repeat_group(start + group * dot.group, lanes)
-                    for total, weight in zip(row, weights, strict=True):
-                        total.value = dot.step(total.value, repeated, weight)
+                packed = (panel + (depth * panels.lanes + first) * dot.group for first in firsts)
+                weights = [panels.load(each, dot, zero_point) for each in packed]
+                totals.add([start + group * dot.group for start in starts], weights + extra)
+        rows = [totals.row(index) for index in range(self.rows)]
         if extra:
-            return [join([total.value - row[-1].value for total in row[:-1]]) for row in totals]
-        return [join([total.value for total in row]) for row in totals]
+            return [join([total - row[-1] for total in row[:-1]]) for row in rows]
+        if subtracts:
+            return [join(row) - row[-1].part(dot.columns - 1, 1) for row in rows]
+        return [join(row) for row in rows]
 
     def _prefetch_next(self, panel: Pointer, tile: Index, depth: Index) -> None:
         """Each tile asks for its share of the next panel, so that memory is busy all the time."""
@@ -170,21 +196,6 @@ class ContractionKernel(Kernel):
         share = blocks(panels.lanes * panels.group * panels.element.bytes, self._tiles)
         following = (panel + panels.size).cast(I8)
         (following + (tile * panels.runs * panels.groups + depth) * share).prefetch()
-
-    def _weights(self, packed: Pointer, lanes: int, zero_point: Pointer) -> list[KernelValue]:
-        """One group of weights for each of a panel's columns, as vectors of `lanes` columns."""
-        operand, size = self.dot.operand, lanes * self.dot.group
-        starts = range(0, self.panels.lanes * self.dot.group, size)
-        vectors = [(packed + start).load(size).to(operand) for start in starts]
-        if self.panels.has_zero_point and operand != I8:
-            return [vector - zero_point.load() for vector in vectors]
-        return vectors
-
-    def _repeat_group(self, inputs: Pointer, lanes: int) -> KernelValue:
-        """One group of inputs in each of `lanes`, loaded as a single wider element."""
-        operand, group = self.dot.operand, self.dot.group
-        whole = operand if group == 1 else Type(operand.bits * group)
-        return inputs.cast(whole).load().splat(lanes).view(operand)
 
     def _finished_rows(
         self, first: Index, totals: list[KernelValue]

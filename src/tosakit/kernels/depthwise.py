@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 
-from tosakit.kernels.dsl import Code, KernelValue, Variable, join
+from tosakit.kernels.dsl import Code, Index, KernelValue, Variable, join
 from tosakit.kernels.formula import BoundEpilogue, Epilogue
 from tosakit.kernels.indexing import block_start, blocks, locate, merge, unravel
-from tosakit.kernels.instructions import Dot
+from tosakit.kernels.instructions import accumulate
+from tosakit.kernels.isa.description import Dot
 from tosakit.kernels.kernel import Kernel, KernelCall
 from tosakit.kernels.pointers import Pointer
+from tosakit.kernels.types import I8, I32
 from tosakit.kernels.window import InputBlock, InputWindow
 
 _UNROLLED_TAPS = 9
@@ -18,13 +20,17 @@ _UNROLLED_TAPS = 9
 class DepthwiseKernel(Kernel):
     """Filters each channel by itself, `pixels` neighbouring outputs by `lanes` channels at a time.
 
-    Operands: the block's, the weights as [tap][channel], then the epilogue's, whose indices are
-    (output position, channel).
+    A dot product's group is taps that lie above each other. Each weight is a sum of `parts`.
+
+    Operands: the block's, the weights as [group][tap across][part][channel][member], for bytes what
+    each channel's sum starts from, then the epilogue's, whose indices are (output position,
+    channel).
     """
 
     window: InputWindow
     channels: int
     dot: Dot
+    parts: int
     pixels: int
     lanes: int
     epilogue: Epilogue
@@ -52,39 +58,69 @@ class DepthwiseKernel(Kernel):
         block_index, share = unravel(call.task, self._task_counts)
         first_channel = block_start(code, share, window.channels, self.channels)
         block = InputBlock(call, window, block_index, first_channel)
-        weights = call.operand(self.dot.operand) + first_channel
+        weights = call.operand(self.dot.operand)
+        starts = call.operand(I32) if self.dot.operand == I8 else None
         epilogue = BoundEpilogue(call, self.epilogue)
 
         block.stage()
         *lines, (width, pixel_pitch) = window.output_walk
         for vector in code.range(blocks(window.channels, self.lanes)):
-            channel = block_start(code, vector, self.lanes, window.channels)
+            within = block_start(code, vector, self.lanes, window.channels)
+            channel = first_channel + within
+            zero = code.constant(self.dot.total.times(self.lanes), 0)
+            initial = (starts + channel).load(self.lanes) if starts else zero
+            filters = weights + channel * self.dot.group
             for line in code.range(window.block_outputs // width):
-                inputs = block.data + channel + locate(line, merge(lines))
+                inputs = block.data + within + locate(line, merge(lines))
                 first_row = block.first_row + locate(line, merge(window.row_walk[:-1]))
                 for tile in code.range(blocks(width, self.pixels)):
                     first = block_start(code, tile, self.pixels, width)
-                    totals = self._filter(code, inputs + first * pixel_pitch, weights + channel)
+                    totals = self._filter(initial, inputs + first * pixel_pitch, filters)
                     for pixel, total in enumerate(totals):
-                        position = first_row + first + pixel, first_channel + channel
-                        epilogue.store(position, self.lanes, total)
+                        epilogue.store((first_row + first + pixel, channel), self.lanes, total)
 
-    def _filter(self, code: Code, inputs: Pointer, weights: Pointer) -> list[KernelValue]:
+    def _filter(self, initial: KernelValue, inputs: Pointer, weights: Pointer) -> list[KernelValue]:
         """The sums for one tile, as a vector for each pixel."""
-        lanes = min(self.lanes, self.dot.lanes(code.target))
-        zero = code.constant(self.dot.total.times(lanes), 0)
-        totals = [[Variable(zero) for _ in range(self.lanes // lanes)] for _ in range(self.pixels)]
+        code, dot = initial.code, self.dot
+        lanes = min(self.lanes, dot.columns)
+        firsts = range(0, self.lanes, lanes)
+        totals = [[Variable(initial.part(at, lanes)) for at in firsts] for _ in range(self.pixels)]
         *outer, (width, tap_pitch) = self.window.tap_walk
-        height = math.prod(taps for taps, _ in outer)
+        groups = blocks(math.prod(taps for taps, _ in outer), dot.group)
         pixel_pitch = self.window.output_walk[-1][1]
-        for line in code.range(height, unroll=height if height * width <= _UNROLLED_TAPS else 1):
-            line_inputs = inputs + locate(line, merge(outer))
-            for register in range(self.lanes // lanes):
+        is_short = groups * width <= _UNROLLED_TAPS or dot.group > 1
+        for group in code.range(groups, unroll=groups if is_short else 1):
+            lines = [inputs + locate(line, merge(outer)) for line in self._members(group)]
+            for register, first in enumerate(firsts):
+                loaded: dict[Index, KernelValue] = {}
                 for tap in code.range(width, unroll=min(width, _UNROLLED_TAPS)):
-                    start = register * lanes
-                    weight = (weights + ((line * width + tap) * self.channels + start)).load(lanes)
+                    place = (group * width + tap) * self.parts * self.channels + first
+                    filters = [
+                        (weights + (place + part * self.channels) * dot.group).load(
+                            lanes * dot.group
+                        )
+                        for part in range(self.parts)
+                    ]
                     for pixel, row in enumerate(totals):
-                        value = line_inputs + (tap * tap_pitch + pixel * pixel_pitch + start)
-                        total = row[register]
-                        total.value = self.dot.step(total.value, value.load(lanes), weight)
+                        at = tap * tap_pitch + (pixel * pixel_pitch + first)
+                        if at not in loaded:
+                            loaded[at] = self._interleave([line + at for line in lines], lanes)
+                        for vector in filters:
+                            total = row[register]
+                            total.value = accumulate(dot, total.value, loaded[at], vector)
         return [join([total.value for total in row]) for row in totals]
+
+    def _members(self, group: Index) -> list[Index]:
+        """The lines of taps in a group. The last group may have fewer than the others."""
+        if not isinstance(group, int):
+            return [group]
+        height = math.prod(taps for taps, _ in self.window.tap_walk[:-1])
+        return list(range(height)[group * self.dot.group :][: self.dot.group])
+
+    def _interleave(self, lines: list[Pointer], lanes: int) -> KernelValue:
+        """For each channel, its input in each line. A line that is lacking has weights of zero."""
+        size = self.dot.group
+        vectors = [line.load(lanes) for line in lines]
+        vectors += vectors[-1:] * (size - len(lines))
+        order = [member * lanes + lane for lane in range(lanes) for member in range(size)]
+        return join(vectors).shuffle(order)

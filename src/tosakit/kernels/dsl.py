@@ -11,7 +11,7 @@ generator, is not needed.
 
 import struct
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -319,6 +319,14 @@ class Code:
             lines += [f"br {condition}, label {then}, label {end}", f"{then[1:]}:"]
             yield
             lines += [f"br label {end}", f"{end[1:]}:"]
+
+    @contextmanager
+    def below(self, ends: Sequence[tuple[Index, int]]) -> Iterator[None]:
+        """Code that runs only if each index is below its end."""
+        with ExitStack() as conditions:
+            for index, end in ends:
+                conditions.enter_context(self.when(self.compare("slt", index, end)))
+            yield
 
     @contextmanager
     def repeat(self) -> Iterator[Variable]:

@@ -1,69 +1,27 @@
 """The few operations for which targets differ: dot products and fixed-point multiplication."""
 
-from dataclasses import dataclass
-
 from tosakit.kernels.dsl import Code, KernelValue, join
-from tosakit.kernels.targets import CpuTarget
-from tosakit.kernels.types import F32, F64, I8, I16, I32, I64, Type
+from tosakit.kernels.isa.description import Dot
+from tosakit.kernels.types import BOOL, I16, I32, I64
 
 
-@dataclass(frozen=True)
-class Dot:
-    """A way to add products of inputs and weights to a register of sums."""
-
-    operand: Type
-    total: Type
-    group: int = 1
-    """How many neighbouring products go into each lane."""
-    intrinsic: str | None = None
-    accumulates: bool = True
-    """Whether the instruction adds by itself, or needs a register for its products."""
-    input_bias: int = 0
-    """What must be added to signed inputs for an instruction that takes them unsigned."""
-
-    def lanes(self, target: CpuTarget) -> int:
-        return target.vector_bits // self.total.bits
-
-    def step(self, total: KernelValue, inputs: KernelValue, weights: KernelValue) -> KernelValue:
-        """`total` plus, in each lane, the products of a group of inputs and weights."""
-        code = total.code
-        if self.total.is_float:
-            return code.lanewise("fmuladd", inputs, weights, total)
-        if self.intrinsic is None:
-            return total + inputs.to(self.total) * weights.to(self.total)
-        if not self.accumulates:
-            return total + code.call(self.intrinsic, total.type, inputs, weights)
-        if "vpdp" in self.intrinsic:  # every LLVM reads this older signature
-            inputs, weights = inputs.view(I32), weights.view(I32)
-        return code.call(self.intrinsic, total.type, total, inputs, weights)
-
-
-FLOAT_DOT = Dot(F32, F32)
-DOUBLE_DOT = Dot(F64, F64)
-
-
-def _has_vnni(target: CpuTarget) -> bool:
-    return "avxvnni" in target.features or "avx512vnni" in target.features
-
-
-def word_dot(target: CpuTarget) -> Dot:
-    """The best exact way to sum products of 16-bit integers in 32 bits."""
-    if _has_vnni(target):
-        return Dot(I16, I32, 2, f"llvm.x86.avx512.vpdpwssd.{target.vector_bits}")
-    if "avx512bw" in target.features:
-        return Dot(I16, I32, 2, "llvm.x86.avx512.pmaddw.d.512", accumulates=False)
-    if "avx2" in target.features:
-        return Dot(I16, I32, 2, "llvm.x86.avx2.pmadd.wd", accumulates=False)
-    return Dot(I16, I32)
-
-
-def byte_dot(target: CpuTarget) -> Dot | None:
-    """An exact way to sum products of bytes. AVX2 has none: its `pmaddubsw` saturates."""
-    if _has_vnni(target):
-        return Dot(I8, I32, 4, f"llvm.x86.avx512.vpdpbusd.{target.vector_bits}", input_bias=128)
-    if "dotprod" in target.features:
-        return Dot(I8, I32, 4, "llvm.aarch64.neon.sdot.v4i32.v16i8")
-    return None
+def accumulate(
+    dot: Dot, total: KernelValue, inputs: KernelValue, weights: KernelValue
+) -> KernelValue:
+    """`total` plus the product of inputs and weights."""
+    code = total.code
+    if dot.total.is_float:
+        return code.lanewise("fmuladd", inputs, weights, total)
+    if dot.intrinsic is None:
+        return total + inputs.to(dot.total) * weights.to(dot.total)
+    if total.type.lanes < dot.rows * dot.columns:  # too few channels to fill a register
+        whole = accumulate(dot, *(join([each, each]) for each in (total, inputs, weights)))
+        return whole.part(0, total.type.lanes)
+    if not dot.accumulates:
+        return total + code.call(dot.intrinsic, total.type, inputs, weights)
+    if "vpdp" in dot.intrinsic:  # every LLVM reads this older signature
+        inputs, weights = inputs.view(I32), weights.view(I32)
+    return code.call(dot.intrinsic, total.type, total, inputs, weights)
 
 
 def multiply_high(
@@ -95,5 +53,11 @@ def _multiply_high_x86(value: KernelValue, factor: KernelValue, addend: KernelVa
         + addend.shuffle(range(parity, lanes, 2))
         for parity, factors in enumerate(turns)
     )
+    if lanes == 16:
+        # LLVM would merge a plain blend and the shuffle into a permutation across the register,
+        # which competes with multiplications. It cannot see through this mask.
+        code = value.code
+        is_even = code.pure(I16, 'call i16 asm "", "=r,0"(i16 21845)').view(BOOL)
+        return code.select(is_even, even.view(I32).shuffle(to_even), odd.view(I32))
     upper_halves = [lane + (lanes if lane % 2 else 1) for lane in range(lanes)]
     return even.view(I32).shuffle(upper_halves, odd.view(I32))

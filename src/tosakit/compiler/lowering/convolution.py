@@ -16,6 +16,7 @@ from tosakit.compiler.expr import Expr, Unsupported
 from tosakit.compiler.lowering.context import Lowering, NodeContext, TensorExpr
 from tosakit.compiler.lowering.elementwise import fitted
 from tosakit.compiler.views import NeedsCopy, View
+from tosakit.compiler.winograd import Convolution
 from tosakit.ir.types import Shape
 from tosakit.kernels.types import F32
 from tosakit.kernels.window import InputAxis
@@ -79,7 +80,10 @@ def _dense(
 
 
 def _convolution(context: NodeContext) -> TensorExpr:
-    return _dense(context, Contraction, *_sliding_input(context, context.op.inputs[1].shape[1:-1]))
+    op = context.op
+    is_free = op.node.op == "CONV2D" and not (context.dtype.is_float and op.attr("local_bound"))
+    kind = Convolution if is_free else Contraction
+    return _dense(context, kind, *_sliding_input(context, op.inputs[1].shape[1:-1]))
 
 
 def _transposed_convolution(context: NodeContext) -> TensorExpr:

@@ -17,6 +17,7 @@ from tosakit.compiler.expr import (
     require,
     require_within,
     select,
+    split_addend,
 )
 from tosakit.compiler.lowering.context import Lowering, NodeContext, TensorExpr
 from tosakit.compiler.lowering.elements import storage
@@ -108,7 +109,7 @@ class Scaling:
         if int(drop.max()) + abs(zero_point).bit_length() <= _SPARE_ADDEND_BITS:
             addend, zero_point = addend + (zero_point << (drop + 32)), 0
         operand = value.to(I32)
-        if not (has_sign_term or lift.any()) and (parts := _split_bias(operand)):
+        if not (has_sign_term or lift.any()) and (parts := split_addend(operand)):
             operand, bias = parts
             addend = addend + bias * self.multiplier
         if lift.any():
@@ -122,17 +123,6 @@ class Scaling:
             upper = Expr("add", I32, upper, sign)
         low, high = (end - zero_point for end in self._range(value))
         return (upper >> self._constant(drop, I32)).within(low, high) + constant(zero_point, I32)
-
-
-def _split_bias(value: Expr) -> tuple[Expr, Array] | None:
-    """`x` and `bias`, if the value is `x + bias` with a constant for each channel."""
-    if value.operation != "add" or value.arguments[1].operation != "load":
-        return None
-    rest, bias = value.arguments
-    view = bias.view
-    if view is None or view.buffer.data is None or any(view.strides[:-1]):
-        return None
-    return rest, view.distinct().astype(np.int64)
 
 
 def _require_range(value: Expr, shift: Array, context: NodeContext) -> Expr:

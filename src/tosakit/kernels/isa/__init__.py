@@ -1,0 +1,1 @@
+"""Instruction sets as data: their registers, caches and dot products."""
