@@ -179,6 +179,12 @@ def test_corners_are_aligned_on_the_whole_length():
     assert_agrees(*single("Resize", floats(1, 1, 3, 5), None, scales, **attributes))
 
 
+def test_corners_are_aligned_on_a_length_that_was_rounded_down():
+    attributes = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+    model, inputs = single("Resize", np.arange(7, dtype="f"), None, Fixed([0.5], "f"), **attributes)
+    assert ours(model, inputs)[0].tolist() == [0, 3, 6]
+
+
 @pytest.mark.parametrize(
     ("mode", "transform"),
     [("nearest", "asymmetric"), ("linear", "half_pixel"), ("linear", "align_corners")],
@@ -212,3 +218,17 @@ def test_a_window_may_hold_only_padding():
         "Conv", x, Fixed([[[1]]], "f"), Fixed([5], "f"), pads=[2, 0], strides=[3]
     )
     assert math.isclose(ours(model, inputs)[0].item(), 5)
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_a_large_dilated_kernel_takes_no_copy_for_each_tap(outputs):
+    x, window = floats(1, 1, 200, 200), {"kernel_shape": [50, 50], "dilations": [2, 2]}
+    model, inputs = single("MaxPool", x, outputs=outputs, **window)
+    tensors = load(model).graph.main.tensors.values()
+    assert sum(math.prod(each.type.shape) for each in tensors) < 100 * outputs * x.size
+    assert_agrees(model, inputs)
+
+
+def test_dilation_does_not_spread_an_infinity():
+    x, w = np.float32([[[1, np.inf, 3, 4]]]), Fixed([[[1, 2]]], "f")
+    assert_agrees(*single("ConvTranspose", x, w, dilations=[2]))

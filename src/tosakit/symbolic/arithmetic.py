@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from tosakit.numerics.dtypes import DType
 from tosakit.symbolic import types
 from tosakit.symbolic.errors import Malformed
@@ -31,7 +33,7 @@ def add(left: Operand, right: Operand) -> Value:
 
 def subtract(left: Operand, right: Operand) -> Value:
     a, b = alike(left, right)
-    if is_all(b, 0):
+    if is_all(b, 0) and not (b.is_float and np.signbit(b.value()).any()):
         return expand(a, b.shape)
     if a.is_float:
         return pointwise("SUB", [a, b])

@@ -74,7 +74,9 @@ def convolve_transposed(
     zero_points: ZeroPoints = (0, 0),
 ) -> Value:
     """`axes` are those of the convolution that would lead from the result back to the input."""
-    if group > 1 or len(axes) == 3:
+    # Zeros put between the weights would turn an infinite input into NaN.
+    is_dilated = pixels.is_float and any(axis.reach > axis.kernel for axis in axes)
+    if group > 1 or len(axes) == 3 or is_dilated:
         return _as_forward(pixels, weight, axes, bias, group, zero_points)
     if len(axes) == 1:
         compute = partial(convolve_transposed, bias=bias, zero_points=zero_points)

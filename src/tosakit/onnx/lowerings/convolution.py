@@ -56,7 +56,7 @@ def conv_transpose(
     zero_points: ZeroPoints = (0, 0),
     **geometry: Any,
 ) -> Value:
-    """With groups or three dimensions, a convolution of the input with zeros put between."""
+    """With groups, dilation or 3 axes, a convolution of the input with zeros put between."""
     _require_fit(x, w, w.shape[w.axis(0)], group, kernel_shape)
     axes = _transposed_axes(x.shape[2:], kernel_of(w.shape[2:], x.rank - 2), **geometry)
     inputs, (outputs, *kernel) = w.shape[0] // group, w.shape[1:]

@@ -57,7 +57,7 @@ def batch_normalization(
             running = before * momentum + now * (1 - momentum)
             statistics.append(sym.demoted(sym.reshape(running, like.shape), like))
     gain = gain * _inverse_root(spread, epsilon)
-    result = affine(data, gain, shift - centre * gain)
+    result = affine(affine(data, None, -centre), gain, shift)
     return sym.demoted(sym.reshape(result, x.shape), x), *statistics
 
 
