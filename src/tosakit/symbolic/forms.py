@@ -2,8 +2,10 @@
 
 Such a tensor has its float expression, and also a form: a way to get it on any int8 grid with
 integer operators. Quantising takes the form, and the float expression is then never written.
+Where integers cannot come within a sixteenth of a step of the real result, floats are used.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Protocol
@@ -20,7 +22,11 @@ from tosakit.symbolic.value import Value
 
 CODES = np.arange(-128, 128)
 _ROOM = 1 << 30
-_MOST_BIAS_ERROR = 1 / 16  # in steps of the output
+_MOST_ERROR = 1 / 16  # in steps of the output
+_FINEST_STEP = 2.0**-20  # likewise: a bias that does not saturate fits int32 in these
+_WIDEST_TERM = 2.0**19  # likewise: where two wider ones cancel, float32's own rounding shows
+_SUM_BITS = 28
+_NORMAL_RANGE = 2.0**-126, 2.0**127
 _TIE_BITS = 24  # a scale with a longer fraction than this gives no ties to speak of
 
 
@@ -77,6 +83,8 @@ class Affine:
     reach: Array | int = 255
     """The greatest magnitude of `values - zero_point`, of all or of each channel."""
     bias: Array = field(default_factory=lambda: np.zeros(()))
+    error: Array | float = 0
+    """How far it may be from the real result, if its values are rounded."""
 
     @property
     def grid(self) -> Int8Grid | None:
@@ -89,24 +97,35 @@ class Affine:
         return Tabulated(self.values, sym.constant(steps * np.float32(self.scale.item())))
 
     def dequantized(self) -> Value:
-        """Of sums."""
-        return sym.as_float32(self.values) * self.scale + self.bias
+        """Of sums. A product of two scales may be beyond float32, though the result is not."""
+        first: Array = self.scale.clip(*_NORMAL_RANGE)
+        second: Array = (self.scale / first).clip(*_NORMAL_RANGE)
+        return sym.as_float32(self.values) * first * second + self.bias
 
     def quantized(self, grid: Int8Grid) -> Value | None:
         if self.grid:
             return self.tabulated().quantized(grid)
         sums, scale, reach = self.values, self.scale, np.asarray(self.reach)
-        room = DType.INT32.limits[1] - reach
-        if sums.dtype != INT32 or room.min() < _ROOM or np.isnan(self.bias).any():
+        if sums.dtype != INT32 or reach.max() >= _ROOM or np.isnan(self.bias).any():
             return None
-        saturating = (reach * scale).max() + len(CODES) * grid.scale
+        saturating = (reach + 1) * scale + len(CODES) * grid.scale
         bias = self.bias.clip(-saturating, saturating)  # an attention mask may be any size
-        if (np.abs(bias / scale) > room).any():  # the bias has to be added in coarser steps
-            scale = np.maximum(scale, np.abs(bias).max() / _ROOM)
+        matters = np.abs(self.bias) < saturating + self.error
+
+        def is_close(step: Array) -> bool:
+            error = np.abs(bias - np.rint(bias / step) * step) + self.error
+            return not (matters & (error > grid.scale * _MOST_ERROR)).any()
+
+        if (np.abs(bias / scale) > DType.INT32.limits[1] - reach).any():
+            if reach.max() >= _ROOM / 2:
+                return None
+            scale = np.maximum(scale, grid.scale * _FINEST_STEP)
             sums = rescale(sums, self.scale / scale, INT32)
-        elif np.abs(bias - np.rint(bias / scale) * scale).max() > grid.scale * _MOST_BIAS_ERROR:
-            finer = max(int(_ROOM / 2 / (reach + np.abs(bias / scale)).max()), 1)
+        if not is_close(scale):
+            finer = max(int(_ROOM / 2 / (reach + np.abs(bias / scale) + 1).max()), 1)
             sums, scale, reach = sums * finer, scale / finer, reach * finer
+        if not is_close(scale):
+            return None
         steps = np.rint(bias / scale)
         sums = affine(sums, None, sym.constant(steps, INT32))
         return _requantized(sums, scale / grid.scale, grid, reach + np.abs(steps))
@@ -119,9 +138,43 @@ class Affine:
         return replace(self, values=values)
 
 
-def _requantized(sums: Value, factor: Array, grid: Int8Grid, reach: Array) -> Value | None:
-    if not factor.max() < 1 << 20:
-        return None
+@dataclass(frozen=True, slots=True)
+class Summed:
+    """`first + sign * second + bias`, of int8 data with one scale each."""
+
+    first: Affine
+    second: Affine | None = None
+    sign: int = 1
+    bias: Array = field(default_factory=lambda: np.zeros(()))
+
+    def quantized(self, grid: Int8Grid) -> Value | None:
+        terms = [each for each in (self.first, self.second) if each]
+        coarse = max(terms, key=lambda each: each.scale.item())
+        scale, reach = coarse.scale.item(), 255
+        if scale > len(CODES) * grid.scale:
+            # Int32 cannot hold both this term's range and the steps of the others. But beyond what
+            # those can make up for, the result saturates, so the term is clamped to that.
+            rest = sum(255 * each.scale.item() for each in terms if each is not coarse)
+            span = (rest + np.abs(self.bias).max()) / grid.scale + len(CODES)
+            if not span <= _WIDEST_TERM:
+                return None
+            limit = grid.scale * 2.0 ** math.ceil(math.log2(span))
+            scale, reach = min(scale, limit), min(math.ceil(limit / scale), reach)
+            zero = coarse.zero_point.item()
+            values = sym.clamp(coarse.values, zero - reach, zero + reach)
+            clamped = Affine(values, np.asarray(scale), coarse.zero_point)
+            terms = [clamped if each is coarse else each for each in terms]
+        bits = _SUM_BITS - (2 * reach).bit_length()
+        step = scale * 2.0**-bits
+        total, *others = (each.in_steps_of(step) for each in terms)
+        for other in others:
+            total = total + other if self.sign > 0 else total - other
+        most = len(terms) * reach << bits
+        return Affine(total, np.asarray(step), reach=most, bias=self.bias).quantized(grid)
+
+
+def _requantized(sums: Value, factor: Array, grid: Int8Grid, reach: Array) -> Value:
+    factor = np.minimum(factor, len(CODES))  # with this, any sum but 0 already saturates
     if (reach * factor).max() >= _ROOM / 2:  # RESCALE's result must fit, though it then saturates
         reach = np.minimum(reach.max(), _ROOM / 4 // factor)
         sums = sym.minimum(sym.maximum(sums, -reach), reach)

@@ -1,12 +1,14 @@
 """Quantisation, and the operators on quantised tensors: ONNX's, and those that onnxruntime adds."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tosakit import symbolic as sym
+from tosakit.numerics.dtypes import Array
 from tosakit.onnx.lowerings.convolution import conv
 from tosakit.onnx.quantized.products import centred_matmul, centred_product
 from tosakit.onnx.quantized.propagation import lower
@@ -94,13 +96,14 @@ def quantize(
         if working == FLOAT32 and (codes := x.integer_form.quantized(grid)):
             return sym.reinterpret(codes, dtype)
     working = working if working.itemsize == 2 else FLOAT32
-    steps = sym.as_float32(sym.exactly(sym.cast(x, working) / sym.cast(scale, working)))
+    quotient = sym.divide_by_any(sym.cast(x, working), sym.cast(scale, working))
+    steps = sym.as_float32(sym.exactly(quotient))
     if zero.is_float:
         return sym.cast(steps + sym.as_float32(zero), dtype, bool(saturate))
     if dtype in _BYTES and sym.is_all(_signed(zero), 0):
         return sym.reinterpret(sym.rounded(steps, INT8), dtype)
     low, high = types.limits(dtype)
-    whole = sym.rounded(sym.clamp(steps, low - high, high - low), INT32)
+    whole = sym.clamp(sym.rounded(steps, INT32), low - high, high - low)
     if dtype in _BYTES:
         codes = sym.clamp(whole + sym.cast(_signed(zero), INT32), *types.limits(INT8))
         return sym.reinterpret(sym.cast(codes, INT8), dtype)
@@ -129,6 +132,8 @@ def matmul_integer(
     rows, columns = _centre(a_zero, a), _centre(b_zero, b)
     rows, columns = (sym.reshape(x, []) if x.size == 1 else x for x in (rows, columns))
     rows = sym.unsqueeze(rows, 1) if rows.rank == 1 else rows
+    rows = sym.squeeze(rows, -1) if rows.rank and b.rank == 1 else rows
+    columns = sym.squeeze(columns, -2) if columns.rank > 1 and a.rank == 1 else columns
     return centred_matmul(_signed(a), _signed(b), rows, columns)
 
 
@@ -141,31 +146,52 @@ def conv_integer(
     return centred_product(partial(conv, **attributes), (_signed(x), _signed(w)), zeros)
 
 
-def _fixed(scale: Value, zero_point: Value | None) -> tuple[Value, Value | None]:
+def _fixed(scale: Value | None, zero_point: Value | None) -> tuple[Value, Value | None]:
     """RESCALE needs constants."""
+    if scale is None:
+        raise Malformed("a scale is missing")
     return sym.constant(scale.value(), FLOAT32), zero_point and sym.constant(zero_point.value())
 
 
-def _real(x: Value, scale: Value, zero_point: Value | None = None, axis: int = 0) -> Value:
+def _real(
+    x: Value | None, scale: Value | None, zero_point: Value | None = None, axis: int = 0
+) -> Value:
+    if x is None:
+        raise Malformed("an operand is missing")
+    scale, zero_point = _fixed(scale, zero_point)
     if scale.rank > 1 and scale.size > 1:
         raise sym.Refusal("RESCALE has scales along one axis, and these vary along more")
-    return dequantize(x, *_fixed(scale, zero_point), axis=axis)
+    return dequantize(x, scale, zero_point, axis=axis)
 
 
 def _requantized(x: Value, scale: Value, zero_point: Value | None, like: Value) -> Value:
     return quantize(x, *_fixed(scale, zero_point or sym.constant(0, like.dtype)), axis=0)
 
 
-def _real_bias(bias: Value | None, x_scale: Value, w_scale: Value) -> Value | None:
-    scale = x_scale.value().astype(float).ravel() * w_scale.value().astype(float).ravel()
-    return bias and sym.constant(bias.value() * scale, FLOAT32)
+def _biased(operator: str, x: Value, w: Value, bias: Array | None, **attributes: Any) -> Value:
+    """A product whose bias stays exact in integers, though float32 has too few digits for it."""
+    rounded = None if bias is None else sym.constant(bias, FLOAT32)
+    result: Value = lower(operator, x, w, rounded, **attributes)
+    if bias is not None and (form := result.integer_form):
+        result.integer_form = replace(form, bias=bias.reshape(form.bias.shape))
+    return result
+
+
+def _real_bias(
+    bias: Value | None, x_scale: Value, w_scale: Value, alpha: float = 1
+) -> Array | None:
+    if bias is None:
+        return None
+    scales = [each.value().astype(float).ravel() for each in (x_scale, w_scale)]
+    sym.broadcast_shape(bias.shape, *(each.shape for each in scales))
+    return np.asarray(bias.value() * (scales[0] * scales[1] * alpha))
 
 
 @lowers("QLinearConv")
 def qlinear_conv(*inputs: Any, **attributes: Any) -> Value:
     x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, b = padded(inputs, 9)
-    bias = _real_bias(b, x_scale, w_scale)
-    result = lower("Conv", _real(x, x_scale, x_zero), _real(w, w_scale, w_zero), bias, **attributes)
+    operands = _real(x, x_scale, x_zero), _real(w, w_scale, w_zero)
+    result = _biased("Conv", *operands, _real_bias(b, x_scale, w_scale), **attributes)
     return _requantized(result, scale, zero, x)
 
 
@@ -180,21 +206,21 @@ def qlinear_matmul(*inputs: Any) -> Value:
 def qgemm(*inputs: Any, alpha: float = 1.0, transA: int = 0, transB: int = 0) -> Value:
     a, a_scale, a_zero, b, b_scale, b_zero, c, scale, zero = padded(inputs, 9)
     operands = _real(a, a_scale, a_zero), _real(b, b_scale, b_zero, 0 if transB else 1)
-    flags = {"alpha": alpha, "beta": alpha, "transA": transA, "transB": transB}
-    result: Value = lower("Gemm", *operands, _real_bias(c, a_scale, b_scale), **flags)
+    bias = _real_bias(c, a_scale, b_scale, alpha)
+    result = _biased("Gemm", *operands, bias, alpha=alpha, transA=transA, transB=transB)
     return _requantized(result, scale, zero, a) if scale else result
 
 
 @lowers("com.microsoft::QLinearConcat")
 def qlinear_concat(scale: Value, zero: Value, *inputs: Any, axis: int) -> Value:
-    parts = [_real(*inputs[at : at + 3]) for at in range(0, len(inputs), 3)]
+    parts = [_real(*padded(inputs[at : at + 3], 3)) for at in range(0, len(inputs) or 1, 3)]
     return _requantized(lower("Concat", *parts, axis=axis), scale, zero, inputs[0])
 
 
 @lowers("com.microsoft::QLinearWhere")
 def qlinear_where(condition: Value, *inputs: Any) -> Value:
-    scale, zero = inputs[6:]
-    a, b = (_requantized(_real(*inputs[at : at + 3]), scale, zero, inputs[at]) for at in (0, 3))
+    *given, scale, zero = padded(inputs, 8)
+    a, b = (_requantized(_real(*given[at : at + 3]), scale, zero, given[at]) for at in (0, 3))
     return sym.where(condition, a, b)
 
 
@@ -205,7 +231,10 @@ def _qlinear(operator: str, count: int) -> Callable[..., Value]:
         *given, scale, zero = padded(inputs, 3 * count + 2)
         operands = [_real(*given[3 * at : 3 * at + 3]) for at in range(count)]
         if channels_last:
-            operands = [lower("Transpose", operands[0], perm=(0, 3, 1, 2))]
+            last = operands[0].axis(-1)
+            operands = [lower("Transpose", operands[0], perm=(0, last, *range(1, last)))]
+        if operator == "Softmax":
+            attributes.setdefault("axis", -1)  # whatever `opset` says
         result = _requantized(lower(operator, *operands, **attributes), scale, zero, inputs[0])
         return sym.move_axis(result, 1, -1) if channels_last else result
 

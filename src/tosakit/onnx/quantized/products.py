@@ -10,12 +10,15 @@ import numpy as np
 
 from tosakit import symbolic as sym
 from tosakit.ir.types import Shape
-from tosakit.numerics.dtypes import Array
+from tosakit.numerics.dtypes import Array, DType
 from tosakit.onnx.lowerings import convolution, matrices
 from tosakit.symbolic import Value
 from tosakit.symbolic.convolution import bias_or_zero
 from tosakit.symbolic.forms import Affine
 from tosakit.symbolic.types import INT8, INT32
+
+_Product = tuple[Value, Affine | None]
+"""The result as a float, and its form."""
 
 
 def centred_product(
@@ -73,15 +76,17 @@ def _reach(weight: Affine, axis: int) -> Array:
     return np.asarray(255 * np.abs(centred).sum(others, np.int64))
 
 
-def _sums(
-    values: Value, scale: Array, reach: Array, bias: Value | None
-) -> tuple[Value, Affine | None]:
-    """The result as a float, and its form."""
-    form = Affine(values, scale, reach=reach)
+def _may_overflow(weight: Affine, depth: int, reach: Array) -> bool:
+    """Whether the sums may leave int32, also on the way where zero points are multiplied out."""
+    most = 255 * 255 * depth if weight.zero_point.size > 1 else reach.max()
+    return bool(most > DType.INT32.limits[1])
+
+
+def _with_bias(form: Affine, bias: Value | None) -> _Product:
     if bias is None:
         return form.dequantized(), form
     result = form.dequantized() + bias
-    is_foldable = bias.is_constant and result.shape == values.shape
+    is_foldable = bias.is_constant and result.shape == form.values.shape
     return result, replace(form, bias=bias.value().astype(float)) if is_foldable else None
 
 
@@ -95,39 +100,47 @@ def _with_room(weight: Affine, bias: Array) -> Affine:
     ).clip(1)
     if (coarsening == 1).all():
         return weight
-    centred = np.rint((weight.values.value() - weight.zero_point) / coarsening)
+    exact = (weight.values.value() - weight.zero_point) / coarsening
+    centred, scale = np.rint(exact), weight.scale * coarsening
     values = sym.constant(centred + weight.zero_point, INT8)
-    return replace(weight, values=values, scale=weight.scale * coarsening)
+    return replace(weight, values=values, scale=scale, error=np.abs(exact - centred) * scale)
 
 
 def convolved(
     transposed: bool, x: Value, w: Value, b: Value | None = None, **attributes: Any
-) -> tuple[Value, Affine | None] | None:
+) -> _Product | None:
     image, weight = _int8_form(x), _int8_form(w)
-    if not (
-        image and image.grid and weight and w.rank > 2 and _varies_only_along(weight, transposed)
-    ):
+    if not (image and image.grid and weight and w.rank > 2):
         return None
-    group = attributes.get("group", 1)
-    if b and b.is_constant and w.is_constant and not transposed and b.shape == w.shape[:1]:
-        weight = _with_room(weight, sym.along(b, 0, w.rank).value() / image.grid.scale)
+    depth, reach = w.size // w.shape[transposed], _reach(weight, int(transposed))
+    if not _varies_only_along(weight, transposed) or _may_overflow(weight, depth, reach):
+        return None
+    multiply = partial(convolution.conv_transpose if transposed else convolution.conv, **attributes)
+    group = attributes.get("group", 1) if transposed else 1
 
     def per_channel(parameters: Array) -> Array:
-        repeats = group if transposed and parameters.size > 1 else 1
-        return np.tile(parameters.ravel(), repeats).reshape(-1, *[1] * (x.rank - 2))
+        repeats = max(group, 1) if parameters.size > 1 else 1
+        return np.tile(parameters.ravel(), repeats).reshape(-1, *[1] * (w.rank - 2))
 
-    multiply = partial(convolution.conv_transpose if transposed else convolution.conv, **attributes)
-    zeros = (
-        sym.constant(image.zero_point, INT32),
-        sym.constant(per_channel(weight.zero_point), INT32),
-    )
-    values = centred_product(multiply, (image.values, weight.values), zeros)
-    bias = b and sym.along(bias_or_zero(b, x, values.shape[1]), 1, x.rank)
-    reach = per_channel(_reach(weight, int(transposed)))
-    return _sums(values, per_channel(weight.scale) * image.grid.scale, reach, bias)
+    def product(weight: Affine, reach: Array) -> _Product:
+        zeros = (
+            sym.constant(image.zero_point, INT32),
+            sym.constant(per_channel(weight.zero_point), INT32),
+        )
+        values = centred_product(multiply, (image.values, weight.values), zeros)
+        form = Affine(values, per_channel(weight.scale * image.scale), reach=per_channel(reach))
+        return _with_bias(form, b and sym.along(bias_or_zero(b, x, values.shape[1]), 1, x.rank))
+
+    result, form = product(weight, reach)
+    if b and b.is_constant and w.is_constant and not transposed:
+        rough = _with_room(weight, sym.along(b, 0, w.rank).value() / image.grid.scale)
+        if rough is not weight and (form := product(rough, _reach(rough, 0))[1]):
+            error = 255 * image.grid.scale * np.sum(rough.error, tuple(range(1, w.rank)))
+            form = replace(form, error=per_channel(error))
+    return result, form
 
 
-def matmul(a: Value, b: Value) -> tuple[Value, Affine | None] | None:
+def matmul(a: Value, b: Value) -> _Product | None:
     return _matrix_product(_int8_form(a), _int8_form(b), 1, None)
 
 
@@ -140,29 +153,30 @@ def gemm(
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
-) -> tuple[Value, Affine | None] | None:
+) -> _Product | None:
     left, right = _int8_form(a), _int8_form(b)
     if not (left and right and 0 < alpha < math.inf and a.rank == b.rank == 2):
         return None
     left, right = (
         transposed(x, (1, 0)) if flag else x for x, flag in ((left, transA), (right, transB))
     )
-    return _matrix_product(left, right, alpha, c and c * beta)
+    return _matrix_product(left, right, alpha, c * beta if c and beta else None)
 
 
 def _matrix_product(
     left: Affine | None, right: Affine | None, factor: float, bias: Value | None
-) -> tuple[Value, Affine | None] | None:
-    if not (
-        left and left.grid and right and right.values.rank > 1 and _varies_only_along(right, -1)
-    ):
+) -> _Product | None:
+    if not (left and left.grid and right and right.values.rank > 1):
+        return None
+    last, depth = right.values.rank - 1, right.values.shape[-2]
+    is_batched = right.values.rank > 2
+    reach = np.asarray([255 * 255 * depth]) if is_batched else _reach(right, last)
+    if not _varies_only_along(right, last) or _may_overflow(right, depth, reach):
         return None
     zeros = (sym.constant(each.zero_point.ravel(), INT32) for each in (left, right))
     values = centred_matmul(left.values, right.values, *zeros)
-    reach = _reach(right, right.values.rank - 1)
-    if right.values.rank > 2:
-        reach = np.minimum(reach, 255 * 255 * right.values.shape[-2])
-    return _sums(values, right.scale.ravel() * left.grid.scale * factor, reach, bias)
+    scale = right.scale.ravel() * left.grid.scale * factor
+    return _with_bias(Affine(values, scale, reach=reach), bias)
 
 
 def transposed(form: Affine, order: tuple[int, ...]) -> Affine:

@@ -16,15 +16,13 @@ from tosakit.onnx.quantized import products
 from tosakit.onnx.registry import LOWERINGS, ints
 from tosakit.symbolic import Value
 from tosakit.symbolic.convolution import convolve
-from tosakit.symbolic.forms import Affine, Deferred, Form, Int8Grid, Tabulated
+from tosakit.symbolic.forms import CODES, Affine, Deferred, Form, Int8Grid, Summed, Tabulated
 from tosakit.symbolic.layout import peeled
 from tosakit.symbolic.pooling import window_counts
 from tosakit.symbolic.rescaling import rescale
 from tosakit.symbolic.types import FLOAT32, INT8, INT32
 
-_SUM_BITS = 19  # of precision that an int8 gains before it is added to another
 _MOST_SUMMED = 1 << 22
-_LONGEST_ROUNDED_SUM = 1024  # of Softmax: its terms' roundings then stay below half a step
 _FRACTION_BITS = 12
 
 _PRODUCTS: dict[str, Callable[..., tuple[Value, Form | None] | None]] = {
@@ -130,22 +128,14 @@ def _tabulated(function: Callable[..., Value], inputs: Any) -> Tabulated | None:
 def _sum(sign: int, a: Value, b: Value) -> Form | None:
     left, right = _on_grid(a), _on_grid(b)
     if left and right:
-        step = max(left.scale.item(), right.scale.item()) * 2.0**-_SUM_BITS
-        combine = sym.add if sign > 0 else sym.subtract
-        values = combine(left.in_steps_of(step), right.in_steps_of(step))
-        return Affine(values, np.asarray(step), reach=510 << _SUM_BITS)
+        return Summed(left, right, sign)
     for x, bias in ((a, b), (b, a)) if sign > 0 else ((a, b),):
-        form = x.integer_form
-        if (
-            isinstance(form, Affine)
-            and bias.is_constant
-            and sym.broadcast_shape(x.shape, bias.shape) == x.shape
-        ):
-            if form.grid:
-                step = form.grid.scale * 2.0**-_SUM_BITS
-                form = Affine(form.in_steps_of(step), np.asarray(step), reach=255 << _SUM_BITS)
-            if form.values.dtype == INT32:
-                return replace(form, bias=form.bias + sign * bias.value().astype(float))
+        form = Summed(data) if (data := _on_grid(x)) else x.integer_form
+        is_sum = isinstance(form, Summed) or (
+            isinstance(form, Affine) and form.values.dtype == INT32
+        )
+        if is_sum and bias.is_constant and sym.broadcast_shape(x.shape, bias.shape) == x.shape:
+            return replace(form, bias=form.bias + sign * bias.value().astype(float))
     return None
 
 
@@ -254,7 +244,7 @@ def _softmax(x: Value, *, axis: int | None = None, opset: int) -> Form | None:
 
             terms = decay * unit
             total = sym.total(looked_up(terms), [axis])
-            if length > _LONGEST_ROUNDED_SUM:  # so many roundings add up, and are summed too
+            if length * len(CODES) > unit:  # the roundings could add up to half a step
                 errors = looked_up((terms - np.rint(terms)) * 2**_FRACTION_BITS)
                 total += sym.shift_right(sym.total(errors, [axis]), _FRACTION_BITS)
             return (looked_up(terms / grid.scale) + sym.shift_right(total, 1)) / total
