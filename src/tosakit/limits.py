@@ -39,4 +39,6 @@ RANK = Limit("TOSAKIT_MAX_RANK", 32)
 OPERATORS = Limit("TOSAKIT_MAX_OPERATORS", 1_000_000)
 TENSOR_BYTES = Limit("TOSAKIT_MAX_TENSOR_BYTES", 4 * _GIB)
 """For a tensor that has to be allocated. A constant lies in its file."""
+KEPT_BYTES = Limit("TOSAKIT_MAX_KEPT_BYTES", _GIB // 2)
+"""For the graphs that `compat.run` keeps prepared. One that is larger still runs."""
 LOOP_TURNS = Limit("TOSAKIT_MAX_LOOP_TURNS", 1_000_000)

@@ -1,14 +1,12 @@
 """`tosakit run`."""
 
-import os
 from pathlib import Path
 
 import click
 
 from tosakit.cli import options
 from tosakit.formats.options import ReadOptions
-
-_RECYCLED_BYTES = 24 << 20
+from tosakit.startup import tune_process
 
 
 @click.command("run")
@@ -50,7 +48,7 @@ def command(
       tosakit run model.onnx --random-inputs 1 --dump tensors
       tosakit run tests/conv2d_3x3 -o out
     """
-    _tune_process(engine)
+    tune_process(uses_kernels=engine != "reference")
     from tosakit.cli.results import dumper, summary, write_outputs
     from tosakit.cli.subject import Subject
     from tosakit.runtime.session import Session
@@ -70,12 +68,3 @@ def command(
         write_outputs(subject, outputs, output)
     for name, array in outputs.items():
         click.echo(summary(name, array))
-
-
-def _tune_process(engine: str) -> None:
-    """What shortens a single run, but is not a library's to decide. Before NumPy is imported."""
-    if engine != "reference":
-        # Large products go to the kernels, and BLAS's threads would spin beside theirs.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Once it has freed a block this large, glibc reuses smaller ones without new page faults.
-    bytes(_RECYCLED_BYTES)

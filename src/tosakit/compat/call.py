@@ -9,6 +9,7 @@ from tosakit.errors import InvalidGraphError, UnpredictableError, UnusableError
 
 if TYPE_CHECKING:
     from tosakit.numerics.dtypes import Array
+    from tosakit.reference.interpreter import Observer
 
 
 class _LikeArms(IntEnum):
@@ -68,32 +69,41 @@ def run(
     Raises:
         ValueError: The graph cannot be read, or an input or a keyword cannot be used.
     """
-    from tosakit.api import load
-    from tosakit.judge.reference_run import BoundsSession
-    from tosakit.runtime.boundary import by_name
-    from tosakit.runtime.session import Session
+    from tosakit.compat.recent import RECENT
 
     try:
         log = LogSettings(
             debug_filename, verbosity, debug_mode, bool(dump_intermediates), fp_format
         )
-        graph = load(bytes(tosa_binary))
         with log.opened() as stream:
             try:
-                observe = log.observer(stream)
+                binary, observe = bytes(tosa_binary), log.observer(stream)
                 if precise_mode or bounds_mode:
-                    precise = BoundsSession(graph, level=tosa_level, precise=True)
-                    found = precise.expect(by_name(graph, list(inputs)), observe)
-                    outputs = found.references | (found.bounds if bounds_mode else {})
+                    outputs = _precise(binary, inputs, tosa_level, observe, bounds_mode)
                 else:
-                    session = Session(graph, level=tosa_level)
-                    outputs = session.run(list(inputs), observe=observe)
+                    prepared = RECENT.prepared(binary, tosa_level)
+                    named = prepared.run(list(inputs), observe)
+                    outputs = [named[port.name] for port in prepared.model.outputs]
             except (InvalidGraphError, UnpredictableError) as error:
                 print(error, file=stream)
                 return [], GraphStatus(error.exit_code)
     except UnusableError as error:
         raise ValueError(str(error)) from error
-    return [_as_arm_returns(outputs[port.name]) for port in graph.outputs], GraphStatus.TOSA_VALID
+    return list(map(_as_arm_returns, outputs)), GraphStatus.TOSA_VALID
+
+
+def _precise(
+    binary: bytes, inputs: Sequence["Array"], level: str, observe: "Observer | None", bounds: bool
+) -> list["Array"]:
+    from tosakit.api import load
+    from tosakit.judge.reference_run import BoundsSession
+    from tosakit.runtime.boundary import by_name
+
+    graph = load(binary)
+    session = BoundsSession(graph, level=level, precise=True)
+    found = session.expect(by_name(graph, list(inputs)), observe)
+    outputs = found.references | (found.bounds if bounds else {})
+    return [outputs[port.name] for port in graph.outputs]
 
 
 def _as_arm_returns(array: "Array") -> "Array":

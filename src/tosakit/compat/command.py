@@ -8,6 +8,7 @@ import click
 from tosakit.compat.log import LogSettings
 from tosakit.errors import unsupported
 from tosakit.exits import run_command
+from tosakit.startup import tune_process
 
 _DESCRIPTOR_LISTS = {
     "ifm_name": "Input tensors",
@@ -105,6 +106,7 @@ def _command(**flags: Any) -> int:
 
     Exit status: 0 valid, 1 unpredictable, 2 invalid, 3 a file or flag cannot be used.
     """
+    tune_process(uses_kernels=not flags["precise_mode"])
     from tosakit.compat.job import Job
 
     log = LogSettings(

@@ -69,6 +69,7 @@ class Session:
         self._custom = dict(custom or {})
         self._loop_limit = loop_limit or LOOP_TURNS.value
         self._state = take_variables(model, variables or {})
+        self._first_state = dict(self._state)
         self._state_lock = ForkSafeLock()
         this = weakref.proxy(self)  # so that a dropped session frees its memory at once
         self._specialise = lru_cache(_SPECIALISATIONS_KEPT)(
@@ -98,6 +99,12 @@ class Session:
         initial = {name: each.data.array for name, each in declared.items() if each.data}
         with self._state_lock:
             return {name: array.copy() for name, array in (initial | self._state).items()}
+
+    def reset(self) -> None:
+        """Give each variable the value that it had before the first run."""
+        with self._state_lock:
+            self._state.clear()
+            self._state.update(self._first_state)
 
     def run(
         self,
