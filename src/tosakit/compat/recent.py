@@ -1,11 +1,13 @@
 """The graphs of recent calls, kept prepared. No call can tell whether its graph was."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from tosakit.api import load
 from tosakit.limits import KEPT_BYTES, LOOP_TURNS
 from tosakit.numerics.dtypes import Array
 from tosakit.reference.interpreter import Observer
+from tosakit.runtime.cores import available_cores
 from tosakit.runtime.locks import ForkSafeLock
 from tosakit.runtime.session import Session
 from tosakit.validate.description import count_macs
@@ -15,13 +17,15 @@ _SMALLEST_NETWORK = 100_000
 """In multiply-accumulates. A network that is run twice is about to be run over a data set."""
 _BYTES_PER_TENSOR = 2048
 
+_cores = cache(available_cores)
+
 
 class PreparedGraph:
     def __init__(self, binary: bytes, level: str) -> None:
         self.key = binary, level, LOOP_TURNS.value
         self.model = load(binary)
         self._level = level
-        self._session = Session(self.model, level=level)
+        self._session = Session(self.model, _cores(), level=level)
         self._lock = ForkSafeLock() if self.model.variables else None
         self._calls = 0
         blocks = self.model.graph.blocks.values()
@@ -33,7 +37,7 @@ class PreparedGraph:
     def run(self, inputs: Sequence[Array], observe: Observer | None) -> dict[str, Array]:
         self._calls += 1
         if self._calls == 2 and self._is_integer_network():
-            self._session = Session(self.model, engine="fast", level=self._level)
+            self._session = Session(self.model, _cores(), "fast", level=self._level)
         session = self._session
         if self._lock is None:
             return session.run(inputs, observe=observe)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tosakit.errors import Diagnostic, Kind, error_for
-from tosakit.ir.graph import Block, Graph, Node, Tensor
+from tosakit.ir.graph import CONSTANT_OPERATORS, Block, Graph, Node, Tensor
 from tosakit.limits import LOOP_TURNS
 from tosakit.numerics.dtypes import Array
 from tosakit.numerics.precision import in_fp64
@@ -96,8 +96,10 @@ class Interpreter:
             raise error_for([problem]).in_file(self.graph.source) from None
 
     def _run_node(self, block: Block, node: Node, arrays: Sequence[Array | None]) -> list[Array]:
-        sources = [block.tensors[name] for name in node.inputs]
         targets = [block.tensors[name] for name in node.outputs]
+        if node.op in CONSTANT_OPERATORS and targets[0].data and not targets[0].variable:
+            return [self._held(targets[0], targets[0].data.array)]
+        sources = [block.tensors[name] for name in node.inputs]
         inputs = [self._read(*pair) for pair in zip(sources, arrays, strict=True)]
         known = dict(zip(node.inputs, inputs, strict=True))
         # An upgraded graph may hold an operator that only 1.1 has again.

@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from tosakit import limits
 from tosakit.errors import Diagnostic, Kind, error_for
-from tosakit.ir.graph import CONSTANT_OPERATORS, Block, Graph, Node
+from tosakit.ir.graph import CONSTANT_OPERATORS, Block, Graph, Node, Origin
 from tosakit.ir.types import Shape, TensorType
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops import operator_named
 from tosakit.ops.call import Call
-from tosakit.ops.definition import DEFINITIONS
+from tosakit.ops.definition import DEFINITIONS, Operator
 from tosakit.ops.folding import fold
-from tosakit.ops.profiles import Needs
+from tosakit.ops.profiles import Level, Needs
 from tosakit.ops.rules import Rule, Violation
 from tosakit.validate.calls import TENSOR_SIZE, CallAnalysis, judge
 from tosakit.validate.signature import Finding, attribute_findings, count_findings
@@ -107,7 +108,6 @@ class _Analyzer:
         self._heights: dict[str, int] = {}  # how deep the calls from a block go
         self._variables: dict[str, TensorType] = {}
         self._explained = {problem.tensor for problem in graph.problems}
-        self._sound_constants: dict[object, CallAnalysis] = {}
         inputs = (graph.main.tensors.get(name) for name in graph.main.inputs)
         self._open_shapes = graph.version in _VERSIONS_WITH_OPEN_SHAPES or any(
             tensor and not tensor.type.is_static for tensor in inputs
@@ -158,17 +158,12 @@ class _Analyzer:
 
     def _verdict(self, op: Call) -> CallAnalysis:
         """Half the nodes of a network are constants, and sound ones of a type are all alike."""
-        key = (
-            (op.node.op, *op.outputs)
-            if op.node.op in CONSTANT_OPERATORS and not op.inputs
-            else None
-        )
-        if key in self._sound_constants:
-            return self._sound_constants[key]
-        verdict = judge(op, self.target.level, self._open_shapes)
-        if key and not verdict.findings:
-            self._sound_constants[key] = verdict
-        return verdict
+        options = self.target.level, self._open_shapes
+        if op.node.op in CONSTANT_OPERATORS and not op.inputs and len(op.outputs) == 1:
+            is_plain = all(type(size) is int for size in op.output.shape)
+            if is_plain and (sound := _constant(op.operator, op.version, op.output, *options)):
+                return sound
+        return judge(op, *options)
 
     def _enter_callees(self, op: Call) -> list[Finding]:
         """Visit the blocks that a call names, with the shapes that it passes."""
@@ -230,6 +225,17 @@ class _Analyzer:
         if "EXT-DYNAMIC" not in self.target.extensions:
             findings += [(COMPILE_TIME_CONSTANT, message) for message in dynamic]
         return findings
+
+
+@lru_cache(maxsize=1024)
+def _constant(
+    operator: Operator, version: Version, declared: TensorType, level: Level, open_shapes: bool
+) -> CallAnalysis | None:
+    """The verdict on any constant of this type, if it is sound."""
+    node = Node(operator.name, (), ("",), {}, Origin(operator.name, ""))
+    call = Call(operator, node, version, (), [declared], lambda name: None)
+    verdict = judge(call, level, open_shapes)
+    return None if verdict.findings else verdict
 
 
 def _declares_interface(block: Block) -> bool:

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from tosakit.errors import UnusableError, malformed
@@ -30,7 +31,7 @@ _vtable_head = struct.Struct("<HH").unpack_from
 ListWatcher = Callable[[Vector, int], None]
 """Is told the length of each list of tables or strings before it is read, and may refuse it."""
 
-_Read = Callable[[int], Any]
+_Read = Callable[["_Reader", int], Any]
 _Slots = list[tuple[str, int, _Read | Union]]
 
 
@@ -86,7 +87,7 @@ class _Reader:
         document: Document = {}
         for name, offset, read in slots:
             if not isinstance(read, Union):
-                document[name] = read(start + offset)
+                document[name] = read(self, start + offset)
             elif member := read.members.get(document.get(f"{name}_type", "")):
                 document[name] = self.table(member, start + offset)
         return document
@@ -101,35 +102,11 @@ class _Reader:
         if position + length > self._size:
             raise self.cut_short(f"the field list of a {table.name}", position)
         self._spend(length // 2, position)
-        offsets = struct.unpack_from(f"<{length // 2 - 2}H", self._data, position + 4)
-        if self._strict and any(offsets[len(table.fields) :]):
+        slots, extent, has_more = _slots(table, bytes(self._data[position + 4 : position + length]))
+        if self._strict and has_more:
             raise _damaged(f"a {table.name} has more fields than it should", owner)
-        slots: _Slots = []
-        extent = 0
-        for (name, kind), offset in zip(table.fields.items(), offsets, strict=False):
-            if offset:
-                slots.append((name, offset, kind if isinstance(kind, Union) else self._read(kind)))
-                extent = max(extent, offset + storage(kind).packer.size)
         self._vtables[table, position] = slots, extent
         return slots, extent
-
-    def _read(self, kind: Type) -> _Read:
-        match kind:
-            case Scalar(packer=packer):
-                return lambda position: packer.unpack_from(self._data, position)[0]
-            case Enum():
-                return lambda position: self._enumerator(kind, position)
-            case String():
-                return self._string
-            case Bytes():
-                return self._bytes
-            case Vector(element=Scalar() as element):
-                return lambda position: self._numbers(element, position)
-            case Vector():
-                read = self._read(kind.element)
-                return lambda position: self._references(kind, read, position)
-        assert isinstance(kind, Table)
-        return lambda position: self.table(kind, position)
 
     def _enumerator(self, enum: Enum, position: int) -> str | int:
         number: int = enum.storage.packer.unpack_from(self._data, position)[0]
@@ -170,12 +147,44 @@ class _Reader:
         start, count = self._span("a list", position, 4)
         self._on_list(vector, count)
         self._spend(count, position)
-        return tuple(map(read, range(start, start + 4 * count, 4)))
+        return tuple([read(self, at) for at in range(start, start + 4 * count, 4)])
 
     def _spend(self, steps: int, position: int) -> None:
         self._steps_left -= steps
         if self._steps_left < 0:
             raise _damaged("its offsets describe far more than the file holds", position)
+
+
+@lru_cache(maxsize=512)
+def _slots(table: Table, vtable: bytes) -> tuple[_Slots, int, bool]:
+    """Files of one writer have the same few vtables. The flag tells of fields beyond the schema."""
+    offsets = struct.unpack(f"<{len(vtable) // 2}H", vtable)
+    slots: _Slots = []
+    extent = 0
+    for (name, kind), offset in zip(table.fields.items(), offsets, strict=False):
+        if offset:
+            slots.append((name, offset, kind if isinstance(kind, Union) else _reading(kind)))
+            extent = max(extent, offset + storage(kind).packer.size)
+    return slots, extent, any(offsets[len(table.fields) :])
+
+
+def _reading(kind: Type) -> _Read:
+    match kind:
+        case Scalar(packer=packer):
+            return lambda reader, position: packer.unpack_from(reader._data, position)[0]
+        case Enum():
+            return lambda reader, position: reader._enumerator(kind, position)
+        case String():
+            return _Reader._string
+        case Bytes():
+            return _Reader._bytes
+        case Vector(element=Scalar() as element):
+            return lambda reader, position: reader._numbers(element, position)
+        case Vector():
+            read = _reading(kind.element)
+            return lambda reader, position: reader._references(kind, read, position)
+    assert isinstance(kind, Table)
+    return lambda reader, position: reader.table(kind, position)
 
 
 def _damaged(cause: str, position: int) -> UnusableError:
