@@ -1,8 +1,10 @@
 """`tosakit diff`."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,6 +12,10 @@ from tosakit.cli import options
 from tosakit.cli.guards import as_unusable, termination_as_interrupt
 from tosakit.cli.source import GraphArguments, with_source
 from tosakit.files import require_distinct
+from tosakit.mismatch.peers import PEERS
+
+if TYPE_CHECKING:
+    from tosakit.mismatch.diagnosis import Report
 
 
 @click.command("diff")
@@ -21,6 +27,11 @@ from tosakit.files import require_distinct
     "--map", "mapping", metavar="FILE", type=options.FILE, help="JSON from tensor names to files."
 )
 @click.option("--ignore-unknown", is_flag=True, help="Pass over files that go with no tensor.")
+@click.option(
+    "--peer",
+    type=click.Choice(list(PEERS), case_sensitive=False),
+    help="Run this other runtime, on made-up inputs if none is given.",
+)
 @options.sut
 @options.timeout
 @with_source
@@ -33,6 +44,7 @@ def command(
     against: Path | None,
     mapping: Path | None,
     ignore_unknown: bool,
+    peer: str | None,
     sut: str | None,
     timeout: float,
     tolerance: float | None,
@@ -46,6 +58,7 @@ def command(
 
     \b
     Examples:
+      tosakit diff model.tflite --peer xnnpack
       tosakit diff model.tosa -i input.npy --against dumps --html report.html
       tosakit diff model.tosa -i input.npy --sut 'my-npu {desc} {out}'
 
@@ -59,14 +72,16 @@ def command(
     from tosakit.process.commands import Command
     from tosakit.report.text import is_standard_output, require_writable, write_text
 
-    if (against is None) == (sut is None):
-        raise click.UsageError("give either --against DIR or --sut CMD")
+    if [against, sut, peer].count(None) != 2:
+        raise click.UsageError("give either --against DIR, --sut CMD or --peer NAME")
     if against is None and (mapping or ignore_unknown):
         raise click.UsageError("--map and --ignore-unknown go with --against DIR")
     if html:
         require_writable(html)
     with as_unusable():
-        if against is None:
+        if peer:
+            report = _with_peer(source, peer, timeout, tolerance, html)
+        elif against is None:
             program, example = Command.parse(sut or ""), source.example()
             _protect(html, source, program.own_files())
             report = bisect(example, CommandSystem(program, timeout), tolerance)
@@ -80,6 +95,20 @@ def command(
     text = json_report(report) if as_json else "\n".join(text_report(report))
     click.echo(text, err=is_standard_output(html))
     return 0 if report.passed else 1
+
+
+def _with_peer(
+    source: GraphArguments, peer: str, seconds: float, tolerance: float | None, html: Path | None
+) -> "Report":
+    from tosakit.mismatch.peers.running import compare_with_peer
+
+    inputs, notes = source.inputs(), []
+    if not inputs and source.subject.model.inputs:
+        inputs = source.subject.inputs(seed=0)
+        notes.append("the inputs are those of --random-inputs 0")
+    _protect(html, source, ())
+    report = compare_with_peer(source.model(), inputs, peer, seconds, tolerance)
+    return replace(report, notes=(*notes, *report.notes))
 
 
 def _protect(html: Path | None, source: GraphArguments, others: Iterable[Path]) -> None:

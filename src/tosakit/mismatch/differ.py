@@ -10,12 +10,13 @@ from tosakit.errors import TosaError
 from tosakit.ir.graph import Node
 from tosakit.ir.types import TensorType
 from tosakit.judge.comparison import compare
-from tosakit.judge.findings import judge_output, with_tolerance
+from tosakit.judge.findings import judge, judge_output, with_tolerance
 from tosakit.judge.reference_run import BoundsSession
 from tosakit.mismatch.causes import Cause, find_causes, storage_causes
 from tosakit.mismatch.diagnosis import Diagnosis, Status
 from tosakit.mismatch.dumps import WrongShape
 from tosakit.mismatch.patterns import find_patterns
+from tosakit.mismatch.source_terms import Sources, as_source, source_expectation
 from tosakit.numerics.dtypes import Array
 from tosakit.ops.accuracy import EXACT, Tolerance
 from tosakit.reference.expectation import Expectation, default_tolerance
@@ -30,10 +31,17 @@ _MOST_SEARCHES = 6
 
 
 def diagnose(
-    example: Example, names: Collection[str], read: Reader, tolerance: float | None = None
+    example: Example,
+    names: Collection[str],
+    read: Reader,
+    tolerance: float | None = None,
+    sources: Sources | None = None,
 ) -> list[Diagnosis]:
-    """The verdict on each of these tensors. Few are in memory at a time."""
-    return _Differ(example, names, read, tolerance).run()
+    """The verdict on each of these tensors. Few are in memory at a time.
+
+    Those that have `sources` get their wrong elements named in the source's layout and type.
+    """
+    return _Differ(example, names, read, tolerance, sources or {}).run()
 
 
 class _Differ:
@@ -44,10 +52,15 @@ class _Differ:
     """
 
     def __init__(
-        self, example: Example, names: Collection[str], read: Reader, tolerance: float | None
+        self,
+        example: Example,
+        names: Collection[str],
+        read: Reader,
+        tolerance: float | None,
+        sources: Sources,
     ) -> None:
         self._example, self._names, self._tolerance = example, set(names), tolerance
-        self._reader = read
+        self._reader, self._sources = read, sources
         self._cutter = Cutter(example.graph)
         self._found: dict[str, Diagnosis] = {}
         self._anchors: set[str] = set()
@@ -166,7 +179,12 @@ class _Differ:
         if finding.passed:
             return replace(blank, finding=finding)
         causes = self._causes(segment, name, expected, theirs)
-        patterns = [] if causes else find_patterns(compare(expected, theirs))
+        channel_axis = -1
+        if source := self._sources.get(name):
+            expected, theirs = source_expectation(expected, source), as_source(theirs, source)
+            finding = judge(source.name, expected, theirs)
+            channel_axis = source.axes.index(theirs.ndim - 1) if source.axes else -1
+        patterns = [] if causes else find_patterns(compare(expected, theirs), channel_axis)
         return replace(
             blank,
             status=Status.WRONG,

@@ -24,15 +24,15 @@ class Pattern:
         return f"[{self.id}] {self.summary}"
 
 
-def find_patterns(comparison: Comparison) -> list[Pattern]:
+def find_patterns(comparison: Comparison, channel_axis: int = -1) -> list[Pattern]:
     """Where the wrong elements lie, and what their errors have in common."""
     wrong = ~np.asarray(comparison.accepted)
     if not wrong.any():
         return [Pattern("statistical", "each element is within its bound, but not all together")]
-    return [next(_places(wrong)), *_errors(comparison, wrong)]
+    return [next(_places(wrong, channel_axis)), *_errors(comparison, wrong)]
 
 
-def _places(wrong: Array) -> Iterator[Pattern]:
+def _places(wrong: Array, channel_axis: int) -> Iterator[Pattern]:
     """Every description that fits, the most telling first."""
     count = int(np.count_nonzero(wrong))
     if count == 1:
@@ -42,12 +42,13 @@ def _places(wrong: Array) -> Iterator[Pattern]:
         np.flatnonzero(np.moveaxis(wrong, axis, 0).reshape(size, -1).any(axis=1))
         for axis, size in enumerate(wrong.shape)
     ]
-    if wrong.ndim > 1 and wrong.shape[-1] > 1 and len(hit[-1]) == 1:
-        yield Pattern("one-channel", f"only channel {hit[-1][0]} of the last axis is wrong")
+    if wrong.ndim > 1 and wrong.shape[channel_axis] > 1 and len(hit[channel_axis]) == 1:
+        where = "the last axis" if channel_axis == -1 else f"axis {channel_axis}"
+        yield Pattern("one-channel", f"only channel {hit[channel_axis][0]} of {where} is wrong")
     if count >= _LEAST_EVIDENCE:
         yield from _tiles(wrong, hit)
         yield from _tiles(wrong.ravel(), [np.flatnonzero(wrong)])
-        yield from _borders(wrong)
+        yield from _borders(np.moveaxis(wrong, channel_axis, -1))
         for axis, indices in enumerate(hit):
             if len(indices) == 1 and wrong.shape[axis] > 1:
                 yield Pattern("one-slice", f"only index {indices[0]} of axis {axis} is wrong")

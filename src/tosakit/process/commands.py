@@ -52,6 +52,8 @@ class Command:
     arguments: tuple[str, ...]
     directory: str
     """Where it runs, so that its relative paths mean the same on every worker."""
+    variables: tuple[tuple[str, str], ...] = ()
+    """Those of its environment that differ from ours."""
 
     @classmethod
     def parse(cls, text: str, is_local: bool = True) -> "Command":
@@ -98,6 +100,7 @@ class Command:
                 process = subprocess.Popen(
                     arguments,
                     cwd=self.directory if Path(self.directory).is_dir() else None,
+                    env=os.environ | dict(self.variables),
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,

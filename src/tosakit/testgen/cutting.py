@@ -15,6 +15,7 @@ from tosakit.transform.cutting import Cutter
 from tosakit.upgrade.conversion import convert, default_target
 from tosakit.validate.analysis import analyze
 from tosakit.validate.shapes import require_admitted
+from tosakit.versions import Version
 
 
 def example_of(model: Model | Graph, inputs: Mapping[str, Array]) -> Example:
@@ -31,9 +32,9 @@ def example_of(model: Model | Graph, inputs: Mapping[str, Array]) -> Example:
         return Example(analyze(graph, None, shapes, values).valid_graph(), arrays)
 
 
-def writable(example: Example) -> Example:
-    """The example in its own version if files of that can be written, and otherwise in 1.0."""
-    graph = convert(example.graph, default_target(example.graph))
+def writable(example: Example, version: Version | None = None) -> Example:
+    """In `version`. By default that is its own if files of that can be written, or else 1.0."""
+    graph = convert(example.graph, version or default_target(example.graph))
     types = {name: graph.main.tensors[name].type for name in example.inputs}
     return Example(graph, {name: x.view(types[name].numpy) for name, x in example.inputs.items()})
 
