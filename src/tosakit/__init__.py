@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tosakit import compat
     from tosakit.api import Graph, check, load, save
+    from tosakit.building import GraphBuilder, GraphValue
     from tosakit.conformance.judging.verification import assert_conforms, verify
     from tosakit.errors import (
         Diagnostic,
@@ -20,12 +21,16 @@ if TYPE_CHECKING:
     )
     from tosakit.judge.verdict import Verdict
     from tosakit.runtime.model import TensorInfo
+    from tosakit.runtime.operators import OperatorInfo
     from tosakit.runtime.session import Session
 
 __all__ = [
     "Diagnostic",
     "Graph",
+    "GraphBuilder",
+    "GraphValue",
     "InvalidGraphError",
+    "OperatorInfo",
     "Session",
     "TensorInfo",
     "TosaError",
@@ -45,7 +50,9 @@ _HOMES = (
     "errors",
     "api",
     "runtime.model",
+    "runtime.operators",
     "runtime.session",
+    "building",
     "judge.verdict",
     "conformance.judging.verification",
 )

@@ -14,22 +14,27 @@ from tosakit.formats.options import ReadOptions
 if TYPE_CHECKING:
     from tosakit.runtime.model import Model
 
+_WIDEST_COLUMN = 48
+"""A longer cell pushes the rest of its own row aside."""
+
 
 @click.command("info")
 @options.graph
 @options.reading
+@click.option("--operators", is_flag=True, help="List each with its shapes, MACs and bytes.")
 @options.as_json
-def command(path: Path, reading: ReadOptions, as_json: bool) -> None:
+def command(path: Path, reading: ReadOptions, operators: bool, as_json: bool) -> None:
     """Describe a graph: its version, interface, operators and needs.
 
     \b
     Examples:
-      tosakit info model.tosa
+      tosakit info model.tosa --operators
       tosakit info model.onnx --shape image=1x3x224x224 --json
     """
     from tosakit.cli.subject import Subject
     from tosakit.runtime.description import describe_model
     from tosakit.runtime.model import PartlyRead
+    from tosakit.runtime.operators import operator_facts
 
     try:
         model = Subject.open(path, reading).model
@@ -39,11 +44,40 @@ def command(path: Path, reading: ReadOptions, as_json: bool) -> None:
     else:
         facts = describe_model(model)
         lines = _lines(model, facts)
+        if operators:
+            facts["operator_list"] = operator_facts(model.graph)
     if as_json:
         click.echo(json.dumps(facts, indent=2))
         return
     for label, text in lines:
         click.echo(f"{label:<11}{printable(text)}")
+    if "operator_list" in facts:
+        click.echo("\n".join(["", *_table(facts["operator_list"])]))
+
+
+def _table(operators: list[dict[str, Any]]) -> Iterator[str]:
+    rows: list[tuple[str, ...]] = [
+        ("operator", "from", "inputs", "outputs", "MACs", "constant bytes", "output bytes")
+    ]
+    for each in operators:
+        source, place = each["origin"]["operator"], each["origin"]["place"]
+        costs = (each[key] for key in ("macs", "constant_bytes", "output_bytes"))
+        texts = (
+            each["op"],
+            place if source == each["op"] else f"{source} {place}",
+            " ".join(x["type"] for x in each["inputs"] if _is_listed(x)),
+            ", ".join(f"{x['name']}: {x['type']}" for x in each["outputs"]),
+        )
+        rows.append((*map(printable, texts), *("?" if n is None else f"{n:,}" for n in costs)))
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = zip(row, "<<<<>>>", widths, strict=True)
+        yield "  ".join(f"{text:{side}{width}}" for text, side, width in cells)
+
+
+def _is_listed(operand: dict[str, Any]) -> bool:
+    """Zero points, shapes and the like would only widen the table."""
+    return not operand["constant"] or "," in operand["type"]
 
 
 def _refused_lines(facts: dict[str, Any], reasons: str) -> Iterator[tuple[str, str]]:

@@ -56,14 +56,14 @@ class Splicer(Builder):
     def reshape(self, x: Tensor, shape: Shape) -> Tensor:
         if shape == x.type.shape:
             return x
-        if (values := self._value(x.name)) is not None:
+        if (values := self.value(x)) is not None:
             return self.const(values.reshape(shape), x.type.dtype)
         return self.add("RESHAPE", [x, self.shape(shape)], replace(x.type, shape=shape))
 
     def transpose(self, x: Tensor, axes: Sequence[int]) -> Tensor:
         if list(axes) == sorted(axes):
             return x
-        if (values := self._value(x.name)) is not None:
+        if (values := self.value(x)) is not None:
             return self.const(values.transpose(axes), x.type.dtype)
         moved = replace(x.type, shape=tuple(x.type.shape[axis] for axis in axes))
         return self.add("TRANSPOSE", [x], moved, perms=tuple(axes))

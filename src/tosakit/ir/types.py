@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tosakit.numerics.dtypes import DType
+from tosakit.numerics.dtypes import DTYPES, DType
 
 Shape = tuple[int, ...]
 
@@ -72,6 +72,13 @@ class TensorType:
 
     def __str__(self) -> str:
         return f"{self.element}{format_shape(self.shape) if self.ranked else '[*]'}"
+
+
+def type_named(element: str, shape: Shape = ()) -> TensorType:
+    """The type whose elements a type row calls `int8` or `bs32-fp8ue8m0-fp4e2m1`."""
+    *scaling, value = element.split("-")
+    scale = BlockScale(DTYPES[scaling[1]], int(scaling[0][2:])) if scaling else None
+    return TensorType(DTYPES[value], shape, scale)
 
 
 def format_shape(shape: Iterable[int]) -> str:

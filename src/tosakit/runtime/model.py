@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosakit.errors import Diagnostic, UnusableError, malformed, unsupported
-from tosakit.ir.graph import Graph, Tensor
+from tosakit.errors import Diagnostic, TosaError, UnusableError, malformed, unsupported
+from tosakit.ir.graph import Constant, Graph, Tensor
 from tosakit.ir.source import SourceTensor
 from tosakit.ir.types import DYNAMIC, Shape, TensorType
 from tosakit.numerics.dtypes import Array
@@ -19,10 +19,15 @@ from tosakit.validate.shapes import with_shapes
 from tosakit.validate.target import Target
 from tosakit.versions import Version
 
+if TYPE_CHECKING:
+    from tosakit.runtime.operators import OperatorInfo
+
+_MOST_ELEMENTS_PRINTED = 16
+
 
 @dataclass(frozen=True, slots=True)
 class TensorInfo:
-    """An input or an output, as the model's own format declares it."""
+    """An input or an output of a model, in its own format's terms, or of an operator."""
 
     name: str
     shape: tuple[int | str | None, ...] | None
@@ -34,6 +39,12 @@ class TensorInfo:
     optional: bool = field(default=False, repr=False)
     tosa_type: TensorType | None = field(default=None, repr=False)
     """If the format is TOSA itself, whose types have their own conventions in files."""
+    data: Constant | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def value(self) -> Array | None:
+        """The read-only array of an operator's input that is a constant."""
+        return None if self.data is None else self.data.array
 
     @property
     def sizes(self) -> Shape | None:
@@ -127,6 +138,13 @@ class Model(ABC):
         """The state that lasts from one run to the next."""
         return {} if self.awaits else self.graph.variables
 
+    @property
+    def operators(self) -> tuple["OperatorInfo", ...]:
+        """The TOSA operators of every block, in the order in which they run, without constants."""
+        from tosakit.runtime.operators import operators_of
+
+        return tuple(operators_of(self.graph))
+
     def problems(self, target: Target) -> list[Diagnostic]:
         """Those that can be found without data."""
         return [] if self.awaits else analyze(self.graph, target).problems
@@ -149,6 +167,20 @@ class Model(ABC):
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
+
+    def __str__(self) -> str:
+        """MLIR text without the data of large constants, or the `repr` if there is no graph yet."""
+        from tosakit.formats import mlir
+
+        try:
+            return mlir.to_text(self.graph, _MOST_ELEMENTS_PRINTED).rstrip("\n")
+        except TosaError:
+            return repr(self)
+
+    def _repr_html_(self) -> str:
+        from tosakit.report.notebook import graph_html
+
+        return graph_html(self)
 
     def __repr__(self) -> str:
         inputs, outputs = (
@@ -200,14 +232,14 @@ class TosaModel(Model):
 
     def _ports(self, names: Sequence[str]) -> tuple[TensorInfo, ...]:
         tensors = self._graph.main.tensors
-        return tuple(_port(tensors[name]) for name in names if name in tensors)
+        return tuple(tensor_info(tensors[name]) for name in names if name in tensors)
 
 
 def _unchanged(outputs: dict[str, Array]) -> dict[str, Array]:
     return outputs
 
 
-def _port(tensor: Tensor) -> TensorInfo:
+def tensor_info(tensor: Tensor) -> TensorInfo:
     declared, source = tensor.type, tensor.source
     shape = tuple(None if size == DYNAMIC else size for size in declared.shape)
     port = TensorInfo(

@@ -15,13 +15,13 @@ RoundingMode = Literal["SINGLE_ROUND", "DOUBLE_ROUND"]
 _LEAST_SHIFT, _MOST_SHIFT = 2, 62
 
 
-def fixed_point(factor: Array | float) -> tuple[Array, Array]:
-    """The multipliers and shifts of factors from 0 to 2**29, to 31 bits with halves rounded up."""
+def fixed_point(factor: Array | float, bits: int = 31) -> tuple[Array, Array]:
+    """Multipliers and shifts for factors from 0 to 2**(bits - 2), with halves rounded up."""
     fraction, exponent = np.frexp(np.asarray(factor, float))
-    fraction, carry = np.frexp(np.floor(np.ldexp(fraction, 31) + 0.5))
-    shift = 62 - exponent - carry
+    fraction, carry = np.frexp(np.floor(np.ldexp(fraction, bits) + 0.5))
+    shift = 2 * bits - exponent - carry
     assert (shift >= _LEAST_SHIFT).all(), "the caller bounds its factors"
-    multiplier = np.rint(np.ldexp(fraction, 31 - np.maximum(shift - _MOST_SHIFT, 0)))
+    multiplier = np.rint(np.ldexp(fraction, bits - np.maximum(shift - _MOST_SHIFT, 0)))
     return np.asarray(multiplier, INT32), np.asarray(np.minimum(shift, _MOST_SHIFT), INT8)
 
 

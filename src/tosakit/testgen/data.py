@@ -2,21 +2,14 @@
 
 import numpy as np
 
-from tosakit.ir.types import BlockScale, Shape, TensorType
+from tosakit.ir.types import TensorType
 from tosakit.numerics.block_scale import quantize, real
-from tosakit.numerics.dtypes import DTYPES, Array, DType
+from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.floats import round_to
 from tosakit.numerics.precision import is_real, precision
 from tosakit.testgen.rng import Rng
 
 _LARGEST_SHAPE_ENTRY = 4
-
-
-def type_named(element: str, shape: Shape = ()) -> TensorType:
-    """The type whose elements a type row calls `int8` or `bs32-fp8ue8m0-fp4e2m1`."""
-    *scaling, value = element.split("-")
-    scale = BlockScale(DTYPES[scaling[1]], int(scaling[0][2:])) if scaling else None
-    return TensorType(DTYPES[value], shape, scale)
 
 
 def limits(dtype: DType) -> tuple[int, int]:

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from tosakit.errors import TosaError, UnusableError, malformed
 from tosakit.formats.tosa import WRITABLE, require_writable, to_bytes
+from tosakit.ir.types import type_named
 from tosakit.judge.reference_run import BoundsSession, ReferenceRun
 from tosakit.ops import operator_named, operators_in
 from tosakit.ops.accuracy import DotProduct, FpSpecial, Tolerance
@@ -18,7 +19,6 @@ from tosakit.ops.profiles import LEVEL_8K, Needs
 from tosakit.ops.rules import Rule
 from tosakit.reference.expectation import BoundsInterpreter
 from tosakit.testgen import naming
-from tosakit.testgen.data import type_named
 from tosakit.testgen.example import Example
 from tosakit.testgen.generated_test import GeneratedTest
 from tosakit.testgen.networks import is_link, random_network

@@ -15,7 +15,7 @@ import numpy as np
 from tosakit.conformance.data.dot_product import DataSet, largest_factor
 from tosakit.conformance.data.special import special_values
 from tosakit.ir.graph import Tensor
-from tosakit.ir.types import BlockScale, Shape, TensorType
+from tosakit.ir.types import BlockScale, Shape, TensorType, type_named
 from tosakit.numerics.block_scale import split
 from tosakit.numerics.dtypes import DTYPES, Array, DType
 from tosakit.numerics.precision import is_real
@@ -114,7 +114,7 @@ class RandomCall:
         """The element type of an operand or of a type variable."""
         if variable in self._operands:
             variable = (self._operands[variable].element or "").partition(",")[0]
-        return data.type_named(self._elements.get(variable, variable))
+        return type_named(self._elements.get(variable, variable))
 
     def dtype(self, variable: str) -> DType:
         return self.type(variable).dtype

@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosakit.errors import error_for
+from tosakit.errors import Kind, error_for
 from tosakit.ir.graph import Block, Constant, Graph, Node, Origin, Tensor
 from tosakit.ir.types import TensorType
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops import operator_named
 from tosakit.ops.call import Call
+from tosakit.ops.definition import Operator
+from tosakit.ops.folding import fold
 from tosakit.ops.profiles import NO_LEVEL
+from tosakit.ops.rules import Violation
+from tosakit.validate.analysis import OPERATOR, absence
 from tosakit.validate.calls import judge
 from tosakit.versions import Version
 
@@ -29,11 +33,34 @@ class Builder:
         self.name = name
         self.origin: Origin | None = None
         """If set, where the nodes that are added next came from."""
+        self.location: str | None = None
+        """Otherwise, the place in a program that their origins record."""
         self.blocks: dict[str, Block] = {}
         """The blocks that this one's control flow names."""
         self._nodes: list[Node] = []
         self._tensors: dict[str, Tensor] = {}
         self._inputs: list[str] = []
+        self._results: set[str] = set()
+        self._folded: dict[str, Array] = {}
+
+    def has_tensor(self, name: str) -> bool:
+        return name in self._tensors
+
+    def is_result(self, tensor: Tensor) -> bool:
+        """Whether an operator computes it."""
+        return tensor.name in self._results
+
+    def value(self, tensor: Tensor) -> Array | None:
+        """The tensor's value, if it is a constant or a shape that follows from constants."""
+        if tensor.data and not tensor.variable:
+            return tensor.data.array
+        return self._folded.get(tensor.name)
+
+    def operator(self, op: str) -> Operator:
+        if operator := operator_named(op, self.version):
+            return operator
+        message = absence(op, self.version)
+        raise error_for([self._node(op, (), (), {}).problem(OPERATOR.kind, OPERATOR.id, message)])
 
     def declare(self, declared: TensorType, name: str | None = None, **fields: Any) -> Tensor:
         """A tensor under a name that is still free: the one given, if it is."""
@@ -67,6 +94,7 @@ class Builder:
     ) -> None:
         """Add a node between declared tensors, right or wrong."""
         self._nodes.append(self._node(op, inputs, outputs, attrs))
+        self._results.update(each.name for each in outputs if not each.data)
 
     def add(
         self,
@@ -92,11 +120,34 @@ class Builder:
         """Add a node. If it has to work out a shape, it raises for a node that breaks a rule."""
         types = [each if isinstance(each, TensorType) else _unshaped(each) for each in outputs]
         if any(isinstance(each, DType) for each in outputs):
-            types = self._infer(op, inputs, types, attrs)
-        named = zip(types, names or [None] * len(types), strict=True)
-        tensors = [self.declare(declared, name) for declared, name in named]
-        self.node(op, inputs, tensors, **attrs)
+            return self.add_checked(op, inputs, types, names, **attrs)
+        return self._add(op, inputs, types, names, attrs)
+
+    def add_checked(
+        self,
+        op: str,
+        inputs: Sequence[Tensor],
+        outputs: Sequence[TensorType],
+        names: Sequence[str | None] | None = None,
+        /,
+        **attrs: Any,
+    ) -> list[Tensor]:
+        """Add a node, with the shapes of its outputs worked out. Raises if it breaks a rule."""
+        call = self._checked(op, inputs, outputs, attrs)
+        values = None
+        if all(each.dtype is DType.SHAPE for each in outputs):  # later shapes depend on them
+            try:
+                values = fold(call)
+            except Violation as violation:
+                rule = violation.rule
+                raise error_for([call.node.problem(rule.kind, rule.id, str(violation))]) from None
+        tensors = self._add(op, inputs, call.outputs, names, attrs)
+        self._folded.update(zip((each.name for each in tensors), values or (), strict=False))
         return tensors
+
+    def check(self, op: str, output: TensorType, *inputs: Tensor) -> None:
+        """Raise if such a node would break a rule."""
+        self._checked(op, inputs, [output], {})
 
     def block(self, outputs: Iterable[Tensor]) -> Block:
         names = tuple(tensor.name for tensor in outputs)
@@ -108,31 +159,41 @@ class Builder:
     def _node(
         self, op: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], attrs: dict[str, Any]
     ) -> Node:
-        origin = self.origin or Origin(op, f"#{len(self._nodes)} in {self.name!r}")
+        origin = self.origin or Origin(op, f"#{len(self._nodes)} in {self.name!r}", self.location)
         frozen = {key: tuple(it) if isinstance(it, list) else it for key, it in attrs.items()}
         sources, targets = (tuple(each.name for each in side) for side in (inputs, outputs))
         return Node(op, sources, targets, frozen, origin)
 
-    def _infer(
-        self, op: str, inputs: Sequence[Tensor], types: list[TensorType], attrs: dict[str, Any]
-    ) -> list[TensorType]:
-        operator = operator_named(op, self.version)
-        if operator is None:
-            raise ValueError(f"TOSA {self.version} has no operator {op}")
+    def _add(
+        self,
+        op: str,
+        inputs: Sequence[Tensor],
+        types: Sequence[TensorType],
+        names: Sequence[str | None] | None,
+        attrs: dict[str, Any],
+    ) -> list[Tensor]:
+        named = zip(types, names or [None] * len(types), strict=True)
+        tensors = [self.declare(declared, name) for declared, name in named]
+        self.node(op, inputs, tensors, **attrs)
+        return tensors
+
+    def _checked(
+        self, op: str, inputs: Sequence[Tensor], types: Sequence[TensorType], attrs: dict[str, Any]
+    ) -> Call:
+        """The call, with the shapes that its outputs must have."""
         node = self._node(op, inputs, [Tensor("output", each) for each in types], attrs)
-        input_types = [tensor.type for tensor in inputs]
-        call = Call(operator, node, self.version, input_types, types, self._value, self.blocks)
+        known = {tensor.name: self.value(tensor) for tensor in inputs}
+        operands = [tensor.type for tensor in inputs]
+        call = Call(self.operator(op), node, self.version, operands, types, known.get, self.blocks)
         verdict = judge(call, NO_LEVEL, open_shapes=True)
         if verdict.findings:
             raise error_for(verdict.problems(call))
         if verdict.shapes is None:
-            raise ValueError(f"the shape of this {op} is not known yet; give its whole type")
+            message = "the shape of its output depends on an operand that is not a constant"
+            raise error_for([node.problem(Kind.UNSUPPORTED, "dynamic-shape", message)])
         shaped = zip(types, verdict.shapes, strict=True)
-        return [replace(each, shape=shape, ranked=True) for each, shape in shaped]
-
-    def _value(self, name: str) -> Array | None:
-        tensor = self._tensors[name]
-        return tensor.data.array if tensor.data and not tensor.variable else None
+        call.outputs = [replace(each, shape=shape, ranked=True) for each, shape in shaped]
+        return call
 
 
 def _unshaped(dtype: DType) -> TensorType:

@@ -1,6 +1,6 @@
 """Rebuilding a graph node by node. Tensors keep their names, and new nodes their cause's origin."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tosakit.errors import Kind, UnusableError, naming
-from tosakit.ir.graph import Block, Constant, Graph, Node, Tensor
+from tosakit.ir.graph import Block, Constant, Graph, Node, Tensor, unused_name
 from tosakit.ir.types import Shape, TensorType
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.transform.builder import Builder
@@ -41,6 +41,25 @@ def retyped(graph: Graph, change: Callable[[Tensor], Tensor]) -> Graph:
         for key, block in graph.blocks.items()
     }
     return replace(graph, blocks=blocks)
+
+
+def renamed(block: Block, names: Mapping[str, str]) -> Block:
+    """The block with these new names for some tensors. Others that have those names give way."""
+    taken, new = {*block.tensors, *names.values()}, dict(names)
+    for name in names.values():
+        if name in block.tensors and name not in names:
+            new[name] = unused_name(name, taken)
+            taken.add(new[name])
+
+    def changed(old: Iterable[str]) -> tuple[str, ...]:
+        return tuple(new.get(name, name) for name in old)
+
+    nodes = (
+        replace(it, inputs=changed(it.inputs), outputs=changed(it.outputs)) for it in block.nodes
+    )
+    pairs = zip(changed(block.tensors), block.tensors.values(), strict=True)
+    tensors = {name: replace(tensor, name=name) for name, tensor in pairs}
+    return Block(block.name, tuple(nodes), tensors, changed(block.inputs), changed(block.outputs))
 
 
 def reinterpreted(tensor: Tensor, new: TensorType) -> Tensor:

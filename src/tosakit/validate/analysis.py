@@ -134,7 +134,7 @@ class _Analyzer:
         version = self.graph.version
         operator = operator_named(node.op, version)
         if operator is None:
-            return [(OPERATOR, _absence(node.op, version))]
+            return [(OPERATOR, absence(node.op, version))]
         op = Call(operator, node, version, (), (), scope.value, self._callees)
         if not all(name in scope.tensors for name in node.inputs + node.outputs):
             return list(count_findings(op))
@@ -254,7 +254,8 @@ def _fold_shape(scope: _KnownTensors, op: Call) -> list[Finding]:
     return []
 
 
-def _absence(name: str, version: Version) -> str:
+def absence(name: str, version: Version) -> str:
+    """That a version lacks an operator, and which have it."""
     definitions = DEFINITIONS.get(name, ())
     spans = ", ".join(f"{each.since} to {each.until}" for each in definitions)
     return f"TOSA {version} has no such operator" + (spans and f"; it exists in {spans}")

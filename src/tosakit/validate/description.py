@@ -3,7 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from tosakit.ir.graph import Block, Graph
+from tosakit.ir.graph import Block, Graph, Node
+from tosakit.ir.types import TensorType
 from tosakit.ops import operator_named
 from tosakit.ops.call import Call
 from tosakit.validate.analysis import analyze
@@ -23,7 +24,7 @@ def describe(graph: Graph) -> dict[str, Any]:
         "stamp": graph.stamp and str(graph.stamp),
         "operators": dict(operators.most_common()),
         "macs": sum(count_macs(graph, block) for block in blocks) if is_countable else None,
-        "constant_bytes": sum((each.size * each.dtype.bits + 7) // 8 for each in stored),
+        "constant_bytes": sum(map(packed_bytes, stored)),
         "profiles": profiles,
         "extensions": extensions,
         "problems": len(analysis.problems),
@@ -32,14 +33,18 @@ def describe(graph: Graph) -> dict[str, Any]:
 
 def count_macs(graph: Graph, block: Block) -> int:
     """The multiply-accumulates of one pass through a valid block."""
-    total = 0
-    for node in block.nodes:
-        operator = operator_named(node.op, graph.version)
-        if operator and operator.macs:
-            inputs, outputs = (
-                [block.tensors[name].type for name in side] for side in (node.inputs, node.outputs)
-            )
-            total += operator.macs(
-                Call(operator, node, graph.version, inputs, outputs, block.constant)
-            )
-    return total
+    return sum(node_macs(graph, block, node) for node in block.nodes)
+
+
+def node_macs(graph: Graph, block: Block, node: Node) -> int:
+    operator = operator_named(node.op, graph.version)
+    if operator is None or operator.macs is None:
+        return 0
+    inputs, outputs = (
+        [block.tensors[name].type for name in side] for side in (node.inputs, node.outputs)
+    )
+    return operator.macs(Call(operator, node, graph.version, inputs, outputs, block.constant))
+
+
+def packed_bytes(declared: TensorType) -> int:
+    return (declared.size * declared.dtype.bits + 7) // 8

@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from tosakit.ir.graph import Constant, Node, Origin, Tensor
-from tosakit.ir.types import TensorType
+from tosakit.ir.types import TensorType, type_named
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops import operator_named, operators_with
 from tosakit.ops.definition import Trait
-from tosakit.testgen import data
 from tosakit.testgen.cutting import values_of
 from tosakit.testgen.example import Example
 from tosakit.testgen.random_call import RandomCall, recipe
@@ -74,7 +73,7 @@ def _addable(call: RandomCall) -> TensorType:
         if not any(call.order.target.shortfalls(row.needs))
     ]
     element = call.rng.pick(*(row.elements[0] for row in rows if row.elements != ("shape",)))
-    return data.type_named(element, call.free_shape())
+    return type_named(element, call.free_shape())
 
 
 def _small_numbers(call: RandomCall, declared: TensorType) -> Array:
