@@ -17,7 +17,7 @@ _LARGEST_ZERO_POINT = 1 << 23
 Lowering = Callable[[Frame, Sequence[int]], Tensor]
 
 
-class Kernel(NamedTuple):
+class PortableKernel(NamedTuple):
     """Its last argument is its result."""
 
     lower: Lowering
@@ -187,16 +187,16 @@ QUANTIZERS = tuple(each.format("quantize_per_tensor") for each in _PER_TENSOR)
 DEQUANTIZERS = tuple(each.format("dequantize_per_tensor") for each in _PER_TENSOR)
 
 KERNELS = {
-    **dict.fromkeys(QUANTIZERS, Kernel(_quantize, 7)),
-    **dict.fromkeys(DEQUANTIZERS, Kernel(_dequantize, 7)),
-    "quantized_decomposed::quantize_per_channel.out": Kernel(
+    **dict.fromkeys(QUANTIZERS, PortableKernel(_quantize, 7)),
+    **dict.fromkeys(DEQUANTIZERS, PortableKernel(_dequantize, 7)),
+    "quantized_decomposed::quantize_per_channel.out": PortableKernel(
         lambda frame, arguments: _quantize(frame, arguments, per_channel=True), 8
     ),
-    "quantized_decomposed::dequantize_per_channel.out": Kernel(
+    "quantized_decomposed::dequantize_per_channel.out": PortableKernel(
         lambda frame, arguments: _dequantize(frame, arguments, per_channel=True), 8
     ),
-    **dict.fromkeys(_COPIES, Kernel(_copy, 2)),
-    **dict.fromkeys((_COPY_IN_PLACE, "aten::copy.out"), Kernel(_copy_into, 3, source=1)),
-    **dict.fromkeys(_VIEWS, Kernel(_view, 3, keeps_shape=False)),
-    "aten::permute_copy.out": Kernel(_permute, 3, keeps_shape=False),
+    **dict.fromkeys(_COPIES, PortableKernel(_copy, 2)),
+    **dict.fromkeys((_COPY_IN_PLACE, "aten::copy.out"), PortableKernel(_copy_into, 3, source=1)),
+    **dict.fromkeys(_VIEWS, PortableKernel(_view, 3, keeps_shape=False)),
+    "aten::permute_copy.out": PortableKernel(_permute, 3, keeps_shape=False),
 }
