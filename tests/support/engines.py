@@ -33,8 +33,9 @@ def assert_same(actual, expected):
 def run_on_kernels(graph, inputs, threads=1):
     """The outputs of the generated code alone: None if it flags the run."""
     session = tosakit.Session(graph, threads, "fast")
-    program, arrays = session._program_for(inputs)
-    return program.executable().run(arrays)
+    specialisation, given, sizes, _ = session._prepare(inputs, observed=False)
+    executable = specialisation.program.executable(sizes=sizes)
+    return executable.run(specialisation.program_inputs(given), sizes=sizes)
 
 
 def assert_engines_agree(graph, inputs, threads=1):

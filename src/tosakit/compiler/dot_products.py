@@ -13,10 +13,11 @@ from tosakit.compiler.expr import Expr, literal, split_addend
 from tosakit.compiler.maps import map_launch
 from tosakit.compiler.steps import Accumulation, Launch, freeze_epilogue
 from tosakit.compiler.views import View
+from tosakit.ir.extents import typical
 from tosakit.kernels.contraction import ContractionKernel, Panels, depth_walk
 from tosakit.kernels.depthwise import DepthwiseKernel
 from tosakit.kernels.formula import Epilogue
-from tosakit.kernels.indexing import round_up
+from tosakit.kernels.indexing import blocks, round_up
 from tosakit.kernels.isa.description import Dot
 from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import EXACT_IN_FP32, F32, F64, I8, I16, I32, Type
@@ -77,7 +78,7 @@ class WeightedSum(Accumulation):
             axis._replace(size=size, pitch=pitch if size > 1 else 0)
             for axis, size, pitch in zip(self.axes, view.shape, view.strides, strict=False)
         )
-        channels = view.shape[-1]
+        channels = int(view.shape[-1])
         pitch = view.strides[-1] if channels > 1 else 1
         return InputWindow(view.buffer.type, axes, channels, pitch, staged)
 
@@ -145,7 +146,8 @@ class Contraction(WeightedSum):
             reads.append(packing.by_panel(starts, panels))
         epilogue, views = self._epilogue(body, dot, output)
         task_panels = tiling.panels_per_task(window, panels)
-        prefetches = packed.buffer.bytes > _PREFETCHED_BYTES and window.block_outputs > tile.rows
+        has_many_tiles = typical(window.block_outputs) > tile.rows
+        prefetches = packed.buffer.bytes > _PREFETCHED_BYTES and has_many_tiles
         kernel = ContractionKernel(
             window, panels, dot, tile.rows, task_panels, prefetches, epilogue
         )
@@ -179,7 +181,7 @@ class Contraction(WeightedSum):
             return target.dot(F64)
         is_one_constant = weights.view.buffer.data is not None and weights.view.shape[0] == 1
         takes_bytes = view.buffer.type == I8 and is_one_constant
-        return target.dot(I8, I16, rows=self._outputs) if takes_bytes else target.dot(I16)
+        return target.dot(I8, I16, rows=typical(self._outputs)) if takes_bytes else target.dot(I16)
 
     def _packed_element(self, dot: Dot) -> Type:
         """Weights stay bytes, which the kernel widens, unless they are few."""
@@ -195,7 +197,7 @@ class Contraction(WeightedSum):
         window = self._window(dot.operand)
         if matrices == 1:
             window = window.flattened()
-        is_padded = any(axis.is_padded for axis in window.axes)
+        is_padded = any(x.before > 0 or x.span(x.outputs) - x.before > x.size for x in window.axes)
         if window.element.is_float and window.channel_pitch == 1 and not is_padded:
             window = replace(window, staged=None)
         widens = self._packed_element(dot) != dot.operand
@@ -206,11 +208,11 @@ class Contraction(WeightedSum):
         choose = partial(
             tiling.choose_tile, columns, dot, widens, extra, target, is_shallow=is_shallow
         )
-        tile = choose(self._outputs // matrices)
+        tile = choose(typical(self._outputs // matrices))
         row_bytes = window.channels * dot.operand.bytes + columns * result.bytes
         most = max(_BLOCK_OUTPUTS, target.level_1_bytes // row_bytes)
         window = tiling.block_for_contraction(window, tile.rows, most, int(matrices > 1), target)
-        return window, choose(window.block_outputs)
+        return window, choose(typical(window.block_outputs))
 
 
 @dataclass(frozen=True)
@@ -244,7 +246,7 @@ class TransposedContraction(Contraction):
         for index, (axis, first_tap) in enumerate(zip(self.axes, first_taps, strict=True)):
             taps = range(first_tap, axis.taps, axis.stride)
             shift, start = divmod(axis.before + first_tap, axis.stride)
-            outputs = len(range(start, axis.outputs, axis.stride))
+            outputs = max(blocks(axis.outputs - start, axis.stride), 0)
             axes.append(InputAxis(outputs, len(taps), before=shift + len(taps) - 1))
             starts.append(start)
             weights = weights.along(2 + index, taps[-1], len(taps), -axis.stride)  # last tap first
@@ -263,8 +265,11 @@ class Depthwise(WeightedSum):
     def launches(self, body: Expr, output: View, target: CpuTarget) -> Iterator[Launch]:
         dot, weights = self._choose_dot(output.shape[-1], target), self.weights
         whole = self._window(dot.operand)
-        lanes, channels, pixels, height, width = tiling.tile_depthwise(whole, dot, target)
-        window = replace(whole, axes=(*whole.axes[:-2], height, width), channels=channels)
+        static = tiling.assured(whole)
+        lanes, channels, pixels, height, width = tiling.tile_depthwise(static, dot, target)
+        *outer, down, across = whole.axes
+        sides = down._replace(block=height.block), across._replace(block=width.block)
+        window = replace(whole, axes=(*outer, *sides), channels=channels)
         parts = 1
         if dot.operand == I8:
             filters = weights.view.array().astype(np.int16) - weights.zero_point
@@ -279,7 +284,7 @@ class Depthwise(WeightedSum):
             yield from launches
             reads = [packed]
         epilogue, views = self._epilogue(body, dot, output)
-        kernel = DepthwiseKernel(window, output.shape[-1], dot, parts, pixels, lanes, epilogue)
+        kernel = DepthwiseKernel(window, whole.channels, dot, parts, pixels, lanes, epilogue)
         yield Launch(kernel, [self.input.view, self._staging_values(dot), *reads, *views], output)
 
     def _choose_dot(self, channels: int, target: CpuTarget) -> Dot:

@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tosakit.compiler.views import Buffer, View
+from tosakit.ir.extents import Extent, bounds, ceiling
 from tosakit.ir.types import Shape
 from tosakit.kernels.types import BOOL, I32, I64, Type
 from tosakit.numerics.dtypes import Array
@@ -199,18 +200,26 @@ class Expr:
 
 
 def literal(number: float, type: Type) -> Expr:
-    """A number that becomes part of the kernel's code."""
+    """A number that becomes part of the kernel's code, or an extent, which is its argument."""
+    if isinstance(number, Extent):
+        return Expr("size", type, range=_span(number), number=number)
     if type.is_float:  # as bits, since 0.0 == -0.0 would make unlike kernels look alike
         bits = np.array(number, type.numpy).view(Type(type.bits).numpy)
         return Expr("constant", type, number=bits.item())
     return Expr("constant", type, range=(int(number), int(number)), number=int(number))
 
 
+def _span(number: float) -> Range:
+    if isinstance(number, Extent):
+        return max(bounds(number)[0], -ceiling(-number)), ceiling(number)
+    return int(number), int(number)
+
+
 def load(view: View, range: Range | None = None) -> Expr:
     """A view's elements. A small constant's own bounds take the place of `range`."""
     buffer = view.buffer
-    is_small = 0 < buffer.size <= _LARGEST_SCANNED_CONSTANT
-    if buffer.data is not None and is_small and not buffer.type.is_float:
+    is_integer = not buffer.type.is_float
+    if buffer.data is not None and is_integer and 0 < buffer.size <= _LARGEST_SCANNED_CONSTANT:
         range = _range_of(buffer.data)
     return Expr("load", buffer.type, range=range, view=view)
 
@@ -232,7 +241,7 @@ def _range_of(array: Array) -> Range:
 
 def gather(view: View, offset: Expr, limit: int, range: Range | None = None) -> Expr:
     """The element `offset` beyond each of the view's. No offset above `limit` is followed."""
-    offset = offset.to(max(offset.type, _holding(0, limit)))
+    offset = offset.to(max(offset.type, _holding(0, ceiling(limit))))
     bound = literal(limit, offset.type)
     return Expr("gather", view.buffer.type, offset, bound, range=range, view=view)
 
@@ -266,8 +275,8 @@ def alike(*operands: Operand) -> list[Expr]:
     type = max(each.type for each in operands if isinstance(each, Expr))
 
     def wrap(number: float) -> Expr:
-        fits = type.is_float or type.holds(int(number), int(number))
-        return literal(number, type if fits else _holding(int(number), int(number)))
+        fits = type.is_float or type.holds(*_span(number))
+        return literal(number, type if fits else _holding(*_span(number)))
 
     return [each if isinstance(each, Expr) else wrap(each) for each in operands]
 
@@ -293,8 +302,8 @@ def _exact(operation: str, a: Expr, b: Expr, range: Range) -> Expr:
 
 
 def _mix_bits(operation: str, a: Expr, b: Expr) -> Expr:
-    ceiling = (1 << max(a.high, b.high).bit_length()) - 1
-    return Expr(operation, a.type, a, b, range=(0, ceiling) if min(a.low, b.low) >= 0 else None)
+    ones = (1 << max(a.high, b.high).bit_length()) - 1
+    return Expr(operation, a.type, a, b, range=(0, ones) if min(a.low, b.low) >= 0 else None)
 
 
 def compare(predicate: str, left: Operand, right: Operand) -> Expr:
@@ -349,10 +358,10 @@ def require_within(value: Expr, low: int, high: int) -> Expr:
     """`value`, checked against whichever of the bounds its range does not prove."""
     if value.low < low:
         value = require(value, value >= low)
-    if value.high > high:
+    if value.high > bounds(high)[0]:
         value = require(value, value <= high)
     # Bounds that can never hold must still leave a range, or later reasoning would go astray.
-    least, greatest = (min(max(end, low), high) for end in (value.low, value.high))
+    least, greatest = (min(max(end, low), ceiling(high)) for end in (value.low, value.high))
     if (least, greatest) == (value.low, value.high):
         return value
     return Expr("require", value.type, *value.arguments, range=(least, greatest))

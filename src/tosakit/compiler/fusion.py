@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 from tosakit.compiler.steps import Fallback, Step
 from tosakit.compiler.views import Buffer, NeedsCopy, View
+from tosakit.ir.extents import same_shape
 
 _MAX_FUSED_NODES = 200
 
@@ -48,7 +49,7 @@ def _merge(producer: Step, consumer: Step) -> Step | None:
     reads = {(n.operation, n.view) for n in nodes if n.view and n.view.buffer is buffer}
     (operation, read), *other_reads = reads
     order = read.memory_order
-    is_one_to_one = read.shape == consumer.output.shape and read.permute(order).is_whole
+    is_one_to_one = same_shape(read.shape, consumer.output.shape) and read.permute(order).is_whole
     if other_reads or operation != "load" or not is_one_to_one:
         return None
     if len(nodes) + len(producer.body.nodes()) > _MAX_FUSED_NODES:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tosakit.compiler.expr import Expr
 from tosakit.compiler.steps import Launch, access, freeze_epilogue
 from tosakit.compiler.views import View
+from tosakit.ir.extents import is_fixed, same, typical
 from tosakit.ir.types import Shape
 from tosakit.kernels.elementwise import MapKernel, TaskGrid
 from tosakit.kernels.formula import Formula
@@ -28,7 +29,7 @@ def _runs(output: View, inputs: Sequence[View]) -> list[list[int]]:
     runs: list[list[int]] = []
     for axis in (axis for axis in output.memory_order if output.shape[axis] > 1):
         size = output.shape[axis]
-        if runs and all(view.strides[runs[-1][-1]] == view.strides[axis] * size for view in views):
+        if runs and all(same(x.strides[runs[-1][-1]], x.strides[axis] * size) for x in views):
             runs[-1].append(axis)
         else:
             runs.append([axis])
@@ -48,7 +49,7 @@ def rows_and_columns(
 
     def cost_per_element(run: list[int]) -> float:
         scattered = sum(view.strides[run[-1]] not in _IN_STRIDE for view in views)
-        return scattered + 4 / min(extent(output.shape, run), lanes)
+        return scattered + 4 / min(typical(extent(output.shape, run)), lanes)
 
     columns = min(reversed(runs), key=cost_per_element, default=[])
     return _other_axes(runs, columns), columns
@@ -69,7 +70,8 @@ def map_launch(body: Expr, output: View, target: CpuTarget) -> Launch:
         return launch
     rows, columns = rows_and_columns(output, list(body.views()), target.lanes)
     epilogue, views = freeze_epilogue(body, output, (rows, columns))
-    lanes = vector_lanes(epilogue.formula, target) if epilogue.output.step == 1 else target.lanes
+    is_wide = epilogue.output.step == 1 and is_fixed(extent(output.shape, columns))
+    lanes = vector_lanes(epilogue.formula, target) if is_wide else target.lanes
     effort = 1 + epilogue.formula.cost // 8
     grid = TaskGrid.of(extent(output.shape, rows), extent(output.shape, columns), lanes, effort)
     return Launch(MapKernel(grid, epilogue), views, output)
@@ -89,7 +91,7 @@ def _transposing_launch(body: Expr, output: View) -> Launch | None:
     rows = next((run for run in runs if source.strides[run[-1]] == 1), [])
     axes = _other_axes(runs, rows, columns), rows, columns
     matrices, height, width = (extent(output.shape, each) for each in axes)
-    if min(height, width) < _SQUARE_LANES:
+    if min(typical(height), typical(width)) < _SQUARE_LANES:
         return None
     total = Expr("total", load.type, range=(load.low, load.high))
     body = body.rewrite(replace=lambda node: total if node is load else None)

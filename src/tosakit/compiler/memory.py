@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from functools import reduce
 
 from tosakit.compiler.views import ALIGNMENT, Buffer
+from tosakit.ir.extents import is_fixed, larger, typical
 from tosakit.kernels.indexing import round_up
 
 _LONGEST_SHARED_LIFE = 256
@@ -16,6 +18,7 @@ _Span = tuple[int, int]
 def place_buffers(uses: Iterable[Collection[Buffer]]) -> tuple[dict[Buffer, int], int]:
     """Each buffer's offset, and the arena's size, given the buffers that each step touches."""
     lives = _lives(uses)
+    growing = {each: lives.pop(each) for each in list(lives) if not is_fixed(each.size)}
     offsets = _share(
         {each: life for each, life in lives.items() if len(life) <= _LONGEST_SHARED_LIFE}
     )
@@ -24,7 +27,27 @@ def place_buffers(uses: Iterable[Collection[Buffer]]) -> tuple[dict[Buffer, int]
         if buffer not in offsets:
             offsets[buffer] = round_up(end, ALIGNMENT)
             end = offsets[buffer] + buffer.bytes
+    for slot in _slots(growing):
+        start = round_up(end, ALIGNMENT)
+        offsets |= dict.fromkeys(slot, start)
+        largest = reduce(larger, dict.fromkeys(buffer.bytes for buffer in slot))
+        end = start + round_up(largest, ALIGNMENT)
     return offsets, end
+
+
+def _slots(lives: dict[Buffer, range]) -> list[list[Buffer]]:
+    """Groups of buffers that never live at once, so that they can share a place at any size."""
+    slots: list[list[Buffer]] = []
+    taken: list[int] = []  # for each slot, a bit for each step
+    for buffer in sorted(lives, key=lambda buffer: -typical(buffer.bytes)):
+        life = (1 << lives[buffer].stop) - (1 << lives[buffer].start)
+        free = next((at for at, steps in enumerate(taken) if not steps & life), len(slots))
+        if free == len(slots):
+            slots.append([])
+            taken.append(0)
+        slots[free].append(buffer)
+        taken[free] |= life
+    return slots
 
 
 def _lives(uses: Iterable[Collection[Buffer]]) -> dict[Buffer, range]:

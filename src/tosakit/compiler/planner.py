@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from tosakit.compiler.expr import Unsupported
 from tosakit.compiler.fusion import fused, needed
 from tosakit.compiler.lowering import LOWERINGS
@@ -12,8 +14,11 @@ from tosakit.compiler.lowering.elements import storage, stored_range
 from tosakit.compiler.steps import Fallback, Step
 from tosakit.compiler.views import Buffer, View
 from tosakit.errors import TosaError
-from tosakit.ir.graph import Graph, Node
+from tosakit.ir.extents import is_fixed, is_tracing
+from tosakit.ir.graph import Block, Graph, Node
+from tosakit.ir.tracing import has_extents
 from tosakit.kernels.targets import CpuTarget
+from tosakit.kernels.types import I64
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops import operator_named, operators_with
 from tosakit.ops.call import Call
@@ -22,6 +27,7 @@ from tosakit.reference.interpreter import Interpreter
 from tosakit.validate.calls import judge
 from tosakit.validate.structure import schedule
 
+_MOST_PACKED_BYTES = 64 << 20
 _MAX_EXPRESSION_NODES = 150
 _MAX_CREDITED_OPERATORS = 150
 """How many a profile names for one expression. A chain of views is never cut by being stored."""
@@ -42,6 +48,14 @@ def make_plan(graph: Graph, interpreter: Interpreter, target: CpuTarget, *, obse
     return _Planner(graph, interpreter, target, observed).plan()
 
 
+def _may_pack_matrices(block: Block) -> bool:
+    """Packed weights are a little faster, but a second copy, and one for each plan."""
+    constants = (tensor.type for tensor in block.tensors.values() if tensor.data)
+    matrices = (each for each in constants if each.rank - each.shape.count(1) == 2)
+    is_few = sum(each.size * each.numpy.itemsize for each in matrices) <= _MOST_PACKED_BYTES
+    return is_few and not is_tracing()
+
+
 class _Planner:
     """Each operator in turn is folded, lowered, or left to the reference engine."""
 
@@ -59,10 +73,12 @@ class _Planner:
         self._ports: set[Buffer] = set()
         """The buffers that are the caller's."""
         self._constants: dict[str, Array] = {}
+        self._in_place: dict[str, View] = {}
         self._values: dict[str, TensorExpr] = {}
         self._pending: dict[str, tuple[Node, ...]] = {}
         """For each tensor that is not stored, the operators whose work no step has done yet."""
         self._readers = Counter(name for node in self._block.nodes for name in set(node.inputs))
+        self._packs = _may_pack_matrices(self._block)
 
     def plan(self) -> Plan:
         inputs = {name: self._define_in_memory(name) for name in self._block.inputs}
@@ -93,8 +109,17 @@ class _Planner:
     def _value(self, name: str) -> TensorExpr:
         if name not in self._values:
             type = storage(self._block.tensors[name].type)
-            self._values[name] = self._stored(name, View.constant(self._constants[name], type))
+            data = self._constants[name]
+            data = data.astype(np.int64) if has_extents(data) else data  # which pins them
+            self._values[name] = self._stored(name, View.constant(data, type))
         return self._values[name]
+
+    def _weights(self, name: str) -> View | None:
+        """A constant where the graph has it, even if that is not in the order of its axes."""
+        if name in self._constants and name not in self._in_place:
+            type = storage(self._block.tensors[name].type)
+            self._in_place[name] = View.in_place(self._constants[name], type)
+        return self._in_place.get(name)
 
     def _export(self, name: str) -> None:
         """Give a tensor a buffer that goes to the caller: the one that it fills, if it can."""
@@ -145,10 +170,16 @@ class _Planner:
         """Work out the outputs now if the inputs are constants, and say whether that was done."""
         if node.op in operators_with(NEEDS_A_RUN) or self._touches_variables(node):
             return False
-        if node.op == "CONST" and (data := self._block.constant(node.outputs[0])) is not None:
+        if node.outputs and (data := self._block.constant(node.outputs[0])) is not None:
             self._constants[node.outputs[0]] = data
             return True
+        if node.op == "DIM":
+            sizes = self._block.tensors[node.inputs[0]].type.shape
+            self._constants[node.outputs[0]] = np.array([sizes[node.attrs["axis"]]])
+            return True
         if not all(name in self._constants for name in node.inputs):
+            return False
+        if not all(is_fixed(*self._block.tensors[name].type.shape) for name in node.outputs):
             return False
         try:
             arrays = [self._constants[name] for name in node.inputs]
@@ -176,9 +207,19 @@ class _Planner:
         def operand(index: int) -> TensorExpr:
             return self._value(node.inputs[index])
 
+        def weights(index: int) -> View | None:
+            return self._weights(node.inputs[index])
+
         credit_operators()
         context = NodeContext(
-            op, operand, store, self._steps, self._target, self._graph.written_version
+            op,
+            operand,
+            weights,
+            store,
+            self._steps,
+            self._target,
+            self._graph.written_version,
+            self._packs,
         )
         try:
             value = LOWERINGS[node.op](context)
@@ -226,6 +267,8 @@ class _Planner:
         self._steps.steps.append(Fallback(node, inputs, outputs))
 
     def _view(self, name: str) -> View | None:
+        if name in self._constants and has_extents(data := self._constants[name]):
+            return View.whole(Buffer(I64, data.size, data), data.shape)
         if self._value(name).view is None:
             self._store(name)
         return self._value(name).view

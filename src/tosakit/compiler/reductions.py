@@ -8,6 +8,7 @@ from tosakit.compiler.expr import Expr
 from tosakit.compiler.maps import extent, rows_and_columns, vector_lanes
 from tosakit.compiler.steps import Accumulation, Launch, freeze, freeze_epilogue
 from tosakit.compiler.views import View
+from tosakit.ir.extents import is_fixed
 from tosakit.ir.types import Shape
 from tosakit.kernels.elementwise import TaskGrid
 from tosakit.kernels.reduction import ReduceKernel
@@ -48,7 +49,10 @@ class Reduction(Accumulation):
         source, source_views = freeze(self.source, axes)
         epilogue, views = freeze_epilogue(body, output, (rows, columns))
         if is_across:
-            lanes, across = 1, target.lanes * (4 if count >= 16 * target.lanes else 1)
+            lanes, across = (
+                1,
+                target.lanes * (4 if is_fixed(count) and count >= 16 * target.lanes else 1),
+            )
         else:
             lanes, across = vector_lanes(source, target), 0
         grid = TaskGrid.of(extent(output.shape, rows), extent(output.shape, columns), lanes, count)

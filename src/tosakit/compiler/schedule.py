@@ -1,6 +1,7 @@
 """A plan made concrete for one target: kernel launches, and a place for every buffer."""
 
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from tosakit.compiler.maps import map_launch
@@ -8,9 +9,11 @@ from tosakit.compiler.memory import place_buffers
 from tosakit.compiler.planner import Plan
 from tosakit.compiler.steps import Fallback, Launch, Step
 from tosakit.compiler.views import Buffer, View
+from tosakit.ir.extents import is_tracing
 from tosakit.ir.graph import Node
-from tosakit.kernels.kernel import Kernel
+from tosakit.kernels.kernel import NativeFunction
 from tosakit.kernels.runner import Runner
+from tosakit.kernels.sized import with_arguments
 from tosakit.kernels.targets import CpuTarget
 
 
@@ -38,6 +41,8 @@ class Schedule:
     offsets: dict[Buffer, int]
     """Where in the arena each buffer is that is no input, output or constant."""
     arena_bytes: int
+    is_static: bool
+    """If not, any size, stride, offset or count in it may be an extent."""
 
     @classmethod
     def of(cls, plan: Plan, target: CpuTarget) -> "Schedule":
@@ -62,17 +67,27 @@ class Schedule:
             return [each for each in buffers if each.data is None and each not in outside]
 
         offsets, arena_bytes = place_buffers(map(in_arena, uses))
-        return cls(steps, plan.inputs, plan.outputs, offsets, arena_bytes)
+        return cls(steps, plan.inputs, plan.outputs, offsets, arena_bytes, not is_tracing())
 
     @property
     def launches(self) -> list[Launch]:
         native = (step for step in self.steps if isinstance(step, NativeStep))
         return [launch for step in native for launch in step.launches]
 
-    @property
-    def runner(self) -> Runner:
-        return Runner.for_operands(max((len(each.operands) for each in self.launches), default=0))
+    @cached_property
+    def calls(self) -> list[tuple[NativeFunction, list[int]]]:
+        """For each launch, its function and the extents that come before its operands."""
+        kernels = [launch.kernel for launch in self.launches]
+        if self.is_static:
+            return [(kernel, []) for kernel in kernels]
+        return list(map(cache(with_arguments), kernels))
 
     @property
-    def kernels(self) -> list[Kernel]:
-        return [launch.kernel for launch in self.launches]
+    def runner(self) -> Runner:
+        pairs = zip(self.launches, self.calls, strict=True)
+        counts = (len(sizes) + len(launch.operands) for launch, (_, sizes) in pairs)
+        return Runner.for_operands(max(counts, default=0))
+
+    @property
+    def kernels(self) -> list[NativeFunction]:
+        return [function for function, _ in self.calls]

@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
+from tosakit.ir.extents import is_fixed, typical
 from tosakit.kernels.contraction import Panels
 from tosakit.kernels.indexing import blocks, even_block, floor_power_of_two, round_up
 from tosakit.kernels.isa.description import Dot
@@ -21,6 +22,7 @@ _DEPTHWISE_TOTALS = 8
 _EPILOGUE_REGISTERS = 5
 """For each vector of channels: a multiplier and an addend, in two halves each, and a shift."""
 _TASK_CYCLES = 150
+_ASSURED_OUTPUTS = (32, 8, 1)
 
 
 class Tile(NamedTuple):
@@ -83,15 +85,19 @@ def block_for_contraction(
     for index in reversed(range(first_axis, len(axes))):
         axis, inner = axes[index], math.prod(axis.block for axis in axes[index + 1 :])
         # A padded line is staged fastest whole.
-        keeps_line = index == len(axes) - 1 and axis.is_padded
-        most = axis.outputs if keeps_line else min(axis.outputs, max(most_outputs // inner, 1))
+        keeps_line = index == len(axes) - 1 and axis.is_padded and is_fixed(axis.outputs)
+        outputs = typical(axis.outputs)
+        most = outputs if keeps_line else min(outputs, max(most_outputs // inner, 1))
         while (
             most * inner > 4 * rows and most > 1 and input_bytes(index, most) > target.level_2_bytes
         ):
             most = most * 3 // 4
-        block = most if most == axis.outputs else _least_waste(axis.outputs, most, inner, rows)
+        if not is_fixed(axis.outputs):
+            axes[index] = axis._replace(block=even_block(axis.outputs, most))
+            break
+        block = most if most == outputs else _least_waste(outputs, most, inner, rows)
         axes[index] = axis._replace(block=block)
-        if block < axis.outputs:
+        if block < outputs:
             break
     return replace(window, axes=tuple(axes))
 
@@ -109,9 +115,21 @@ def _least_waste(size: int, most: int, inner: int, rows: int) -> int:
 
 def panels_per_task(window: InputWindow, panels: Panels) -> int:
     """As many as keep a task short, so that threads finish together."""
-    macs_per_panel = window.block_outputs * panels.lanes * panels.runs * panels.run_length
+    outputs = window.block_outputs if is_fixed(window.block_outputs) else _ASSURED_OUTPUTS[0]
+    macs_per_panel = outputs * panels.lanes * panels.runs * panels.run_length
     most = min(max(_TASK_MACS // macs_per_panel, 1), panels.count)
     return next(count for count in range(most, 0, -1) if panels.count % count == 0)
+
+
+def assured(window: InputWindow) -> InputWindow:
+    """A static window to choose blocks by, none of whose axes has more outputs than this one's."""
+
+    def static(axis: InputAxis) -> InputAxis:
+        sizes = (size for size in _ASSURED_OUTPUTS if axis.outputs >= size)
+        outputs = axis.outputs if is_fixed(axis.outputs) else next(sizes)
+        return InputAxis(outputs, axis.taps, axis.stride, axis.dilation)
+
+    return replace(window, axes=tuple(map(static, window.axes[-2:])), channel_pitch=1)
 
 
 class DepthwiseTiling(NamedTuple):

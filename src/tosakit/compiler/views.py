@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tosakit.ir.extents import Sizes, same, shape_at, typical, value_of
 from tosakit.ir.types import Shape
 from tosakit.kernels.indexing import merge
 from tosakit.kernels.types import Type
@@ -55,6 +56,15 @@ class View(NamedTuple):
         flat = np.ascontiguousarray(data).reshape(-1).view(type.numpy)
         return cls.whole(Buffer(type, flat.size, flat), data.shape)
 
+    @classmethod
+    def in_place(cls, data: Array, type: Type) -> "View":
+        """Like `constant`, but an array that is only transposed is not copied."""
+        order = sorted(range(data.ndim), key=lambda axis: -data.strides[axis])
+        if not data.transpose(order).flags.c_contiguous:
+            return cls.constant(data, type)
+        back = sorted(range(data.ndim), key=order.__getitem__)
+        return cls.constant(data.transpose(order), type).permute(back)
+
     @property
     def size(self) -> int:
         return math.prod(self.shape)
@@ -63,14 +73,14 @@ class View(NamedTuple):
     def is_whole(self) -> bool:
         """Whether it is all of its buffer, in order."""
         walk = merge(zip(self.shape, self.strides, strict=True))
-        return self.size == self.buffer.size and walk in ((), ((self.size, 1),))
+        return same(self.size, self.buffer.size) and [by for _, by in walk] in ([], [1])
 
     @property
     def memory_order(self) -> list[int]:
         """The axes, from the longest stride to the shortest. Those that do not move stay put."""
         order = list(range(len(self.shape)))
         moving = [axis for axis in order if self.shape[axis] > 1 and self.strides[axis]]
-        by_stride = sorted(moving, key=lambda axis: -abs(self.strides[axis]))
+        by_stride = sorted(moving, key=lambda axis: -typical(self.strides[axis]))
         for place, axis in zip(moving, by_stride, strict=True):
             order[place] = axis
         return order
@@ -112,11 +122,11 @@ class View(NamedTuple):
         strides: list[int] = []
         left, stride = 1, 0
         for size in reversed(shape):
-            if left == 1 and size > 1:
+            if same(left, 1) and dims and not same(size, 1):
                 left, stride = dims.pop()
-            if left % size:
+            if dims and not same(left % size, 0):  # the outermost run takes whatever is left
                 raise NeedsCopy
-            strides.append(stride if size > 1 else 0)
+            strides.append(0 if same(size, 1) else stride)
             left, stride = left // size, stride * size
         return View(self.buffer, shape, tuple(reversed(strides)), self.offset)
 
@@ -126,6 +136,11 @@ class View(NamedTuple):
         width = self.buffer.type.bytes
         strides = tuple(stride * width for stride in self.strides)
         return np.ndarray(self.shape, self.buffer.type.numpy, memory, self.offset * width, strides)
+
+    def at(self, sizes: Sizes) -> "View":
+        """Without extents."""
+        shape, strides = shape_at(self.shape, sizes), shape_at(self.strides, sizes)
+        return View(self.buffer, shape, strides, value_of(self.offset, sizes))
 
     def distinct(self) -> Array:
         """A constant's elements, with size 1 on each axis along which they only repeat."""

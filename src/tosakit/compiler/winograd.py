@@ -11,6 +11,7 @@ from tosakit.compiler.dot_products import Contraction
 from tosakit.compiler.expr import Expr
 from tosakit.compiler.steps import Launch
 from tosakit.compiler.views import View
+from tosakit.ir.extents import is_fixed
 from tosakit.kernels.indexing import blocks
 from tosakit.kernels.isa.description import Dot
 from tosakit.kernels.targets import CpuTarget
@@ -42,12 +43,13 @@ class Convolution(Contraction):
         patches = [
             axis._replace(outputs=blocks(axis.outputs, 2), taps=4, stride=2) for axis in sides
         ]
-        window, columns = replace(whole, axes=(batch, *patches)), output.shape[-1]
+        window, columns = replace(whole, axes=(batch, *patches)), int(output.shape[-1])
         rows = tiling.choose_tile(columns, dot, False, 0, target, _BLOCK_PATCHES).rows
         patch_bytes = 16 * (window.channels + columns) * dot.operand.bytes
         is_small = _SMALL_BLOCK_PATCHES * patch_bytes <= 2 * target.level_1_bytes
         most = _SMALL_BLOCK_PATCHES if is_small else _BLOCK_PATCHES
-        window = tiling.block_for_contraction(window, rows, most, 0, target)
+        first_axis = 0 if is_fixed(batch.outputs) else 1  # its blocks have to be static
+        window = tiling.block_for_contraction(window, rows, most, first_axis, target)
         tile = tiling.choose_tile(columns, dot, False, 0, target, window.block_outputs)
         panels = replace(self._panels(whole, tile.width, dot), runs=9, run_length=whole.channels)
         packed, launches = packing.pack(self.weights.view, self.weights.zero_point, panels, target)
@@ -67,6 +69,7 @@ class Convolution(Contraction):
         )
         return (
             all((axis.taps, axis.stride, axis.dilation) == (3, 1, 1) for axis in (height, width))
+            and is_fixed(height.outputs, width.outputs, height.size, width.size)
             and min(channels, columns) >= _FEWEST_CHANNELS
             and min(height.outputs, width.outputs, height.size, width.size) >= 4
             and height.outputs * width.outputs >= _FEWEST_OUTPUTS

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from tosakit.ir.extents import is_fixed
 from tosakit.kernels.dsl import Code, Index, KernelValue, join
 from tosakit.kernels.formula import BoundEpilogue, Epilogue
 from tosakit.kernels.indexing import Dims, block_start, blocks, locate, merge, pieces, unravel
@@ -127,8 +128,10 @@ class ContractionKernel(Kernel):
             panel = weights + (first_panel + step) * panels.size
             column = block_start(code, first_panel + step, panels.width, panels.columns)
             for tile in code.range(self._tiles):
-                first = block_start(code, tile, self.rows, window.block_outputs)
-                inputs = [block.data + at for at in self._offsets(first, window.output_walk)]
+                first = tile * self.rows
+                if is_fixed(window.block_outputs):
+                    first = block_start(code, tile, self.rows, window.block_outputs)
+                inputs = [block.data + at for at in self._offsets(code, first, window.output_walk)]
                 initial = self._initial(
                     code, starts and starts + (first_panel + step) * panels.lanes
                 )
@@ -138,12 +141,18 @@ class ContractionKernel(Kernel):
                         position = block.first_row + row, column + start
                         epilogue.store(position, lanes, total.part(start, lanes))
 
-    def _offsets(self, first: Index, walk: Dims) -> list[Index]:
+    def _offsets(self, code: Code, first: Index, walk: Dims) -> list[Index]:
         """Where along a walk through the block each row of a tile is."""
         dims = merge(walk)
-        if dims and dims[-1][0] % self.rows == 0:  # no tile straddles two lines
+        is_even = dims and is_fixed(self.window.block_outputs) and dims[-1][0] % self.rows == 0
+        if is_even:  # no tile straddles two lines
             return [locate(first, dims) + row * dims[-1][1] for row in range(self.rows)]
-        return [locate(first + row, dims) for row in range(self.rows)]
+        return [locate(self._within_block(code, first + row), dims) for row in range(self.rows)]
+
+    def _within_block(self, code: Code, row: Index) -> Index:
+        """A block that only a run sizes may not fill a tile, which then repeats its last row."""
+        outputs = self.window.block_outputs
+        return row if is_fixed(outputs) else code.minimum(row, outputs - 1)
 
     def _initial(self, code: Code, starts: Pointer | None) -> list[KernelValue]:
         """What the sums of a row start from."""
@@ -203,10 +212,11 @@ class ContractionKernel(Kernel):
         """Each row of a tile: straight from the registers, or in a loop for a long epilogue."""
         code, lanes, walk = totals[0].code, self.panels.lanes, self.window.row_walk
         if self.epilogue.formula.cost <= _UNROLLED_EPILOGUE_COST:
-            yield from zip(self._offsets(first, walk), totals, strict=True)
+            yield from zip(self._offsets(code, first, walk), totals, strict=True)
             return
         spilled = Pointer.on_stack(code, self.dot.total, self.rows * lanes)
-        for row, total in enumerate(totals):
-            (spilled + row * lanes).store(total)
+        for at, total in enumerate(totals):
+            (spilled + at * lanes).store(total)
         for index in code.range(self.rows):
-            yield locate(first + index, merge(walk)), (spilled + index * lanes).load(lanes)
+            row = self._within_block(code, first + index)
+            yield locate(row, merge(walk)), (spilled + index * lanes).load(lanes)

@@ -75,8 +75,14 @@ class KernelValue:
         """The quotient of an index, which must not be negative."""
         return self if divisor == 1 else self.code.binary("udiv", self, divisor)
 
+    def __rfloordiv__(self, dividend: int) -> "KernelValue":
+        return self.code.binary("udiv", dividend, self)
+
     def __mod__(self, divisor: Index) -> "KernelValue":
         return self.code.binary("urem", self, divisor)
+
+    def __rmod__(self, dividend: int) -> "KernelValue":
+        return self.code.binary("urem", dividend, self)
 
     def __rshift__(self, amount: Operand) -> "KernelValue":
         return self.code.binary("ashr", self, amount)

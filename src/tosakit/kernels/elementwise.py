@@ -3,9 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from tosakit.ir.extents import typical
 from tosakit.kernels.dsl import Code, Index
 from tosakit.kernels.formula import BoundEpilogue, Epilogue
-from tosakit.kernels.indexing import block_start, blocks, even_block, floor_power_of_two, unravel
+from tosakit.kernels.indexing import (
+    block_start,
+    blocks,
+    even_block,
+    floor_power_of_two,
+    unravel,
+    widths,
+)
 from tosakit.kernels.kernel import Kernel, KernelCall
 
 _TASK_ELEMENTS = 16384
@@ -24,7 +32,7 @@ class TaskGrid:
     @classmethod
     def of(cls, rows: int, columns: int, widest: int, effort: int = 1) -> "TaskGrid":
         """A grid with vectors of up to `widest` lanes, where each element reads `effort` others."""
-        lanes = floor_power_of_two(min(columns, widest))
+        lanes = floor_power_of_two(min(typical(columns), widest))
         vectors = blocks(columns, lanes)
         budget = _TASK_ELEMENTS // (effort * lanes)
         task_vectors = even_block(vectors, budget)
@@ -45,16 +53,18 @@ class TaskGrid:
     def task_elements(self) -> int:
         return self.task_rows * self.task_vectors * self.lanes
 
-    def walk(self, code: Code, task: Index) -> Iterator[tuple[Index, Index]]:
-        """The row and first column of each vector of a task."""
+    def walk(self, code: Code, task: Index) -> Iterator[tuple[Index, Index, int]]:
+        """The row, first column and lanes of each vector of a task."""
         down, across = unravel(task, self._task_counts)
         vectors = blocks(self.columns, self.lanes)
         first_row = block_start(code, down, self.task_rows, self.rows)
         first_vector = block_start(code, across, self.task_vectors, vectors)
-        for row in code.range(self.task_rows):
-            for vector in code.range(self.task_vectors):
-                column = block_start(code, first_vector + vector, self.lanes, self.columns)
-                yield first_row + row, column
+        for lanes in widths(code, self.columns, self.lanes):
+            count = self.task_vectors if lanes == self.lanes else blocks(self.columns, lanes)
+            for row in code.range(self.task_rows):
+                for vector in code.range(count):
+                    column = block_start(code, first_vector + vector, lanes, self.columns)
+                    yield first_row + row, column, lanes
 
 
 @dataclass(frozen=True)
@@ -74,5 +84,5 @@ class MapKernel(Kernel):
 
     def emit(self, code: Code, call: KernelCall) -> None:
         epilogue = BoundEpilogue(call, self.epilogue)
-        for position in self.grid.walk(code, call.task):
-            epilogue.store(position, self.grid.lanes)
+        for row, column, lanes in self.grid.walk(code, call.task):
+            epilogue.store((row, column), lanes)

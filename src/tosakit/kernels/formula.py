@@ -22,7 +22,7 @@ class Term(NamedTuple):
 
     Most are named as LLVM names them for signed integers, and serve floats too. The others:
 
-    - `constant`, `load`, and `total`, which is the kernel's own sum.
+    - `constant`, `load`, `size`, which is an extent, and `total`, the kernel's own sum.
     - `gather(offset, limit)`: an operand's element `offset` further on, but at most `limit`.
     - `convert`, `zero_extend` and `reinterpret`, each to the term's type.
     - `multiply_high(value, factor, addend)`, `leading_zeros` and `select`.
@@ -33,7 +33,7 @@ class Term(NamedTuple):
     type: Type
     arguments: tuple[int, ...] = ()
     number: int = 0
-    """Which operand a `load` or `gather` reads, or a `constant`: for a float, its bits."""
+    """Which operand a `load` or `gather` reads, a `size`, or a `constant`: a float's bits."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Formula:
     @property
     def cost(self) -> int:
         """Roughly the instructions for one register of results."""
-        weights = {"constant": 0, "total": 0, "multiply_high": 7, "gather": 8}
+        weights = {"constant": 0, "size": 0, "total": 0, "multiply_high": 7, "gather": 8}
         return sum(weights.get(term.operation, 1) for term in self.terms)
 
 
@@ -94,6 +94,8 @@ class BoundFormula:
     def _compute(self, term: Term, arguments: list[KernelValue]) -> KernelValue:
         code = self._call.code
         match term.operation:
+            case "size":
+                return code.alike(term.number)[0].to(term.type)
             case "constant":
                 bits = np.array(term.number, Type(max(term.type.bits, 8)).numpy)
                 number = bits.view(term.type.numpy) if term.type.is_float else bits
@@ -133,7 +135,7 @@ def _gather(
     if offset.type.lanes == 1:
         return (pointer + offset.to(I64)).load(lanes, step)
     if step:
-        offset = offset.to(I64) + code.constants(I64, [lane * step for lane in range(lanes)])
+        offset = offset.to(I64) + code.constants(I64, range(lanes)) * step
     return pointer.gather(offset if offset.type.bits >= 32 else offset.to(I32))
 
 

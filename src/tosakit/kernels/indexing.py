@@ -1,21 +1,25 @@
 """Arithmetic on indices and sizes: walks through strided memory, and cutting axes into blocks."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
 
+from tosakit.ir.extents import is_fixed, larger, same
 from tosakit.kernels.dsl import Code, Index
 
 Dims = tuple[tuple[int, int], ...]
 """The size and stride of each of several nested loops, outermost first."""
+
+_NARROW_LANES = 4
 
 
 def merge(dims: Iterable[tuple[int, int]]) -> Dims:
     """The same walk through memory in as few dimensions as possible."""
     merged: list[tuple[int, int]] = []
     for size, stride in dims:
-        if merged and merged[-1][1] == size * stride:
+        if merged and same(merged[-1][1], size * stride):
             merged[-1] = merged[-1][0] * size, stride
-        elif size != 1:
+        elif not same(size, 1):
             merged.append((size, stride))
     return tuple(merged)
 
@@ -23,14 +27,14 @@ def merge(dims: Iterable[tuple[int, int]]) -> Dims:
 def unravel(index: Index, sizes: Sequence[int]) -> list[Index]:
     """The coordinates of the `index`th element of an array of these sizes."""
     coordinates: list[Index] = []
-    total = inner = math.prod(sizes)
-    for size in sizes:
-        is_outermost = inner == total
-        inner //= size
+    is_outermost = True
+    for axis, size in enumerate(sizes):
         if size == 1:
             coordinates.append(0)
         else:
-            coordinates.append(index // inner if is_outermost else index // inner % size)
+            place = index // math.prod(sizes[axis + 1 :])
+            coordinates.append(place if is_outermost else place % size)
+            is_outermost = False
     return coordinates
 
 
@@ -42,12 +46,13 @@ def locate(index: Index, dims: Dims) -> Index:
 
 def block_start(code: Code, index: Index, block: int, size: int) -> Index:
     """Where a block starts. The last one moves back to end with the axis, so none is partial."""
-    return index * block if size % block == 0 else code.minimum(index * block, size - block)
+    divides = block == 1 or (is_fixed(size, block) and size % block == 0)
+    return index * block if divides else code.minimum(index * block, size - block)
 
 
 def blocks(size: int, block: int) -> int:
     """How many blocks cover `size`."""
-    return -(-size // block)
+    return (size + (block - 1)) // block
 
 
 def round_up(size: int, multiple: int) -> int:
@@ -56,11 +61,36 @@ def round_up(size: int, multiple: int) -> int:
 
 def even_block(size: int, most: int) -> int:
     """The smallest block that covers `size` in as few as one of `most` does."""
-    return blocks(size, blocks(size, max(most, 1)))
+    return blocks(size, blocks(size, larger(most, 1)))
 
 
 def floor_power_of_two(number: int) -> int:
     return 1 << (number.bit_length() - 1)
+
+
+def narrowing(widest: int) -> list[int]:
+    """The widths of the vectors for a count that only a run tells, each of which costs code."""
+    return [widest, *(lanes for lanes in (_NARROW_LANES, 1) if lanes < widest)]
+
+
+def widths(code: Code, count: Index, widest: int) -> Iterator[int]:
+    """The lanes of the widest vector that `count` elements fill: a branch for each, if need be."""
+    if isinstance(count, int):
+        yield floor_power_of_two(min(count, widest))
+        return
+    choices = narrowing(widest)
+    for wider, lanes in zip([None, *choices], choices, strict=False):
+        suits = code.compare("sle", lanes, count)
+        with code.when(suits & code.compare("slt", count, wider) if wider else suits):
+            yield lanes
+
+
+def cover(code: Code, count: Index, widest: int, unroll: int = 1) -> Iterator[tuple[Index, int]]:
+    """The start and lanes of vectors that cover `count` elements. The last one may overlap."""
+    size = cast(int, count)
+    for lanes in widths(code, count, widest):
+        for vector in code.range(blocks(size, lanes), unroll=unroll):
+            yield block_start(code, vector, lanes, size), lanes
 
 
 def pieces(count: int, widest: int) -> list[tuple[int, int]]:

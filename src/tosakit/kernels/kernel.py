@@ -40,6 +40,11 @@ class KernelCall:
         self._taken += 1
         return (self._operands + (self._taken - 1)).follow(element, read_only=read_only)
 
+    def size(self) -> KernelValue:
+        """The next of the operands, which is a number in place of an address."""
+        self._taken += 1
+        return (self._operands + (self._taken - 1)).load()
+
     def require(self, condition: KernelValue) -> None:
         """Flag the call unless the condition holds in every lane."""
         lanes = condition.view(Type(condition.type.lanes))

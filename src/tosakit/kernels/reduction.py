@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+from tosakit.ir.extents import is_fixed
 from tosakit.kernels.dsl import Code, Index, KernelValue, Variable
 from tosakit.kernels.elementwise import TaskGrid
 from tosakit.kernels.formula import BoundEpilogue, BoundFormula, Epilogue, Formula
-from tosakit.kernels.indexing import block_start, blocks, floor_power_of_two, pieces
+from tosakit.kernels.indexing import block_start, blocks, floor_power_of_two, narrowing, pieces
 from tosakit.kernels.kernel import Kernel, KernelCall
 
 _UNROLLED_COST = 40
@@ -39,17 +40,21 @@ class ReduceKernel(Kernel):
     def emit(self, code: Code, call: KernelCall) -> None:
         source = BoundFormula(call, self.source)
         epilogue = BoundEpilogue(call, self.epilogue)
-        reduce = self._reduce_across if self.across else self._reduce_down
-        for row, column in self.grid.walk(code, call.task):
-            epilogue.store((row, column), self.grid.lanes, reduce(code, source, row, column))
+        reduce_across = self._reduce_across if is_fixed(self.count) else self._reduce_any_count
+        for row, column, lanes in self.grid.walk(code, call.task):
+            if self.across:
+                total = reduce_across(code, source, row, column)
+            else:
+                total = self._reduce_down(code, source, row, column, lanes)
+            epilogue.store((row, column), lanes, total)
 
     def _reduce_down(
-        self, code: Code, source: BoundFormula, row: Index, column: Index
+        self, code: Code, source: BoundFormula, row: Index, column: Index, lanes: int
     ) -> KernelValue:
         """The totals of a vector of outputs, each combined in order."""
-        total = Variable(source.at((row, 0, column), self.grid.lanes))
+        total = Variable(source.at((row, 0, column), lanes))
         for step in code.range(self.count - 1, unroll=self._unroll(self.count)):
-            following = source.at((row, step + 1, column), self.grid.lanes)
+            following = source.at((row, step + 1, column), lanes)
             total.value = self._combine(total.value, following)
         return total.value
 
@@ -70,8 +75,25 @@ class ReduceKernel(Kernel):
             result = self._combine(self._fold(result, width), rest)
         return self._fold(result, 1)
 
+    def _reduce_any_count(
+        self, code: Code, source: BoundFormula, row: Index, column: Index
+    ) -> KernelValue:
+        """The same for a count that only a run tells, with ever narrower vectors for the rest."""
+        if self.combine == "add":
+            total = code.constant(self.source.type.times(self.across), 0)
+        else:
+            total = source.at((row, column, 0), 1).splat(self.across)
+        done = 0
+        for lanes in narrowing(self.across):
+            running, vectors = Variable(self._fold(total, lanes)), (self.count - done) // lanes
+            for vector in code.range(vectors):
+                following = source.at((row, column, done + vector * lanes), lanes)
+                running.value = self._combine(running.value, following)
+            total, done = running.value, done + vectors * lanes
+        return total
+
     def _unroll(self, steps: int) -> int:
-        return steps if steps * self.source.cost <= _UNROLLED_COST else 1
+        return steps if is_fixed(steps) and steps * self.source.cost <= _UNROLLED_COST else 1
 
     def _fold(self, vector: KernelValue, lanes: int) -> KernelValue:
         """The halves of a vector combined, until only `lanes` are left."""

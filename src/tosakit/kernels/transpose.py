@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tosakit.kernels.dsl import Code, KernelValue
 from tosakit.kernels.formula import BoundEpilogue, Epilogue
-from tosakit.kernels.indexing import block_start, blocks, even_block, unravel
+from tosakit.kernels.indexing import block_start, blocks, even_block, unravel, widths
 from tosakit.kernels.kernel import Kernel, KernelCall
 from tosakit.kernels.pointers import Access
 
@@ -49,20 +49,21 @@ class TransposeKernel(Kernel):
         source = call.operand(self.source.element)
         epilogue = BoundEpilogue(call, self.epilogue)
         matrix, down, across = unravel(call.task, self._task_counts)
-        (rows, columns), lanes = self._task_shape, self.lanes
+        rows, columns = self._task_shape
         top = block_start(code, down, rows, self.rows)
         left = block_start(code, across, columns, self.columns)
-        for row_step in code.range(blocks(rows, lanes)):
-            row = top + block_start(code, row_step, lanes, rows)
-            for column_step in code.range(blocks(columns, lanes)):
-                column = left + block_start(code, column_step, lanes, columns)
-                offsets = (self.source.offset((matrix, row, column + at)) for at in range(lanes))
-                square = [(source + offset).load(lanes) for offset in offsets]
-                for at, vector in enumerate(_transposed(square)):
-                    epilogue.store((matrix, row + at, column), lanes, vector)
+        for lanes in widths(code, code.minimum(rows, columns), self.lanes):
+            for row_step in code.range(blocks(rows, lanes)):
+                row = top + block_start(code, row_step, lanes, rows)
+                for column_step in code.range(blocks(columns, lanes)):
+                    column = left + block_start(code, column_step, lanes, columns)
+                    places = ((matrix, row, column + at) for at in range(lanes))
+                    square = [(source + self.source.offset(at)).load(lanes) for at in places]
+                    for at, vector in enumerate(transposed(square)):
+                        epilogue.store((matrix, row + at, column), lanes, vector)
 
 
-def _transposed(vectors: list[KernelValue]) -> list[KernelValue]:
+def transposed(vectors: list[KernelValue]) -> list[KernelValue]:
     """Interleaving the first half with the second, once for each bit of the size, transposes."""
     lanes = len(vectors)
     half = lanes // 2

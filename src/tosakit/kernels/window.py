@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from tosakit.ir.extents import is_fixed, same
 from tosakit.kernels.dsl import Code, Index, KernelValue
-from tosakit.kernels.indexing import Dims, block_start, blocks, floor_power_of_two, unravel
+from tosakit.kernels.indexing import Dims, block_start, blocks, cover, unravel
 from tosakit.kernels.kernel import KernelCall
 from tosakit.kernels.pointers import Pointer
 from tosakit.kernels.types import I32, Type
@@ -42,21 +43,27 @@ class InputAxis(NamedTuple):
     @property
     def is_plain(self) -> bool:
         """Whether each output reads just the input of the same index."""
-        return (self.outputs, self.taps, self.stride, self.before) == (self.size, 1, 1, 0)
+        is_pointwise = (self.taps, self.stride) == (1, 1) and same(self.before, 0)
+        return is_pointwise and same(self.outputs, self.size)
 
     @property
     def is_padded(self) -> bool:
+        """Whether it may be, if only a run tells."""
+        if not is_fixed(self.outputs, self.before, self.size):
+            return not self.is_plain
         return self.before > 0 or self.span(self.outputs) - self.before > self.size
 
     @property
     def is_sparse(self) -> bool:
         """Whether a block's inputs lie so far apart that a copy for each tap is smaller."""
+        if not is_fixed(self.block):
+            return self.taps < self.stride
         return self.taps * self.block < self.span(self.block)
 
     @property
     def staged(self) -> int:
         """How many inputs a block's staged copy has along this axis."""
-        return min(self.taps * self.block, self.span(self.block))
+        return self.taps * self.block if self.is_sparse else self.span(self.block)
 
 
 @dataclass(frozen=True)
@@ -75,7 +82,7 @@ class InputWindow:
         """The same window, with neighbouring plain axes joined where memory allows."""
         axes: list[InputAxis] = []
         for axis in (axis for axis in self.axes if not axis.is_plain or axis.size > 1):
-            follows = axes and axes[-1].is_plain and axes[-1].pitch == axis.size * axis.pitch
+            follows = axes and axes[-1].is_plain and same(axes[-1].pitch, axis.size * axis.pitch)
             if follows and axis.is_plain:
                 size = axes.pop().size * axis.size
                 axes.append(axis._replace(outputs=size, size=size))
@@ -178,7 +185,7 @@ class InputBlock:
         else:
             copies, count, step = 1, axis.staged, 1
         for tap in code.range(copies):
-            first = self.origin[depth] * axis.stride + tap * axis.dilation + -axis.before
+            first = self.origin[depth] * axis.stride + tap * axis.dilation + -1 * axis.before
             line = staged + tap * count * pitch
             start: Index = 0
             stop: Index = count
@@ -224,14 +231,14 @@ class InputBlock:
 
     def _vectors(self, count: Index, size: int) -> Iterator[tuple[Index, int]]:
         """The start and lanes of vectors that cover `count` runs of `size` elements."""
-        code = self._code
+        code, channels = self._code, self._window.channels
+        if not is_fixed(size):
+            count, size = count * (size // channels), channels
         if isinstance(count, int):
             count, size = min(count, 1), count * size
         if size == 0:
             return
         widest = 2 * code.target.vector_bits // self.data.element.bits
-        lanes = floor_power_of_two(min(size, widest))
-        vectors = blocks(size, lanes)
         for run in code.range(count):
-            for vector in code.range(vectors, unroll=2):
-                yield run * size + block_start(code, vector, lanes, size), lanes
+            for start, lanes in cover(code, size, widest, unroll=2):
+                yield run * size + start, lanes

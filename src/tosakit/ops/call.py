@@ -6,11 +6,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from tosakit.ir.extents import is_fixed
 from tosakit.ir.graph import Block, Node
 from tosakit.ir.types import Shape, TensorType
 from tosakit.numerics.block_scale import real
 from tosakit.numerics.containers import first_index
-from tosakit.numerics.dtypes import Array
+from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.floats import round_to
 from tosakit.ops.definition import Operand, Operator, assign, inputs_in
 from tosakit.ops.rules import Rule, Violation
@@ -129,7 +130,7 @@ class Call:
 
 
 def _stored(result: Array, declared: TensorType, precise: bool) -> Array:
-    if declared.scale:
+    if declared.scale or (declared.dtype is DType.SHAPE and not is_fixed(*result.flat)):
         return result
     if not declared.dtype.is_float:
         return result.astype(declared.numpy, copy=False)  # truncation, which some operators want

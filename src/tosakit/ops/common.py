@@ -41,7 +41,7 @@ def broadcast(shapes: Sequence[Shape]) -> Shape:
     if len(set(map(len, shapes))) > 1:
         raise Violation(BROADCAST, f"{listed} differ in rank; RESHAPE them to the same rank")
     for axis, sizes in enumerate(zip(*shapes, strict=True)):
-        if len(set(sizes) - {1}) > 1:
+        if any(size != 1 and size != max(sizes) for size in sizes):
             message = f"{listed} differ in axis {axis}; its sizes must be equal, or 1"
             raise Violation(BROADCAST, message)
     return tuple(map(max, zip(*shapes, strict=True)))

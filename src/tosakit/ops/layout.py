@@ -133,7 +133,7 @@ def reshaped(op: Call, old: Shape, new: Shape) -> Shape:
         if known < 1 or size % known:
             raise Violation(RESHAPE_SIZE, f"{facts}; its other sizes must divide {size}")
         new = tuple(size // known if each == -1 else each for each in new)
-    if min(new, default=1) < 1:
+    if any(each < 1 for each in new):
         exception = ", but for one -1" if may_infer else ""
         raise Violation(RESHAPE_SIZE, f"{facts}; each size must be at least 1{exception}")
     if math.prod(new) != size:

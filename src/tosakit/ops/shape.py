@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tosakit.ir.tracing import has_extents
 from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import Array
 from tosakit.ops import binary
@@ -46,13 +47,17 @@ def _division(result: Callable[[Array, Array], Array]) -> Callable[..., Array]:
     return lambda op, a, b: result(_within(op, a, "input1", 0), _within(op, b, "input2", 1))
 
 
+def _have_extents(a: Array, b: Array) -> bool:
+    return has_extents(a) or has_extents(b)
+
+
 def _logarithm(of: Callable[[int], int]) -> Callable[..., Array]:
     return lambda op, x: np.array([of(n) for n in _within(op, x, "input", 1).tolist()], np.int64)
 
 
 for _name, _compute in (
-    ("ADD_SHAPE", binary.add),
-    ("SUB_SHAPE", binary.subtract),
+    ("ADD_SHAPE", lambda op, a, b: a + b if _have_extents(a, b) else binary.add(op, a, b)),
+    ("SUB_SHAPE", lambda op, a, b: a - b if _have_extents(a, b) else binary.subtract(op, a, b)),
     ("MUL_SHAPE", lambda op, a, b: a * b),
 ):
     _also_before_1_0(_elementwise(_name, _TWO, _compute), Version.V0_90)

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import product
 from typing import NamedTuple
 
+from tosakit.ir.extents import larger
 from tosakit.ir.types import Shape
 from tosakit.ops.call import Call
 from tosakit.ops.definition import Bounded
@@ -29,7 +31,7 @@ def at_least(
     @rule.check(since, until)
     def check(op: Call) -> Iterator[str]:
         values = op.ints(name)
-        if min(values, default=least) < least:
+        if any(value < least for value in values):
             yield f"{name} is {list(values)}; each entry must be at least {least}"
 
     return check
@@ -106,5 +108,5 @@ class Window:
     def bounded(self) -> Iterator[Bounded]:
         extents = (size * step for size, step in zip(self.kernel, self.dilation, strict=True))
         yield "kernel", "the kernel size times its dilation", max(extents)
-        yield "kernel", "the padding", max(self.pad)
+        yield "kernel", "the padding", reduce(larger, self.pad)
         yield "stride", "the stride", max(self.stride)

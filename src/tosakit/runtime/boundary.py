@@ -1,6 +1,7 @@
 """Arrays on their way from a caller into an engine, and back."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,13 +10,15 @@ from tosakit.errors import malformed
 from tosakit.ir.graph import Block, Graph
 from tosakit.numerics.containers import NARROWER_THAN_THEIR_DTYPES, to_natural
 from tosakit.numerics.dtypes import Array
-from tosakit.runtime.model import Model
 from tosakit.validate.shapes import require_known_inputs
+
+if TYPE_CHECKING:
+    from tosakit.runtime.model import Model
 
 _MOST_NAMED = 8
 
 
-def by_name(model: Model, inputs: object) -> Mapping[str, ArrayLike]:
+def by_name(model: "Model", inputs: object) -> Mapping[str, ArrayLike]:
     """The inputs of a run, which may be a sequence in the order of the model's."""
     if isinstance(inputs, Mapping):
         return inputs
@@ -60,7 +63,7 @@ def _ready(block: Block, inputs: Mapping[str, ArrayLike]) -> dict[str, Array] | 
     return ready
 
 
-def take_variables(model: Model, values: Mapping[str, ArrayLike]) -> dict[str, Array]:
+def take_variables(model: "Model", values: Mapping[str, ArrayLike]) -> dict[str, Array]:
     """Variables' states, from values given under a variable's name or its tensor's."""
     state = {}
     for name, value in values.items():

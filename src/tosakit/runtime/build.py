@@ -26,7 +26,8 @@ class Build:
         )
         outputs = sum(view.buffer.bytes for view in self.schedule.outputs.values())
         # Raises MemoryError now, before time and memory go into a plan that could never run.
-        np.empty(min(self.schedule.arena_bytes + outputs, sys.maxsize), np.uint8)
+        if self.schedule.is_static:
+            np.empty(min(self.schedule.arena_bytes + outputs, sys.maxsize), np.uint8)
         self.library = Library([self.schedule.runner, *self.schedule.kernels], target)
 
     def finish(self, threads: int) -> Executable:

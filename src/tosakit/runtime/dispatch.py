@@ -1,10 +1,16 @@
 """Cutting a schedule into native calls, and deciding how many threads each is worth."""
 
 from collections.abc import Iterator
+from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from tosakit.compiler.schedule import Schedule
-from tosakit.compiler.steps import Fallback, Launch
+from tosakit.compiler.steps import Fallback
+from tosakit.ir.extents import Sizes
+from tosakit.ir.tracing import SizeTable
+from tosakit.numerics.dtypes import Array
 
 # Work counts operations on single elements, of which a core does some 30 billion a second.
 _WORK_PER_THREAD = 1_000_000
@@ -13,13 +19,6 @@ _WORK_PER_THREAD_AND_ENTRY = 100_000
 """What pays for its keeping step with the others."""
 _WORK_PER_STRETCH = 4_000_000_000
 """Python acts on Ctrl-C only between native calls, so none may last long."""
-
-
-class TaskRange(NamedTuple):
-    """A launch, or for a long one, some of its tasks."""
-
-    launch: Launch
-    tasks: range
 
 
 class Stretch(NamedTuple):
@@ -31,47 +30,61 @@ class Stretch(NamedTuple):
 
 
 Part: TypeAlias = Stretch | Fallback
+_Span: TypeAlias = range | Fallback
+"""Launches by their numbers, or what stands between them."""
+
+
+class Dispatcher:
+    """What is known of a schedule's calls before its sizes are."""
+
+    def __init__(self, schedule: Schedule, threads: int) -> None:
+        self.threads = threads
+        kernels = [launch.kernel for launch in schedule.launches]
+        self.amounts = SizeTable([n for each in kernels for n in (each.tasks, each.task_work)])
+        counts = (0 if isinstance(x, Fallback) else len(x.launches) for x in schedule.steps)
+        self.steps: list[_Span] = []
+        self.whole: list[_Span] = []
+        joined = 0
+        for step, ends in zip(schedule.steps, pairwise(accumulate(counts, initial=0)), strict=True):
+            self.steps.append(step if isinstance(step, Fallback) else range(*ends))
+            if isinstance(step, Fallback):
+                self.whole += [range(joined, ends[0]), step]
+                joined = ends[0]
+        self.whole.append(range(joined, len(kernels)))
 
 
 class DispatchTable:
-    """A schedule's launches as rows of the runner's table, and the calls that go through them."""
+    """The entries of the runner's table: one for each launch, or several for a long one."""
 
-    def __init__(self, schedule: Schedule, threads: int) -> None:
-        self._threads = threads
-        self.entries: list[TaskRange] = []
-        self.steps: list[list[Part]] = []
-        """For a profile, the parts of each step by itself."""
-        self.whole: list[Part] = []
+    def __init__(self, dispatcher: Dispatcher, sizes: Sizes) -> None:
+        self._dispatcher = dispatcher
+        tasks, work = dispatcher.amounts.at(sizes).reshape(-1, 2).T
+        most = np.maximum(_WORK_PER_STRETCH // work, 1)
+        counts = -(-tasks // most)
+        self._starts = np.concatenate([[0], counts.cumsum()])
+        self.launches: Array = np.arange(len(tasks)).repeat(counts)
+        """Which launch each entry belongs to."""
+        turns = np.arange(len(self.launches)) - self._starts[self.launches]
+        self.first_tasks: Array = turns * most[self.launches]
+        self.tasks: Array = np.minimum(most[self.launches], tasks[self.launches] - self.first_tasks)
+        self._work_before = np.concatenate([[0], (self.tasks * work[self.launches]).cumsum()])
+        self.whole = [part for span in dispatcher.whole for part in self._parts(span)]
         """The parts of a run."""
-        joined = 0
-        for step in schedule.steps:
-            first = len(self.entries)
-            if isinstance(step, Fallback):
-                self.steps.append([step])
-                self.whole += [*self._stretches(joined), step]
-                joined = first
-            else:
-                self.entries += (entry for launch in step.launches for entry in _entries(launch))
-                self.steps.append([*self._stretches(first)])
-        self.whole += self._stretches(joined)
 
     @property
-    def most_threads(self) -> int:
-        parts = (part for each in (self.whole, *self.steps) for part in each)
-        return max((part.threads for part in parts if isinstance(part, Stretch)), default=1)
+    def steps(self) -> list[list[Part]]:
+        """For a profile, the parts of each step by itself."""
+        return [list(self._parts(span)) for span in self._dispatcher.steps]
 
-    def _stretches(self, first: int) -> Iterator[Stretch]:
-        """The entries so far, from `first` on."""
-        work = 0
-        for stop, (launch, tasks) in enumerate(self.entries[first:], first + 1):
-            work += launch.kernel.task_work * len(tasks)
-            if work >= _WORK_PER_STRETCH or stop == len(self.entries):
-                worth = work // (_WORK_PER_THREAD + _WORK_PER_THREAD_AND_ENTRY * (stop - first))
-                yield Stretch(first, stop - first, max(min(self._threads, worth), 1))
-                first, work = stop, 0
-
-
-def _entries(launch: Launch) -> list[TaskRange]:
-    tasks = range(launch.kernel.tasks)
-    most = max(_WORK_PER_STRETCH // launch.kernel.task_work, 1)
-    return [TaskRange(launch, tasks[start : start + most]) for start in tasks[::most]]
+    def _parts(self, span: _Span) -> Iterator[Part]:
+        if isinstance(span, Fallback):
+            yield span
+            return
+        first, end = int(self._starts[span.start]), int(self._starts[span.stop])
+        while first < end:
+            before = self._work_before[first]
+            stop = min(int(self._work_before.searchsorted(before + _WORK_PER_STRETCH)), end)
+            work = int(self._work_before[stop] - before)
+            worth = work // (_WORK_PER_THREAD + _WORK_PER_THREAD_AND_ENTRY * (stop - first))
+            yield Stretch(first, stop - first, max(min(self._dispatcher.threads, worth), 1))
+            first = stop

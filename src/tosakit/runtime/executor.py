@@ -3,6 +3,7 @@
 import ctypes
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,9 @@ from tosakit.compiler.schedule import Schedule
 from tosakit.compiler.steps import Fallback
 from tosakit.compiler.views import ALIGNMENT, Buffer, View, address_of, aligned_bytes
 from tosakit.errors import InvalidGraphError, UnpredictableError
+from tosakit.ir.extents import Sizes, value_of
+from tosakit.ir.graph import Graph, Node
+from tosakit.ir.tracing import array_at, graph_at, has_extents
 from tosakit.kernels.indexing import round_up
 from tosakit.kernels.library import Library
 from tosakit.kernels.llvm import LoadedCode
@@ -18,28 +22,31 @@ from tosakit.kernels.runner import COUNTER_WORDS, STEP_FIELDS, RunSteps
 from tosakit.numerics.dtypes import Array
 from tosakit.reference.interpreter import Interpreter
 from tosakit.runtime import workers
-from tosakit.runtime.dispatch import DispatchTable, Part, Stretch
-
-_ABSOLUTE, _ARENA, _FIRST_TENSOR = range(3)
-"""What operands are relative to. A base for each input and output follows the first two."""
+from tosakit.runtime.dispatch import Part, Stretch
+from tosakit.runtime.tables import FIRST_TENSOR, Tables, Tabulator
 
 
 class _Workspace:
     """The memory of one run at a time."""
 
-    def __init__(self, arena_bytes: int, scratch_bytes: int, threads: int, tensors: int) -> None:
-        share = round_up(scratch_bytes, ALIGNMENT)
-        self.memory = aligned_bytes(threads * share + arena_bytes)
+    def __init__(self, tables: Tables, threads: int, tensors: int) -> None:
+        self.tables = tables
+        room = 2 if tables.sizes else 1  # to grow into; pages that are not touched cost nothing
+        share = self.share = round_up(room * tables.scratch_bytes, ALIGNMENT)
+        self.memory = aligned_bytes(threads * share + room * tables.arena_bytes)
         self.arena = self.memory[threads * share :]
         start = self.memory.ctypes.data
         self.scratch = [start + thread * share for thread in range(threads)]
-        self.bases = (ctypes.c_int64 * (_FIRST_TENSOR + tensors))(0, start + threads * share)
+        self.bases = (ctypes.c_int64 * (FIRST_TENSOR + tensors))(0, start + threads * share)
         self.tensors: list[Array] = []
 
-    def bind(self, tensors: list[Array]) -> None:
+    def suits(self, tables: Tables) -> bool:
+        return tables.arena_bytes <= len(self.arena) and tables.scratch_bytes <= self.share
+
+    def bind(self, tables: Tables, tensors: list[Array]) -> None:
         """Point at a run's inputs and outputs, and keep them alive."""
-        self.tensors = tensors
-        self.bases[_FIRST_TENSOR:] = list(map(address_of, tensors))
+        self.tables, self.tensors = tables, tensors
+        self.bases[FIRST_TENSOR:] = list(map(address_of, tensors))
 
 
 class Executable:
@@ -53,41 +60,39 @@ class Executable:
         self._block = interpreter.graph.main
         self._code = LoadedCode(library.objects.values(), library.target.triple)
         self._run_steps = RunSteps(self._code.address(library.symbols[schedule.runner]))
-        tensors = [*schedule.inputs.values(), *schedule.outputs.values()]
-        self._bases = {view.buffer: base for base, view in enumerate(tensors, _FIRST_TENSOR)}
-        types = [self._block.tensors[name].type for name in schedule.outputs]
-        self._output_forms = [(type.shape, type.numpy) for type in types]
-        self._dispatch = DispatchTable(schedule, threads)
-        self._table, self._operands = self._tabulate(library)
-        self._table_address = address_of(self._table)
+        self._threads = threads
+        self._output_types = [self._block.tensors[name].type.numpy for name in schedule.outputs]
+        code = {each: self._code.address(name) for each, name in library.symbols.items()}
+        self._tabulator = Tabulator(schedule, [code[each] for each in schedule.kernels], threads)
         self._idle: list[_Workspace] = []
 
     def run(
-        self, inputs: Mapping[str, Array], seconds: list[float] | None = None
+        self, inputs: Mapping[str, Array], seconds: list[float] | None = None, sizes: Sizes = ()
     ) -> dict[str, Array] | None:
         """The outputs, or None if the graph may be at fault on these inputs.
 
         Given a list, the run goes step by step and appends each one's time.
         """
-        outputs = [np.empty(*form) for form in self._output_forms]
-        workspace = self._workspace()
-        workspace.bind([*map(inputs.__getitem__, self.schedule.inputs), *outputs])
+        tables = self._tabulator.at(sizes)
+        outputs = list(map(np.empty, tables.output_shapes, self._output_types))
+        workspace = self._workspace(tables)
+        workspace.bind(tables, [*map(inputs.__getitem__, self.schedule.inputs), *outputs])
         if seconds is None:
-            is_sound = self._run_parts(self._dispatch.whole, workspace)
+            is_sound = self._run_parts(tables.dispatch.whole, workspace)
         else:
-            is_sound = all(self._time(each, workspace, seconds) for each in self._dispatch.steps)
+            is_sound = all(self._time(each, workspace, seconds) for each in tables.dispatch.steps)
         # After an exception workers may still be using the workspace, so it is left to them.
         workspace.tensors = []
         self._idle.append(workspace)
         return dict(zip(self.schedule.outputs, outputs, strict=True)) if is_sound else None
 
-    def _workspace(self) -> _Workspace:
+    def _workspace(self, tables: Tables) -> _Workspace:
         try:
-            return self._idle.pop()
+            if (workspace := self._idle.pop()).suits(tables):
+                return workspace
         except IndexError:
-            scratch_bytes = max((each.scratch_bytes for each in self.schedule.kernels), default=0)
-            threads = self._dispatch.most_threads
-            return _Workspace(self.schedule.arena_bytes, scratch_bytes, threads, len(self._bases))
+            pass
+        return _Workspace(tables, self._threads, len(self._tabulator.bases))
 
     def _time(self, parts: list[Part], workspace: _Workspace, seconds: list[float]) -> bool:
         start = time.perf_counter()
@@ -111,11 +116,11 @@ class Executable:
         # Counters are new for each run, so a worker that wakes too late finds all tasks taken.
         lines = stretch.length * (stretch.threads + 1) + 1
         counters = (ctypes.c_int64 * (lines * COUNTER_WORDS))()
-        run = next(workers.RUN_NUMBERS)
+        run, tables = next(workers.RUN_NUMBERS), workspace.tables
 
         def work(thread: int) -> int:
             flagged: int = self._run_steps(
-                self._table_address + stretch.first * STEP_FIELDS * 8,
+                tables.address + stretch.first * STEP_FIELDS * 8,
                 stretch.length,
                 ctypes.addressof(workspace.bases),
                 round_up(ctypes.addressof(counters), ALIGNMENT),
@@ -137,46 +142,37 @@ class Executable:
         return not flagged
 
     def _run_reference(self, step: Fallback, workspace: _Workspace) -> None:
+        sizes = workspace.tables.sizes
+
         def array(view: View | None, name: str) -> Array | None:
             if view is None:
                 return None
-            elements = view.array(self._memory(view.buffer, workspace))
+            elements = view.at(sizes).array(self._memory(view.buffer, workspace))
             return elements.view(self._block.tensors[name].type.numpy)
 
         inputs = list(map(array, step.inputs, step.node.inputs))
         places = map(array, step.outputs, step.node.outputs)
-        results = self._interpreter.run_node(self._block, step.node, inputs)
+        interpreter, node = self._interpreter, step.node
+        if sizes:
+            interpreter = replace(interpreter, graph=graph_at(self._alone(node), sizes))
+            (node,) = interpreter.graph.main.nodes
+        results = interpreter.run_node(interpreter.graph.main, node, inputs)
         for place, result in zip(places, results, strict=False):  # a VARIABLE gives no value
             if place is not None:
                 place[...] = result
 
+    def _alone(self, node: Node) -> Graph:
+        """The graph with only this node in its entry block."""
+        graph, names = self._interpreter.graph, (*node.inputs, *node.outputs)
+        tensors = {name: self._block.tensors[name] for name in names}
+        main = replace(self._block, nodes=(node,), tensors=tensors)
+        return replace(graph, blocks={**graph.blocks, next(iter(graph.blocks)): main})
+
     def _memory(self, buffer: Buffer, workspace: _Workspace) -> Array:
         """An array that starts with a buffer's bytes."""
+        sizes = workspace.tables.sizes
         if buffer.data is not None:
-            return buffer.data
-        if buffer in self._bases:
-            tensor = workspace.tensors[self._bases[buffer] - _FIRST_TENSOR]
-            return tensor.reshape(-1).view(np.uint8)
-        return workspace.arena[self.schedule.offsets[buffer] :]
-
-    def _tabulate(self, library: Library) -> tuple[Array, Array]:
-        """The runner's table of steps, and the lists of operands that it points to."""
-        entries = self._dispatch.entries
-        lists = [[self._locate(view) for view in entry.launch.operands] for entry in entries]
-        operands = np.array([operand for each in lists for operand in each], np.int64)
-        rows, address = [], address_of(operands)
-        for (launch, tasks), listed in zip(entries, lists, strict=True):
-            code = self._code.address(library.symbols[launch.kernel])
-            rows.append((code, tasks.start, len(tasks), len(listed), address))
-            address += len(listed) * operands.strides[0]
-        return np.array(rows, np.int64), operands
-
-    def _locate(self, view: View) -> tuple[int, int]:
-        """Which base a view's first element is relative to, and by how many bytes."""
-        buffer = view.buffer
-        offset = view.offset * buffer.type.bytes
-        if buffer.data is not None:
-            return _ABSOLUTE, address_of(buffer.data) + offset
-        if buffer in self._bases:
-            return self._bases[buffer], offset
-        return _ARENA, self.schedule.offsets[buffer] + offset
+            return array_at(buffer.data, sizes) if has_extents(buffer.data) else buffer.data
+        if base := self._tabulator.bases.get(buffer):
+            return workspace.tensors[base - FIRST_TENSOR].reshape(-1).view(np.uint8)
+        return workspace.arena[value_of(self.schedule.offsets[buffer], sizes) :]

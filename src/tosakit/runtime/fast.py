@@ -3,9 +3,13 @@
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
+from tosakit.ir.extents import Sizes, value_of
 from tosakit.ir.graph import Graph
+from tosakit.ir.tracing import Variants, graph_at
 from tosakit.numerics.dtypes import Array
 from tosakit.reference.interpreter import Interpreter, Observer
 from tosakit.runtime.locks import ForkSafeLock
@@ -26,8 +30,16 @@ _LARGE_FLOAT_GRAPH = 1_000_000
 """A graph with floats is compiled if it has this many multiply-accumulates and results."""
 
 
+def _compiled(graph: Graph, interpreter: Interpreter, threads: int) -> "Executable":
+    from tosakit.runtime.build import Build
+
+    return Build(graph, interpreter, observed=False).finish(threads)
+
+
 class FastProgram:
-    """Runs a checked, static graph in TOSA 1.0 or 1.1 form on generated code.
+    """Runs a checked graph in TOSA 1.0 or 1.1 form on generated code.
+
+    A graph with extents is given the `sizes` of each call, and cannot be observed.
 
     Unless it is `eager`, it compiles only where that pays. An integer graph runs on the reference
     engine until that has taken as long as getting the code would. For a graph with floats, whose
@@ -43,31 +55,35 @@ class FastProgram:
         self._lock = ForkSafeLock()
         self._builds: dict[bool, Build] = {}
         self._executables: dict[bool, Executable] = {}
+        self._plans = Variants(partial(_compiled, graph, interpreter, threads), "planning")
 
         block = graph.main
         macs = count_macs(graph, block)
         working = [node for node in block.nodes if node.inputs]
         results = sum(block.tensors[name].type.size for node in working for name in node.outputs)
-        self._seconds_per_run = (
-            len(working) * _REFERENCE_NODE + results * _REFERENCE_ELEMENT + macs * _REFERENCE_MAC
-        )
+        self._counts = len(working), results, macs
         self._seconds_spent = 0.0
         self._has_floats = any(tensor.type.dtype.is_float for tensor in block.tensors.values())
-        self._is_eager = eager or (self._has_floats and macs + results >= _LARGE_FLOAT_GRAPH)
+        self._is_eager = eager
         ports = (block.tensors[name] for name in (*block.inputs, *block.outputs))
         self.can_compile = all(port.variable is None for port in ports)
         """Whether no input or output is a variable, whose state the reference engine keeps."""
 
-    def run(self, inputs: Mapping[str, Array], observe: Observer | None = None) -> dict[str, Array]:
+    def run(
+        self, inputs: Mapping[str, Array], observe: Observer | None = None, sizes: Sizes = ()
+    ) -> dict[str, Array]:
         """The outputs, for C-contiguous inputs of the right shapes and natural dtypes."""
         observed = observe is not None
         tensors = None
         with suppress(MemoryError):  # the reference engine will say which tensor is too large
-            if observed in self._executables or self._should_compile(observed):
-                tensors = self._run_kernels(inputs, observed)
+            if observed in self._executables or self._should_compile(observed, sizes):
+                tensors = self._run_kernels(inputs, observed, sizes)
         if tensors is None:
             start = time.perf_counter()
-            outputs = self._interpreter.run(inputs, observe)
+            interpreter = self._interpreter
+            if sizes:
+                interpreter = replace(interpreter, graph=graph_at(self.graph, sizes))
+            outputs = interpreter.run(inputs, observe)
             self._seconds_spent += time.perf_counter() - start
             return outputs
         if observe is not None:
@@ -75,8 +91,10 @@ class FastProgram:
                 observe(name, array)
         return {name: tensors[name] for name in self.graph.main.outputs}
 
-    def executable(self, *, observed: bool = False) -> "Executable":
+    def executable(self, *, observed: bool = False, sizes: Sizes = ()) -> "Executable":
         """The loaded code, compiled now if need be. If `observed`, it gives every tensor."""
+        if sizes:
+            return self._plans.at(sizes)
         if observed not in self._executables:
             with self._lock:
                 if observed not in self._executables:
@@ -84,13 +102,15 @@ class FastProgram:
                     del self._builds[observed]
         return self._executables[observed]
 
-    def _run_kernels(self, inputs: Mapping[str, Array], observed: bool) -> dict[str, Array] | None:
+    def _run_kernels(
+        self, inputs: Mapping[str, Array], observed: bool, sizes: Sizes
+    ) -> dict[str, Array] | None:
         """None if a kernel flags the run: the reference engine then explains, or finds all well."""
         variables = self._interpreter.variables
         before = dict(variables)
         tensors = None
         try:
-            tensors = self.executable(observed=observed).run(inputs)
+            tensors = self.executable(observed=observed, sizes=sizes).run(inputs, None, sizes)
         finally:
             if tensors is None:
                 variables.clear()
@@ -104,16 +124,20 @@ class FastProgram:
             self._builds[observed] = Build(self.graph, self._interpreter, observed=observed)
         return self._builds[observed]
 
-    def _should_compile(self, observed: bool) -> bool:
+    def _should_compile(self, observed: bool, sizes: Sizes) -> bool:
         if not self.can_compile:
             return False
+        nodes, results, macs = (value_of(count, sizes) for count in self._counts)
         if self._is_eager or self._has_floats:
-            return self._is_eager
+            return self._is_eager or macs + results >= _LARGE_FLOAT_GRAPH
+        per_run = nodes * _REFERENCE_NODE + results * _REFERENCE_ELEMENT + macs * _REFERENCE_MAC
         # Even finding out what the cache holds takes loading, which a single run should not risk.
-        if self._seconds_spent < _LOADING and self._seconds_per_run < 2 * _LOADING:
+        if self._seconds_spent < _LOADING and per_run < 2 * _LOADING:
             return False
+        if sizes:  # the code will serve other sizes too
+            return True
         with self._lock:
             if observed in self._executables:  # another thread has just finished it
                 return True
             missing = len(self._build(observed).library.missing)
-        return self._seconds_spent + self._seconds_per_run >= missing * _COMPILING_A_KERNEL
+        return self._seconds_spent + per_run >= missing * _COMPILING_A_KERNEL

@@ -10,10 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tosakit.errors import Diagnostic, TosaError, UnusableError, malformed, unsupported
+from tosakit.ir.extents import Sizes
 from tosakit.ir.graph import Constant, Graph, Tensor
 from tosakit.ir.source import SourceTensor
+from tosakit.ir.tracing import generalised
 from tosakit.ir.types import DYNAMIC, Shape, TensorType
-from tosakit.numerics.dtypes import Array
+from tosakit.numerics.dtypes import Array, DType
+from tosakit.runtime.boundary import take_inputs
 from tosakit.validate.analysis import analyze
 from tosakit.validate.shapes import with_shapes
 from tosakit.validate.target import Target
@@ -78,6 +81,18 @@ class Binding(NamedTuple):
     inputs: Mapping[str, ArrayLike]
     finish: Callable[[dict[str, Array]], dict[str, Array]]
     """Turns the graph's outputs into the model's."""
+
+
+class SizedBinding(NamedTuple):
+    """One call of a model, on a graph that serves other sizes too."""
+
+    graph: Graph
+    shapes: tuple[tuple[str, Shape], ...]
+    """With extents, for those inputs whose shapes the graph leaves open."""
+    sizes: Sizes
+    inputs: dict[str, Array]
+    """Checked, and as an engine takes them."""
+    finish: Callable[[dict[str, Array]], dict[str, Array]]
 
 
 class Model(ABC):
@@ -165,6 +180,10 @@ class Model(ABC):
     def bind(self, inputs: Mapping[str, ArrayLike]) -> Binding:
         """The graph that runs these inputs."""
 
+    def bind_any_size(self, inputs: Mapping[str, ArrayLike]) -> SizedBinding | None:
+        """Like `bind`, with extents for the dynamic sizes. None if that gains nothing."""
+        return None
+
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
@@ -229,6 +248,25 @@ class TosaModel(Model):
 
     def bind(self, inputs: Mapping[str, ArrayLike]) -> Binding:
         return Binding(self._graph, inputs, _unchanged)
+
+    def bind_any_size(self, inputs: Mapping[str, ArrayLike]) -> SizedBinding | None:
+        if not (ports := self._ports_of_any_size):
+            return None
+        arrays = take_inputs(self._graph, inputs)
+        given = [(arrays[port.name].shape, port) for port in ports]
+        if not all(port.tosa_type and port.tosa_type.admits_shape(x) for x, port in given):
+            return None
+        shapes, sizes = generalised((shape, port.shape) for shape, port in given)
+        named = tuple(zip((port.name for port in ports), shapes, strict=True))
+        return SizedBinding(self._graph, named, sizes, arrays, _unchanged) if sizes else None
+
+    @cached_property
+    def _ports_of_any_size(self) -> list[TensorInfo]:
+        """An older graph is upgraded for each size, and a shape as an input decides others."""
+        takes_shapes = any(port.element == DType.SHAPE.label for port in self.all_inputs)
+        if self._graph.version < Version.V1_0 or takes_shapes:
+            return []
+        return [port for port in self.all_inputs if not port.is_static]
 
     def _ports(self, names: Sequence[str]) -> tuple[TensorInfo, ...]:
         tensors = self._graph.main.tensors

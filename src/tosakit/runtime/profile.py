@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from tosakit.compiler.schedule import NativeStep
 from tosakit.compiler.steps import Fallback
 from tosakit.errors import unsupported
+from tosakit.ir.extents import Sizes, value_of
 from tosakit.ir.graph import Block
+from tosakit.ir.tracing import graph_at
 from tosakit.kernels.targets import host_target
 from tosakit.numerics.dtypes import Array
 from tosakit.runtime.fast import FastProgram
@@ -55,12 +57,16 @@ def profile(
     session = Session(model, threads, "fast")
     session.run(inputs)
     first_run_seconds = time.perf_counter() - start
-    program, arrays = session._program_for(inputs)
+    specialisation, given, sizes, _ = session._prepare(inputs, observed=False)
+    program, arrays = specialisation.program, specialisation.program_inputs(given)
     assert isinstance(program, FastProgram)
 
     def step_by_step() -> list[float]:
         times: list[float] = []
-        if not program.can_compile or program.executable().run(arrays, times) is None:
+        if (
+            not program.can_compile
+            or program.executable(sizes=sizes).run(arrays, times, sizes) is None
+        ):
             message = "only the reference engine can run this graph on these inputs"
             raise unsupported("bench", message, file=model.source)
         return times
@@ -72,16 +78,17 @@ def profile(
 
     step_times = _repeat(step_by_step, seconds / 2)
     (whole_times,) = _repeat(whole, seconds / 2)
-    schedule = program.executable().schedule
+    schedule = program.executable(sizes=sizes).schedule
+    block = graph_at(program.graph, sizes).main
     steps = [
-        _describe(step, program.graph.main, min(times))
+        _describe(step, block, sizes, min(times))
         for step, times in zip(schedule.steps, step_times, strict=True)
     ]
     return Profile(
         host_target().name,
         program.threads,
         len(set(schedule.kernels)),
-        schedule.arena_bytes,
+        value_of(schedule.arena_bytes, sizes),
         sum(step.macs for step in steps),
         first_run_seconds,
         len(whole_times),
@@ -100,9 +107,13 @@ def _repeat(measure: Callable[[], list[float]], seconds: float) -> list[tuple[fl
     return list(zip(*samples, strict=True))
 
 
-def _describe(step: NativeStep | Fallback, block: Block, seconds: float) -> StepProfile:
+def _describe(
+    step: NativeStep | Fallback, block: Block, sizes: Sizes, seconds: float
+) -> StepProfile:
     origins = dict.fromkeys(node.origin for node in step.nodes)
     tensor = next((name for node in reversed(step.nodes) for name in node.outputs), None)
     output = "" if tensor is None else str(block.tensors[tensor].type)
     engine, macs = ("reference", 0) if isinstance(step, Fallback) else ("fast", step.macs)
-    return StepProfile([each.operator for each in origins], tensor, output, engine, macs, seconds)
+    return StepProfile(
+        [each.operator for each in origins], tensor, output, engine, value_of(macs, sizes), seconds
+    )

@@ -1,7 +1,7 @@
 """A graph made ready to run."""
 
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tosakit.errors import TosaError, error_for, malformed
+from tosakit.ir.extents import Sizes
 from tosakit.ir.graph import Graph
 from tosakit.limits import LOOP_TURNS
 from tosakit.numerics.dtypes import Array
@@ -18,12 +19,24 @@ from tosakit.runtime.boundary import by_name, take_inputs, take_variables, with_
 from tosakit.runtime.cores import available_cores
 from tosakit.runtime.locks import ForkSafeLock
 from tosakit.runtime.model import Model, TosaModel, as_model
-from tosakit.runtime.specialisation import Program, binding_key, binding_names, specialise
+from tosakit.runtime.specialisation import (
+    Program,
+    Specialisation,
+    binding_key,
+    binding_names,
+    specialise,
+    specialise_for_any_size,
+)
 from tosakit.validate.target import Target
 
 ENGINES = ("auto", "reference", "fast")
 
 _SPECIALISATIONS_KEPT = 16
+
+_Prepared = tuple[
+    Specialisation, dict[str, Array], Sizes, Callable[[dict[str, Array]], dict[str, Array]]
+]
+"""What runs a call, its arrays and sizes, and what turns its outputs into the model's."""
 
 
 class Session:
@@ -72,8 +85,10 @@ class Session:
         self._first_state = dict(self._state)
         self._state_lock = ForkSafeLock()
         this = weakref.proxy(self)  # so that a dropped session frees its memory at once
-        self._specialise = lru_cache(_SPECIALISATIONS_KEPT)(
-            partial(specialise, target=self._target, program=lambda each: this._program(each))
+        options: dict[str, Any] = {"target": self._target, "program": lambda x: this._program(x)}
+        self._specialise = lru_cache(_SPECIALISATIONS_KEPT)(partial(specialise, **options))
+        self._for_any_size = lru_cache(_SPECIALISATIONS_KEPT)(
+            partial(specialise_for_any_size, **options)
         )
         if isinstance(model, TosaModel) and not any(binding_names(model.graph)):
             self._specialise(model.graph, (), ())
@@ -138,29 +153,40 @@ class Session:
 
     def _program_for(self, inputs: Mapping[str, Array]) -> tuple[Program, dict[str, Array]]:
         """For profiling: the program that these inputs run on, and the arrays that it is given."""
-        graph, given, _ = self._model.bind(inputs)
-        arrays = take_inputs(graph, given)
-        specialisation = self._specialise(graph, *binding_key(graph, arrays))
+        specialisation, arrays, _, _ = self._prepare(inputs, observed=False)
         return specialisation.program, specialisation.program_inputs(arrays)
+
+    def _prepare(self, inputs: Mapping[str, ArrayLike], observed: bool) -> _Prepared:
+        """A run that is observed or on the reference engine has a static graph of its own."""
+        is_plain = not observed and self._engine != "reference"
+        if is_plain and (sized := self._model.bind_any_size(inputs)):
+            specialisation = self._for_any_size(sized.graph, sized.shapes).at(sized.sizes)
+            if specialisation:
+                return specialisation, sized.inputs, sized.sizes, sized.finish
+        graph, given, finish = self._model.bind(inputs)
+        arrays = take_inputs(graph, given)
+        return self._specialise(graph, *binding_key(graph, arrays)), arrays, (), finish
 
     def _run(self, inputs: Mapping[str, ArrayLike], observe: Observer | None) -> dict[str, Array]:
         try:
-            graph, given, finish = self._model.bind(inputs)
-            return finish(self._run_graph(graph, given, observe))
+            specialisation, arrays, sizes, finish = self._prepare(inputs, observe is not None)
+            return finish(self._run_graph(specialisation, arrays, observe, sizes))
         except TosaError as error:
             raise error.in_file(self._model.source) from error.__cause__
 
     def _run_graph(
-        self, graph: Graph, inputs: Mapping[str, ArrayLike], observe: Observer | None
+        self,
+        specialisation: Specialisation,
+        arrays: dict[str, Array],
+        observe: Observer | None,
+        sizes: Sizes,
     ) -> dict[str, Array]:
-        arrays = take_inputs(graph, inputs)
-        specialisation = self._specialise(graph, *binding_key(graph, arrays))
-        if not graph.variables:
-            return with_own_memory(specialisation.run(arrays, observe), arrays)
+        if not specialisation.graph.variables:
+            return with_own_memory(specialisation.run(arrays, observe, sizes), arrays)
         with self._state_lock:
             before = dict(self._state)
             try:
-                return with_own_memory(specialisation.run(arrays, observe), arrays)
+                return with_own_memory(specialisation.run(arrays, observe, sizes), arrays)
             except BaseException:
                 self._state.clear()  # a run that fails changes nothing
                 self._state.update(before)

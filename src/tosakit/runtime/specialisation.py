@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol, cast
 
 import numpy as np
 
-from tosakit.errors import unsupported
+from tosakit.errors import TosaError, unsupported
+from tosakit.ir.extents import Sizes
 from tosakit.ir.graph import Graph
+from tosakit.ir.tracing import Variants
 from tosakit.ir.types import Shape
 from tosakit.limits import TENSOR_BYTES
 from tosakit.numerics.dtypes import Array, DType
@@ -16,6 +18,9 @@ from tosakit.validate.analysis import analyze
 from tosakit.validate.shapes import require_admitted
 from tosakit.validate.target import Target
 from tosakit.versions import Version
+
+if TYPE_CHECKING:
+    from tosakit.runtime.fast import FastProgram
 
 _ByInput = tuple[tuple[str, Shape], ...]
 
@@ -36,7 +41,11 @@ class Specialisation:
     upgraded: Graph
     program: Program
 
-    def run(self, inputs: Mapping[str, Array], observe: Observer | None) -> dict[str, Array]:
+    def run(
+        self, inputs: Mapping[str, Array], observe: Observer | None, sizes: Sizes = ()
+    ) -> dict[str, Array]:
+        if sizes:
+            return cast("FastProgram", self.program).run(inputs, None, sizes)
         if self.upgraded.upgraded_from is None:
             return self.program.run(inputs, observe)
 
@@ -77,6 +86,20 @@ def specialise(
         upgraded = upgrade(static)
         _require_allocatable(upgraded)  # it has tensors of its own
     return Specialisation(static, upgraded, program(upgraded))
+
+
+def specialise_for_any_size(
+    graph: Graph, shapes: _ByInput, target: Target, program: Callable[[Graph], Program]
+) -> Variants[Specialisation | None]:
+    """For shapes with extents. Sizes that are at fault get None, to be explained in numbers."""
+
+    def attempt() -> Specialisation | None:
+        try:
+            return specialise(graph, shapes, (), target, program)
+        except TosaError:
+            return None
+
+    return Variants(attempt, "checking")
 
 
 def _require_allocatable(graph: Graph) -> None:

@@ -26,7 +26,7 @@ def require_admitted(graph: Graph, shapes: Mapping[str, Shape]) -> None:
     require_known_inputs(graph, shapes)
     for name, shape in shapes.items():
         declared = graph.main.tensors.get(name)
-        is_empty = min(shape, default=1) < 1
+        is_empty = any(size < 1 for size in shape)
         if declared and (is_empty or not declared.type.admits_shape(shape)):
             reason = "each size must be at least 1" if is_empty else f"it is {declared.type}"
             message = f"{name!r} cannot have shape {format_shape(shape)}: {reason}"

@@ -10,6 +10,7 @@ from tosakit.compiler.expr import Expr, Range, load
 from tosakit.compiler.lowering.elements import decode, encode, storage
 from tosakit.compiler.steps import Accumulation, Fallback, Step
 from tosakit.compiler.views import Buffer, NeedsCopy, View
+from tosakit.ir.extents import same_shape
 from tosakit.ir.graph import Node
 from tosakit.ir.types import Shape
 from tosakit.kernels.targets import CpuTarget
@@ -129,18 +130,22 @@ class NodeContext:
         self,
         op: Call,
         operand: Callable[[int], TensorExpr],
+        weights: Callable[[int], View | None],
         store: Callable[[int, Sequence[int] | None], TensorExpr],
         steps: StepList,
         target: CpuTarget,
         written_version: Version,
+        packs_matrices: bool,
     ) -> None:
         self.op = op
         self.operand = operand
         """An operand as it is. A lowering that reads it so must read each element just once."""
+        self._weights = weights
         self._store = store
         self.steps = steps
         self.target = target
         self.written_version = written_version
+        self.packs_matrices = packs_matrices
         self.shape = op.output.shape
         self.dtype = op.output.dtype
         self.storage = storage(op.output)
@@ -156,6 +161,10 @@ class NodeContext:
         assert view is not None
         return view
 
+    def weights(self, index: int) -> View:
+        """Like `view`, for a reader to whom the layout of a constant matters less than a copy."""
+        return self._weights(index) or self.view(index)
+
     def reshaped(self, index: int, shape: Shape) -> TensorExpr:
         """An operand in another shape, stored first if strides alone cannot give it."""
         try:
@@ -166,7 +175,7 @@ class NodeContext:
 
     def bits(self, index: int) -> Expr:
         """An operand as it is stored, broadcast to the output's shape."""
-        if self.op.inputs[index].shape == self.shape:
+        if same_shape(self.op.inputs[index].shape, self.shape):
             return self.operand(index).expr
         return self.repeatable(index).expr.rewrite(lambda view: view.broadcast(self.shape))
 

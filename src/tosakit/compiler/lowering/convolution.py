@@ -12,20 +12,22 @@ from tosakit.compiler.dot_products import (
     TransposedContraction,
     WeightedSum,
 )
-from tosakit.compiler.expr import Expr, Unsupported
+from tosakit.compiler.expr import Expr, Unsupported, load
 from tosakit.compiler.lowering.context import Lowering, NodeContext, TensorExpr
 from tosakit.compiler.lowering.elementwise import fitted
+from tosakit.compiler.matrix_products import MatrixProduct
+from tosakit.compiler.steps import Accumulation
 from tosakit.compiler.views import NeedsCopy, View
 from tosakit.compiler.winograd import Convolution
+from tosakit.ir.extents import is_fixed, same, same_shape
 from tosakit.ir.types import Shape
 from tosakit.kernels.types import F32
 from tosakit.kernels.window import InputAxis
 
 
 def _factor(context: NodeContext, index: int, zero_point: str, view: View | None = None) -> Factor:
-    return Factor(
-        context.numbers(view or context.view(index), index), int(context.op.scalar(zero_point))
-    )
+    view = view or (context.weights(index) if index else context.view(index))
+    return Factor(context.numbers(view, index), int(context.op.scalar(zero_point)))
 
 
 def _bound(context: NodeContext, input: Factor, weights: Factor, summed: tuple[int, ...]) -> int:
@@ -39,19 +41,18 @@ def _bound(context: NodeContext, input: Factor, weights: Factor, summed: tuple[i
         bound = input.peak * int(sizes.sum(summed, np.int64).max())
     if bound > context.dtype.limits[1]:
         raise Unsupported
-    return bound
+    return bound if is_fixed(bound) else context.dtype.limits[1]
 
 
-def _totals(context: NodeContext, accumulation: WeightedSum, shape: Shape) -> Expr:
+def _totals(context: NodeContext, accumulation: Accumulation, shape: Shape, bound: int) -> Expr:
     if context.dtype.is_float:
         return context.steps.compute(accumulation, F32, shape).expr
-    return context.steps.compute(
-        accumulation, context.storage, shape, (-accumulation.bound, accumulation.bound)
-    ).expr
+    return context.steps.compute(accumulation, context.storage, shape, (-bound, bound)).expr
 
 
 def _with_bias(context: NodeContext, accumulation: WeightedSum) -> TensorExpr:
-    return fitted(context, _totals(context, accumulation, context.shape) + context.number(2))
+    totals = _totals(context, accumulation, context.shape, accumulation.bound)
+    return fitted(context, totals + context.number(2))
 
 
 def _sliding_input(context: NodeContext, kernel: Shape) -> tuple[Factor, tuple[InputAxis, ...]]:
@@ -64,7 +65,7 @@ def _sliding_input(context: NodeContext, kernel: Shape) -> tuple[Factor, tuple[I
     if padding and is_zero and padding.inner.shape[-1] == op.inputs[0].shape[-1]:
         befores = [own + more for own, more in zip(befores, padding.before, strict=False)]
         view = padding.inner
-    geometry = (1, *kernel), (1, *op.ints("stride")), (1, *op.ints("dilation")), befores
+    geometry = (1, *map(int, kernel)), (1, *op.ints("stride")), (1, *op.ints("dilation")), befores
     axes = tuple(InputAxis(*each) for each in zip(context.shape[:-1], *geometry, strict=True))
     return _factor(context, 0, "input_zp", view), axes
 
@@ -75,20 +76,30 @@ def _dense(
     weights = _factor(context, 1, "weight_zp")
     columns, *depth = weights.view.shape
     bound = _bound(context, input, weights, tuple(range(1, len(depth) + 1)))
-    matrix = replace(weights, view=weights.view.reshape((1, columns, 1, *depth)))
+    shape = tuple(map(int, (1, columns, 1, *depth)))  # packed weights have no extents
+    matrix = replace(weights, view=weights.view.reshape(shape))
     return _with_bias(context, kind(input, matrix, axes, bound))
 
 
 def _convolution(context: NodeContext) -> TensorExpr:
     op = context.op
+    columns, *kernel, depth = op.inputs[1].shape
+    input, axes = _sliding_input(context, tuple(kernel))
+    is_product = all((x.taps, x.stride) == (1, 1) and same(x.before, 0) for x in axes)
+    is_product = is_product and same_shape(input.view.shape[:-1], context.shape[:-1])
+    if is_product and context.dtype.is_float and not context.packs_matrices:
+        left = _in_shape(context, input.view, (1, math.prod(context.shape[:-1]), depth))
+        right = _factor(context, 1, "weight_zp").view.reshape((1, columns, depth))
+        totals = _unpacked_totals(context, Factor(left), Factor(right))
+        return fitted(context, totals + context.number(2))
     is_free = op.node.op == "CONV2D" and not (context.dtype.is_float and op.attr("local_bound"))
-    kind = Convolution if is_free else Contraction
-    return _dense(context, kind, *_sliding_input(context, op.inputs[1].shape[1:-1]))
+    return _dense(context, Convolution if is_free else Contraction, input, axes)
 
 
 def _transposed_convolution(context: NodeContext) -> TensorExpr:
     op = context.op
-    geometry = (1, *op.inputs[1].shape[1:3]), (1, *op.ints("stride")), (0, *op.ints("out_pad")[::2])
+    taps = map(int, op.inputs[1].shape[1:3])
+    geometry = (1, *taps), (1, *op.ints("stride")), (0, *op.ints("out_pad")[::2])
     axes = tuple(
         InputAxis(outputs, taps, stride, before=before)
         for outputs, taps, stride, before in zip(context.shape[:-1], *geometry, strict=True)
@@ -97,7 +108,7 @@ def _transposed_convolution(context: NodeContext) -> TensorExpr:
 
 
 def _depthwise(context: NodeContext) -> TensorExpr:
-    *kernel, channels, multiplier = context.op.inputs[1].shape
+    *kernel, channels, multiplier = map(int, context.op.inputs[1].shape)
     input, axes = _sliding_input(context, tuple(kernel))
     if multiplier > 1:
         positions = input.view.shape[:-1]
@@ -105,7 +116,9 @@ def _depthwise(context: NodeContext) -> TensorExpr:
         repeated = repeated.broadcast((*positions, channels, multiplier))
         input = replace(input, view=_in_shape(context, repeated, (*positions, context.shape[-1])))
     weights = _factor(context, 1, "weight_zp")
-    weights = replace(weights, view=_in_shape(context, weights.view, (*kernel, context.shape[-1])))
+    weights = replace(
+        weights, view=_in_shape(context, weights.view, (*kernel, channels * multiplier))
+    )
     return _with_bias(
         context, Depthwise(input, weights, axes, _bound(context, input, weights, (0, 1)))
     )
@@ -121,6 +134,22 @@ def _in_shape(context: NodeContext, view: View, shape: Shape) -> View:
         return copy.reshape(shape)
 
 
+def _unpacked_totals(context: NodeContext, input: Factor, weights: Factor) -> Expr:
+    """[matrix, row, depth] by [matrix, column, depth], in the output's shape."""
+
+    def widened(factor: Factor) -> View:
+        difference = TensorExpr(load(factor.view) - factor.zero_point, factor.view.shape)
+        view = context.steps.store(difference, context.storage).view
+        assert view is not None
+        return view
+
+    bound = _bound(context, input, weights, (2,))
+    left, right = (x.view if context.dtype.is_float else widened(x) for x in (input, weights))
+    shape = *left.shape[:2], right.shape[1]
+    totals = _totals(context, MatrixProduct(left, right.permute((0, 2, 1))), shape, bound)
+    return totals.rewrite(lambda view: view.reshape(context.shape))
+
+
 def _matmul(context: NodeContext) -> TensorExpr:
     *batch, rows, columns = context.shape
     count, depth = math.prod(batch), context.op.inputs[0].shape[-1]
@@ -130,12 +159,15 @@ def _matmul(context: NodeContext) -> TensorExpr:
     last = (columns, depth) if is_transposed else (depth, columns)
     right = _in_shape(context, weights.view.broadcast((*batch, *last)), (count, *last))
     right = right if is_transposed else right.permute((0, 2, 1))
+    if not is_fixed(depth, columns) or (context.dtype.is_float and not context.packs_matrices):
+        factors = replace(input, view=left), replace(weights, view=right)
+        return context.result(_unpacked_totals(context, *factors))
     if right.strides[0] == 0:  # one matrix serves every batch
         right = right.along(0, 0, 1)
     input, weights = replace(input, view=left), replace(weights, view=right)
     axes = InputAxis(count), InputAxis(rows)
     accumulation = Contraction(input, weights, axes, _bound(context, input, weights, (2,)))
-    totals = _totals(context, accumulation, (count, rows, columns))
+    totals = _totals(context, accumulation, (count, rows, columns), accumulation.bound)
     return context.result(totals.rewrite(lambda view: view.reshape(context.shape)))
 
 

@@ -7,6 +7,7 @@ from tosakit.compiler.expr import Expr, constant, gather, require_within
 from tosakit.compiler.lowering.context import Lowering, NodeContext, Padding, TensorExpr, new_view
 from tosakit.compiler.lowering.elements import stored_range
 from tosakit.compiler.views import View
+from tosakit.ir.extents import same, typical
 from tosakit.ir.types import Shape
 from tosakit.kernels.types import I64
 from tosakit.numerics.dtypes import Array
@@ -36,7 +37,10 @@ def _reverse(context: NodeContext) -> TensorExpr:
 
 def _tile(context: NodeContext) -> TensorExpr:
     value = context.repeatable(0)
-    if all(size in (1, whole) for size, whole in zip(value.shape, context.shape, strict=True)):
+    if all(
+        size == 1 or same(size, whole)
+        for size, whole in zip(value.shape, context.shape, strict=True)
+    ):
         return value.moved(lambda view: view.broadcast(context.shape), context.shape)
     pairs = [(whole // size, size) for size, whole in zip(value.shape, context.shape, strict=True)]
     once = tuple(part for _, size in pairs for part in (1, size))
@@ -51,7 +55,7 @@ def _concat(context: NodeContext) -> TensorExpr:
     """Each part is written straight into its place, by the step that makes it if fusion can."""
     axis = context.op.attr("axis")
     parts = [context.operand(at) for at in range(len(context.op.inputs))]
-    largest = max(parts, key=lambda part: math.prod(part.shape))
+    largest = max(parts, key=lambda part: typical(math.prod(part.shape)))
     output = new_view(context.storage, context.shape, largest.memory_order)
     start = 0
     for part in parts:

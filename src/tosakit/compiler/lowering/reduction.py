@@ -22,6 +22,7 @@ from tosakit.compiler.lowering.movement import padded
 from tosakit.compiler.lowering.rescale import Scaling
 from tosakit.compiler.reductions import Reduction
 from tosakit.compiler.views import View
+from tosakit.ir.extents import bounds, ceiling
 from tosakit.kernels.types import F32, F64, I32, I64
 from tosakit.numerics.dtypes import Array
 from tosakit.numerics.fixed_point import reciprocal_scale
@@ -38,7 +39,9 @@ def _reduce(context: NodeContext, source: TensorExpr, axes: list[int], combine: 
     expr = arranged.expr
     known: Range | None = None if expr.type.is_float else (expr.low, expr.high)
     if known and combine == "add":
-        known = expr.low * math.prod(window), expr.high * math.prod(window)
+        count = math.prod(window)
+        ends = [end * each for end in known for each in (bounds(count)[0], ceiling(count))]
+        known = min(ends), max(ends)
         expr = expr.to(I32 if I32.holds(*known) else I64)
     totals = context.steps.compute(Reduction(expr, window, combine), expr.type, shape, known)
     return totals.permute(inverse(kept)).expr.rewrite(lambda view: view.reshape(context.shape))
@@ -68,7 +71,7 @@ def _sum(context: NodeContext) -> TensorExpr:
     value = _input(context)
     if value.type.is_float:
         return context.result(_along_axis(context, value, "add") + 0.0)  # the sum starts from +0
-    count = context.op.inputs[0].shape[context.op.attr("axis")]
+    count = ceiling(context.op.inputs[0].shape[context.op.attr("axis")])
     low, high = context.dtype.limits
     if low <= value.low * count and value.high * count <= high:
         return context.result(_along_axis(context, value, "add"))
@@ -94,7 +97,7 @@ def _arg_extreme(context: NodeContext) -> TensorExpr:
     value = 0 - _input(context) if context.op.node.op == "ARGMIN" else _input(context)
     if value.type.is_float:
         value = _rank(value, ignores_nan=context.op.attr("nan_mode") == "IGNORE")
-    last = shape[axis] - 1
+    last = int(shape[axis]) - 1
     width = last.bit_length()
     countdown = np.arange(last, -1, -1).reshape(-1, *[1] * (len(shape) - 1 - axis))
     keys = (value << width) + constant(countdown, I32, shape)
@@ -142,10 +145,10 @@ def _window_counts(context: NodeContext) -> Array:
     """How many of each window's elements are inside the image, as [row, column, 1]."""
     counts = []
     for axis in (0, 1):
-        starts = np.arange(context.shape[1 + axis]) * context.op.ints("stride")[axis]
-        starts -= context.op.ints("pad")[2 * axis]
+        starts = np.arange(int(context.shape[1 + axis])) * context.op.ints("stride")[axis]
+        starts -= int(context.op.ints("pad")[2 * axis])
         stops = np.minimum(
-            starts + context.op.ints("kernel")[axis], context.op.inputs[0].shape[1 + axis]
+            starts + context.op.ints("kernel")[axis], int(context.op.inputs[0].shape[1 + axis])
         )
         counts.append(stops - np.maximum(starts, 0))
     return np.expand_dims(np.outer(*counts), -1)

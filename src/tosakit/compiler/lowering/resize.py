@@ -13,10 +13,10 @@ from tosakit.numerics.dtypes import Array
 
 def _resample(context: NodeContext, image: View, axis: int, shape: Shape, known: Expr) -> Expr:
     """`image` with one axis resized. Its elements are within the range of `known`."""
-    unit, step = context.op.ints("scale")[2 * axis - 2 : 2 * axis]
-    places = np.arange(shape[axis]) * step + context.op.ints("offset")[axis - 1]
+    unit, step = map(int, context.op.ints("scale")[2 * axis - 2 : 2 * axis])
+    places = np.arange(int(shape[axis])) * step + int(context.op.ints("offset")[axis - 1])
     whole, fraction = np.divmod(places, unit)
-    last = image.shape[axis] - 1
+    last = int(image.shape[axis]) - 1
     below, above = whole.clip(0, last), (whole + 1).clip(0, last)
 
     def along_axis(values: Array, type: Type) -> Expr:
