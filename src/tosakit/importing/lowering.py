@@ -17,6 +17,7 @@ from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import Array
 from tosakit.runtime.model import TensorInfo
 from tosakit.symbolic import Refusal, Value
+from tosakit.symbolic.effects import EFFECTS, Effects
 from tosakit.symbolic.emit import emit
 from tosakit.symbolic.types import Type
 from tosakit.symbolic.value import NARROW_INT64, inputs_behind
@@ -51,10 +52,13 @@ class Lowered:
     ports: tuple[TensorInfo, ...] = ()
     """The model's outputs."""
     awaits: tuple[str, ...] = ()
+    writes: Mapping[Value, Value] = field(default_factory=dict)
+    """Of its variables."""
+    notices: tuple[str, ...] = ()
 
     @cached_property
     def graph(self) -> Graph:
-        return emit(self.inputs, self.outputs)
+        return emit(self.inputs, self.outputs, self.writes)
 
     def graph_inputs(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
         return {name: boundary.to_graph(arrays[name], x.held_as) for name, x in self.inputs.items()}
@@ -72,7 +76,9 @@ def lower(importer: Importer, signature: Signature) -> Lowered:
     """Raises an error that lists every node that cannot be lowered."""
     context = contextvars.copy_context()
     context.run(NARROW_INT64.set, signature.narrow_int64)
-    return context.run(_lower, importer, signature)
+    context.run(EFFECTS.set, effects := Effects())
+    lowered = context.run(_lower, importer, signature)
+    return replace(lowered, writes=effects.variables.writes, notices=effects.notices)
 
 
 def _lower(importer: Importer, signature: Signature) -> Lowered:

@@ -46,22 +46,24 @@ class ImportedModel(Model):
     ) -> None:
         self.importer = importer
         self.source = source
-        self.notices = notices
+        self._file_notices = notices
         self.shapes = dict(shapes or {})
         self.narrow_int64 = narrow_int64
         self._lower = lru_cache(_LOWERINGS_KEPT)(partial(lower, importer))
         with naming(source):
-            self._ports = _with_shapes(importer.inputs, self.shapes)
+            self._admitted = _with_shapes(importer.inputs, self.shapes)
+            self._ports = tuple(map(_as_usual, self._admitted))
             self._unshaped = [port for port in self.inputs if not port.is_static]
             declared = tuple(Input(x.name, x.dtype, x.sizes or ()) for x in self.inputs)
             self._declared = Signature(declared, narrow_int64=narrow_int64)
             self._lowered = self._lower_as_declared()
+        self.notices = (*notices, *self._lowered.notices)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (
             self.importer,
             self.source,
-            self.notices,
+            self._file_notices,
             self.shapes,
             self.narrow_int64,
         )
@@ -102,10 +104,11 @@ class ImportedModel(Model):
 
     def with_shapes(self, shapes: Mapping[str, Shape]) -> "ImportedModel":
         shapes = {**self.shapes, **shapes}
-        return ImportedModel(self.importer, self.source, self.notices, shapes, self.narrow_int64)
+        notices = self._file_notices
+        return ImportedModel(self.importer, self.source, notices, shapes, self.narrow_int64)
 
     def bind(self, inputs: Mapping[str, ArrayLike]) -> Binding:
-        arrays = boundary.take_inputs(self._ports, inputs)
+        arrays = boundary.take_inputs(self._admitted, inputs)
         fixed: set[str] = set()
         while (lowered := self._lower(self._signature(arrays, fixed))).awaits:
             fixed.update(lowered.awaits)
@@ -121,7 +124,8 @@ class ImportedModel(Model):
 
     def standalone(self, version: Version) -> Graph:
         lowered = self.lowered_for(version)
-        return replace(emit(lowered.inputs, lowered.outputs, to_run=False), source=self.source)
+        graph = emit(lowered.inputs, lowered.outputs, lowered.writes, to_run=False)
+        return replace(graph, source=self.source)
 
     def lowered_for(self, version: Version) -> Lowered:
         """The lowering that a file of this version is to hold."""
@@ -190,6 +194,14 @@ def _with_shapes(
         return replace(port, shape=tuple(sizes.get(each, each) for each in port.shape))
 
     return tuple(map(bound, ports))
+
+
+def _as_usual(port: TensorInfo) -> TensorInfo:
+    """With the sizes that the file gives its dynamic dimensions, if it gives any."""
+    if port.shape is None or port.usual_shape is None:
+        return port
+    pairs = zip(port.shape, port.usual_shape, strict=True)
+    return replace(port, shape=tuple(x if isinstance(x, int) else usual for x, usual in pairs))
 
 
 def _passes_on_int64(output: Value) -> bool:

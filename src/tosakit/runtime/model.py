@@ -42,6 +42,8 @@ class TensorInfo:
     optional: bool = field(default=False, repr=False)
     tosa_type: TensorType | None = field(default=None, repr=False)
     """If the format is TOSA itself, whose types have their own conventions in files."""
+    usual_shape: Shape | None = field(default=None, repr=False, compare=False)
+    """If the file gives one besides a dynamic shape. It holds until inputs or the user differ."""
     data: Constant | None = field(default=None, repr=False, compare=False)
 
     @property

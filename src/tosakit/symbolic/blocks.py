@@ -1,4 +1,4 @@
-"""COND_IF and WHILE_LOOP."""
+"""COND_IF, WHILE_LOOP and CUSTOM."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -59,7 +59,14 @@ def loop(
         "body_graph": Subgraph([*state, *captured], [*following, *captured]),
     }
     call = Value("WHILE_LOOP", BOOL, (), DType.BOOL, (*first, *captured), attrs)
-    return _results(call, state, [each.known_bounds for each in state])
+    carried = [*state, *captured]
+    return _results(call, carried, [each.known_bounds for each in carried])[: len(state)]
+
+
+def custom(inputs: Sequence[Value], like: Sequence[Value], **attrs: object) -> list[Value]:
+    """The results of an operator that the user supplies, with the types and shapes of `like`."""
+    call = Value("CUSTOM", BOOL, (), DType.BOOL, tuple(inputs), attrs)
+    return _results(call, like, [each.known_bounds for each in like])
 
 
 def _require_alike(some: Sequence[object], others: Sequence[object]) -> None:
@@ -79,7 +86,9 @@ def _captured(outputs: Sequence[Value], start: int) -> list[Value]:
 
 
 def _results(call: Value, like: Sequence[Value], bounds: Sequence[Bounds | None]) -> list[Value]:
-    return [
+    results = [
         Value("RESULT", x.dtype, x.shape, x.held_as, (call,), {"index": at}, None, bounds[at])
         for at, x in enumerate(like)
     ]
+    call.attrs["results"] = tuple(results)
+    return results

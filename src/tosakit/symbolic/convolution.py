@@ -1,16 +1,19 @@
-"""Convolutions of one to three dimensions, on floats or on int8.
+"""Matrix products, and convolutions of one to three dimensions: of floats, int8 or int16.
 
-Inputs are `[batch, *places, channels]`, and weights `[outputs, *kernel, inputs of a group]`.
+Inputs are `[batch, *places, channels]`, and weights `[outputs, *kernel, inputs of a group]`. The
+sums of int16 are int48, which only RESCALE takes, so those allow neither groups nor cropping.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import DType
 from tosakit.symbolic.errors import Malformed
-from tosakit.symbolic.types import INT32
+from tosakit.symbolic.types import FLOAT32, INT32, INT64
 from tosakit.symbolic.value import Value
 from tosakit.symbolic.windows import WindowAxis, as_one_row, fitted
 
@@ -29,9 +32,36 @@ def dot_products(
     x, weight, bias = operands
     if x.size == 0 or weight.size == 0:
         return sym.expand(bias, shape)
-    points = [sym.constant([each], x.dtype) for each in zero_points]
-    attrs |= {"acc_type": DType.FP32 if x.is_float else DType.INT32, "local_bound": False}
-    return sym.apply(op, [*operands, *points], bias.dtype, shape, **attrs)
+    points = [sym.constant([zero_points[0]], x.dtype), sym.constant([zero_points[1]], weight.dtype)]
+    wide = DType.INT48 if x.held_as is DType.INT16 else None
+    if wide:
+        bias = replace(sym.constant(bias.value(), INT64), held_as=wide)
+    attrs |= {"acc_type": DType.FP32 if x.is_float else wide or DType.INT32, "local_bound": False}
+    return sym.apply(op, [x, weight, bias, *points], bias.dtype, shape, wide, **attrs)
+
+
+def batched_product(
+    a: Value,
+    b: Value,
+    zero_points: ZeroPoints = (0, 0),
+    finish: Callable[[Value], Value] = lambda sums: sums,
+) -> Value:
+    """MATMUL of stacks of matrices that broadcast. `finish` gets the sums before any reshaping."""
+    batch = sym.broadcast_shape(a.shape[:-2], b.shape[:-2])
+    left, right = (
+        sym.reshape(sym.expand(x, batch + x.shape[-2:]), (math.prod(batch), *x.shape[-2:]))
+        for x in (a, b)
+    )
+    shape, wide = (*left.shape[:2], b.shape[-1]), DType.INT48 if a.held_as is DType.INT16 else None
+    dtype = (
+        (FLOAT32 if a.dtype.itemsize < 4 else a.dtype) if a.is_float else INT64 if wide else INT32
+    )
+    if a.size == 0:
+        sums = sym.full(shape, 0, dtype)
+    else:
+        points = [sym.constant([each], a.dtype) for each in zero_points]
+        sums = sym.apply("MATMUL", [left, right, *points], dtype, shape, wide)
+    return sym.reshape(finish(sym.demoted(sums, a) if a.is_float else sums), (*batch, *shape[1:]))
 
 
 def bias_or_zero(bias: Value | None, x: Value, channels: int) -> Value:

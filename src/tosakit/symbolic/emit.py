@@ -17,14 +17,20 @@ _MAIN = "main"
 _MOST_BYTES_COMPARED = 256
 
 
-def emit(inputs: Mapping[str, Value], outputs: Mapping[str, Value], to_run: bool = True) -> Graph:
-    """A graph of TOSA 1.0, or of 1.1 if it holds an int64.
+def emit(
+    inputs: Mapping[str, Value],
+    outputs: Mapping[str, Value],
+    writes: Mapping[Value, Value] | None = None,
+    to_run: bool = True,
+) -> Graph:
+    """A graph of TOSA 1.0, or of 1.1 if it holds an int64. `writes` are those of its variables.
 
     Unless it is `to_run`, its constants stay strided views of the model's own data, which spares a
     graph that is only written a copy of the weights.
     """
     blocks: dict[str, Block | None] = {}
-    _BlockWriter(blocks, to_run).write(_MAIN, list(inputs.items()), list(outputs.items()))
+    writer = _BlockWriter(blocks, to_run, writes or {})
+    writer.write(_MAIN, list(inputs.items()), list(outputs.items()))
     written = {name: block for name, block in blocks.items() if block}
     is_wide = any(
         tensor.type.dtype is DType.INT64
@@ -37,7 +43,10 @@ def emit(inputs: Mapping[str, Value], outputs: Mapping[str, Value], to_run: bool
 class _BlockWriter:
     """Writes what the outputs need, and each distinct expression once."""
 
-    def __init__(self, blocks: dict[str, Block | None], to_run: bool) -> None:
+    def __init__(
+        self, blocks: dict[str, Block | None], to_run: bool, writes: Mapping[Value, Value]
+    ) -> None:
+        self._writes = writes
         self._blocks = blocks
         self._to_run = to_run
         self._builder = Builder()
@@ -51,18 +60,27 @@ class _BlockWriter:
     ) -> None:
         builder = self._builder
         builder.name, self._blocks[name] = name, None
-        given = {label: builder.input(value.tosa_type, name=label) for label, value in inputs}
+        given = {
+            label: builder.input(x.tosa_type, name=label, source=x.source) for label, x in inputs
+        }
         self._tensors = {value: given[label] for label, value in inputs}
-        results = [given.get(label) or builder.declare(x.tosa_type, label) for label, x in outputs]
+        results = [
+            given.get(label) or builder.declare(x.tosa_type, label, source=x.source)
+            for label, x in outputs
+        ]
         for (_, value), result in zip(outputs, results, strict=True):
             self._reserved.setdefault(self._behind_aliases(value), result)
-        for value in ancestry((value for _, value in outputs), self._tensors.__contains__):
+        roots = [*(value for _, value in outputs), *self._writes.values()]
+        for value in ancestry(roots, self._tensors.__contains__):
             if value not in self._tensors and not value.is_constant:
                 self._add(value)
         for (label, value), result in zip(outputs, results, strict=True):
             if label not in given and self._tensor(value) is not result:
                 builder.origin = value.origin
                 builder.node("IDENTITY", [self._tensor(value)], [result])
+        for variable, value in self._writes.items():
+            builder.origin = value.origin
+            builder.node("IDENTITY", [self._tensor(value)], [self._variable(variable)])
         if name == _MAIN and not self._to_run:
             self._read_unused(given, builder.block(results))
         self._blocks[name] = builder.block(results)
@@ -84,8 +102,13 @@ class _BlockWriter:
             self._tensors[value] = self._tensors[value.inputs[0]]
         elif value.op == "RESULT":
             self._tensors[value] = self._lists[value.inputs[0]][value.attrs["index"]]
-        elif value.op in ("COND_IF", "WHILE_LOOP"):
+        elif value.op in ("COND_IF", "WHILE_LOOP", "CUSTOM"):
             self._add_call(value)
+        elif value.op == "VARIABLE":
+            result = self._reserved.get(value)
+            state = self._variable(value)
+            self._tensors[value] = result or self._builder.declare(state.type, f"{state.name}:read")
+            self._builder.node("IDENTITY", [state], [self._tensors[value]])
         elif value.op == "TRANSPOSE" and is_reshape(value):
             self._add_node(value, "RESHAPE", [value.inputs[0], shape_operand(value.shape)], {})
         else:
@@ -106,18 +129,34 @@ class _BlockWriter:
         self._tensors[value] = self._written[key]
 
     def _add_call(self, value: Value) -> None:
-        names = {}
-        for attribute, subgraph in value.attrs.items():
-            names[attribute] = f"{attribute.removesuffix('_graph')}_{len(self._blocks)}"
-            self._add_block(names[attribute], subgraph)
-        given: Subgraph = value.attrs.get("body_graph") or value.attrs["then_graph"]
-        results = self._lists[value] = [self._builder.declare(x.tosa_type) for x in given.outputs]
-        self._builder.node(value.op, [self._tensor(x) for x in value.inputs], results, **names)
+        attrs = dict(value.attrs)
+        like: Sequence[Value] = attrs.pop("results")
+        for attribute, subgraph in attrs.items():
+            if isinstance(subgraph, Subgraph):
+                attrs[attribute] = f"{attribute.removesuffix('_graph')}_{len(self._blocks)}"
+                self._add_block(attrs[attribute], subgraph)
+        results = self._lists[value] = [
+            self._reserved.get(x) or self._builder.declare(x.tosa_type, x.name, source=x.source)
+            for x in like
+        ]
+        self._builder.node(value.op, [self._tensor(x) for x in value.inputs], results, **attrs)
+
+    def _variable(self, value: Value) -> Tensor:
+        """Arm's tools read and write one with IDENTITY, which takes every type."""
+        if value not in self._written:
+            name, initial = (
+                value.attrs["name"],
+                types.to_held(value.attrs["initial"], value.held_as),
+            )
+            self._written[value] = self._builder.declare(
+                value.tosa_type, name, data=Constant.of(_contiguous(initial)), variable=name
+            )
+        return self._written[value]
 
     def _add_block(self, name: str, subgraph: Subgraph) -> None:
         inputs = [(f"{name}_input_{at}", x) for at, x in enumerate(subgraph.inputs)]
         outputs = [(f"{name}_output_{at}", x) for at, x in enumerate(subgraph.outputs)]
-        _BlockWriter(self._blocks, self._to_run).write(name, inputs, outputs)
+        _BlockWriter(self._blocks, self._to_run, {}).write(name, inputs, outputs)
 
     def _tensor(self, value: Value) -> Tensor:
         if value not in self._tensors:

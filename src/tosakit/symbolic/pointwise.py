@@ -25,7 +25,7 @@ def pointwise(
     """By default of the last operand's type. `more` are operands that do not broadcast."""
     if dtype is None:
         dtype, held_as = operands[-1].dtype, operands[-1].held_as
-    if op == "MUL":
+    if op == "MUL" and not more:
         more = [constant([0], INT8)]
     rank = len(broadcast_shape(*(each.shape for each in operands)))
     inner, order = peeled_alike([with_rank(each, rank) for each in operands])

@@ -46,14 +46,15 @@ def max_pool_labels(pixels: Value, axes: Sequence[WindowAxis], labels: Value) ->
 
 
 def average_pool(pixels: Value, axes: Sequence[WindowAxis], counts_padding: bool = False) -> Value:
-    """Of floats."""
+    """Of floats, or with TOSA's own pool of integers, whose halves are rounded away from zero."""
     if counts_padding:
         pixels = sym.pad(pixels, {at: (axis.before, axis.after) for at, axis in enumerate(axes, 1)})
         sized = zip(axes, pixels.shape[1:-1], strict=True)
         axes = [replace(axis, size=size, before=0, after=0) for axis, size in sized]
     if _is_native(axes):
         zeros = [sym.constant([0], pixels.dtype)] * 2
-        return _native("AVG_POOL2D", pixels, axes, zeros, acc_type=DType.FP32)
+        sums = DType.FP32 if pixels.is_float else DType.INT32
+        return _native("AVG_POOL2D", pixels, axes, zeros, acc_type=sums)
     means = window_sums(sym.promoted(pixels), axes) / window_counts(axes)[..., None]
     return sym.demoted(means, pixels)
 

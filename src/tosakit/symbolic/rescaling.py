@@ -1,5 +1,6 @@
 """Scaling integers in fixed point."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import Array
 from tosakit.symbolic.pointwise import pointwise
-from tosakit.symbolic.types import INT8, INT32, Type
+from tosakit.symbolic.types import INT8, INT16, INT32, Type
 from tosakit.symbolic.value import Value
 
 RoundingMode = Literal["SINGLE_ROUND", "DOUBLE_ROUND"]
@@ -37,15 +38,28 @@ def rescale(
 
     The result saturates to `dtype`, but before that it must be below 2**29 in magnitude.
     """
-    multiplier, shift = fixed_point(factor)
+    return rescale_by(x, *fixed_point(factor), dtype, input_zp, output_zp, rounding_mode)
+
+
+def rescale_by(
+    x: Value,
+    multiplier: Array,
+    shift: Array,
+    dtype: Type,
+    input_zp: int = 0,
+    output_zp: int = 0,
+    rounding_mode: RoundingMode = "SINGLE_ROUND",
+    scale32: bool = True,
+) -> Value:
+    """RESCALE by `multiplier / 2**shift`. Without `scale32`, the multipliers have 16 bits."""
     more = [
-        sym.constant(multiplier.ravel()),
-        sym.constant(shift.ravel()),
-        sym.constant([input_zp], x.dtype),
+        sym.constant(multiplier.ravel(), INT32 if scale32 else INT16),
+        sym.constant(shift.ravel(), INT8),
+        replace(sym.constant([input_zp], x.dtype), held_as=x.held_as),
         sym.constant([output_zp], dtype),
     ]
     attrs = {
-        "scale32": True,
+        "scale32": scale32,
         "rounding_mode": rounding_mode,
         "per_channel": shift.size > 1,
         "input_unsigned": False,

@@ -12,6 +12,7 @@ import numpy as np
 
 from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import Array, DType
+from tosakit.symbolic.types import INT32
 from tosakit.symbolic.value import Value, shape_operand
 
 Places = Mapping[int, Array]
@@ -69,6 +70,13 @@ def interpolated(
     return sym.demoted(result, x)
 
 
+def weighted_sums(x: Value, places: Places) -> tuple[Value, int] | None:
+    """Of int8 pixels: RESIZE's linear interpolation as int32, and the unit that this counts."""
+    ratios = {axis: _linear_ratio(at) for axis, at in places.items()}
+    sums = _native(x, places, ratios, "BILINEAR", -1)
+    return (sums, math.prod(ratio[0] for ratio in ratios.values() if ratio)) if sums else None
+
+
 def cubic_weights(distance: Array, a: float) -> Array:
     """Keys's cubic convolution kernel."""
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
@@ -121,4 +129,5 @@ def _native(
         return None
     operands = [sym.move_axis(x, channel_axis, -1), *map(shape_operand, (scale, offsets, borders))]
     shape = x.shape[0], *counts, x.shape[channel_axis]
-    return sym.move_axis(sym.apply("RESIZE", operands, x.dtype, shape, mode=mode), -1, channel_axis)
+    dtype = x.dtype if x.is_float or mode == "NEAREST" else INT32
+    return sym.move_axis(sym.apply("RESIZE", operands, dtype, shape, mode=mode), -1, channel_axis)

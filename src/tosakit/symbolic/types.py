@@ -20,6 +20,7 @@ Bounds = tuple[int, int]
 BOOL: Type = np.dtype(np.bool_)
 INT8: Type = np.dtype(np.int8)
 UINT8: Type = np.dtype(np.uint8)
+INT16: Type = np.dtype(np.int16)
 INT32: Type = np.dtype(np.int32)
 INT64: Type = np.dtype(np.int64)
 FLOAT32: Type = np.dtype(np.float32)

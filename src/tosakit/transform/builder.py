@@ -72,9 +72,11 @@ class Builder:
         self._tensors[candidate] = Tensor(candidate, declared, **fields)
         return self._tensors[candidate]
 
-    def input(self, dtype: Output, shape: Iterable[int] = (), name: str | None = None) -> Tensor:
+    def input(
+        self, dtype: Output, shape: Iterable[int] = (), name: str | None = None, **fields: Any
+    ) -> Tensor:
         declared = dtype if isinstance(dtype, TensorType) else TensorType(dtype, tuple(shape))
-        tensor = self.declare(declared, name or f"input-{len(self._inputs)}")
+        tensor = self.declare(declared, name or f"input-{len(self._inputs)}", **fields)
         self._inputs.append(tensor.name)
         return tensor
 

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from tosakit import symbolic as sym
 from tosakit.onnx.registry import floats_in_float32, in_float32, lowers, require_rank
 from tosakit.symbolic import Value, types
-from tosakit.symbolic.convolution import ZeroPoints, bias_or_zero, dot_products
+from tosakit.symbolic.convolution import ZeroPoints, batched_product, bias_or_zero, dot_products
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.folding import affine
-from tosakit.symbolic.types import FLOAT32, INT8, INT32
+from tosakit.symbolic.types import INT8
 
 _POINTWISE = {"pad": (0, 0, 0, 0), "stride": (1, 1), "dilation": (1, 1)}
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
@@ -33,12 +33,13 @@ def matmul(a: Value, b: Value, *, zero_points: ZeroPoints = (0, 0)) -> Value:
         return sym.reshape(product, (*a.shape[:-1], b.shape[1]))
     if a.rank == 1:
         return sym.squeeze(matmul(sym.unsqueeze(a, 0), b, zero_points=zero_points), -2)
-    batch = sym.broadcast_shape(a.shape[:-2], b.shape[:-2])
-    left, right = (
-        sym.reshape(sym.expand(x, batch + x.shape[-2:]), (math.prod(batch), *x.shape[-2:]))
-        for x in (a, b)
-    )
-    return sym.reshape(_batched(left, right, zero_points), (*batch, a.shape[-2], b.shape[-1]))
+    return _batched(a, b, zero_points)
+
+
+def _batched(a: Value, b: Value, zero_points: ZeroPoints) -> Value:
+    if not a.is_float and a.dtype != INT8:  # MATMUL takes no wide integers
+        return sym.squeeze(sym.total(sym.unsqueeze(a, -1) * sym.unsqueeze(b, -3), [-2]), -2)
+    return batched_product(a, b, zero_points)
 
 
 def linear(x: Value, weight: Value, bias: Value | None, zero_points: ZeroPoints = (0, 0)) -> Value:
@@ -51,19 +52,6 @@ def linear(x: Value, weight: Value, bias: Value | None, zero_points: ZeroPoints 
     )
     product = dot_products("CONV2D", operands, (1, 1, count, width), zero_points, **_POINTWISE)
     return sym.reshape(product, (*x.shape[:-1], width))
-
-
-def _batched(a: Value, b: Value, zero_points: ZeroPoints) -> Value:
-    if not a.is_float and a.dtype != INT8:  # MATMUL takes no wide integers
-        return sym.squeeze(sym.total(sym.unsqueeze(a, 3) * sym.unsqueeze(b, 1), [2]), 2)
-    shape = *a.shape[:2], b.shape[2]
-    dtype = INT32 if a.dtype == INT8 else FLOAT32 if a.dtype.itemsize < 4 else a.dtype
-    if a.size == 0:
-        product = sym.full(shape, 0, dtype)
-    else:
-        points = [sym.constant([each], a.dtype) for each in zero_points]
-        product = sym.apply("MATMUL", [a, b, *points], dtype, shape)
-    return sym.demoted(product, a) if a.is_float else product
 
 
 @lowers("Gemm")

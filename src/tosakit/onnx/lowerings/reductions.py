@@ -1,16 +1,14 @@
 """Reductions, running totals and TopK."""
 
 from collections.abc import Callable
-from functools import partial
 
 from tosakit import symbolic as sym
 from tosakit.onnx.registry import Ints, floats_in_float32, ints, lowers
-from tosakit.symbolic import Refusal, Value, types
-from tosakit.symbolic.errors import Malformed
-from tosakit.symbolic.types import BOOL, INT8, INT64
+from tosakit.symbolic import Value, selection, types
+from tosakit.symbolic.scans import cumulative
+from tosakit.symbolic.types import INT8, INT64
 from tosakit.symbolic.whole_numbers import LARGEST_ROOT, integer_log, integer_root, summed_in_halves
 
-_MOST_PICKED = 2048
 _NEGLIGIBLE_GAP = 64  # below the greatest term of a sum of exponentials
 
 _Reducer = Callable[..., Value]
@@ -97,14 +95,7 @@ def argmin(x: Value, **attributes: int) -> Value:
 
 def _cumulative(combine: Callable[[Value, Value], Value], neutral: int) -> Callable[..., Value]:
     def lowering(x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 0) -> Value:
-        along = x.axis(axis.item())
-        terms = sym.promoted(x) if x.is_float else x
-        terms = sym.reverse(terms, along) if reverse else terms
-        terms = sym.pad(terms, {along: (1, -1)}, neutral) if exclusive else terms
-        running = partial(sym.running, combine, axis=along, neutral=neutral)
-        is_sum = combine is sym.add
-        totals = summed_in_halves(running, terms, x.shape[along]) if is_sum else running(terms)
-        return sym.cast(sym.reverse(totals, along) if reverse else totals, x.dtype)
+        return cumulative(combine, x, axis.item(), neutral, bool(exclusive), bool(reverse))
 
     return lowering
 
@@ -118,20 +109,4 @@ def top_k(
     x: Value, k: Value | int, *, axis: int = -1, largest: int = 1, sorted: int = 1
 ) -> tuple[Value, Value]:
     """One pass over the input for each of up to 2,048 results."""
-    axis, count = x.axis(axis), k.item() if isinstance(k, Value) else k
-    if not 0 <= count <= x.shape[axis]:
-        raise Malformed(f"k is {count}, but axis {axis} has {x.shape[axis]} elements")
-    if count > _MOST_PICKED:
-        raise Refusal(f"k is {count}; TOSA cannot sort, and up to {_MOST_PICKED} are picked singly")
-    keys, places = x if largest else sym.mirrored(x), sym.iota(x.shape[axis], axis, x.rank)
-    is_free, picks = (
-        sym.full(x.shape, True, BOOL),
-        [sym.full(sym.resized(x.shape, axis, 0), 0, INT64)],
-    )
-    for _ in range(count):
-        best = sym.greatest(sym.where(is_free, keys, types.extremes(x.dtype)[0]), [axis])
-        is_best = sym.equal(keys, best) | sym.is_nan(keys) if x.is_float else sym.equal(keys, best)
-        picks.append(sym.argmax(is_free & is_best, axis))
-        is_free &= ~sym.equal(places, picks[-1])
-    indices = sym.concat(picks, axis)
-    return sym.take_along(x, indices, axis), indices
+    return selection.top_k(x, k.item() if isinstance(k, Value) else k, axis, bool(largest))
