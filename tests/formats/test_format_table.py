@@ -64,7 +64,6 @@ def test_each_form_that_onnx_writes(tmp_path):
         (b'"builtin.module"() ({\n}) : () -> ()', "tosa-translate"),
         (b"// RUN: tosa-opt\nfunc.func @main() {\n}", "tosa-translate"),
         (b"ML\xefR\x0dMLIR", "tosa-translate --serialize"),
-        (b"\x1c\0\0\0TFL3\x14\0 \0", "tosa-converter-for-tflite"),
         (b"\n\n<!DOCTYPE html>\n<html><pre>{ version: { _major: 0 } }", "raw file"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 12\n", "git lfs pull"),
         (saved(np.save, np.zeros(2)), "as an input"),
@@ -74,7 +73,7 @@ def test_each_form_that_onnx_writes(tmp_path):
         (b"a,b\n1,2\n", "starts with 'a,b"),
         (b'{"name": "something else"}', "not a TOSA graph"),
     ],
-    ids=range(16),
+    ids=range(15),
 )
 def test_what_users_bring_by_mistake(data, advice):
     with pytest.raises(UnusableError) as caught:

@@ -67,6 +67,12 @@ def _open_executorch(data: Buffer, source: str | None, options: ReadOptions) -> 
     return open_program(data, source, options)
 
 
+def _open_tflite(form: str, data: Buffer, source: str | None, options: ReadOptions) -> Model:
+    from tosakit.tflite import open_model
+
+    return open_model(data if form == "binary" else _text(data, source), source, options)
+
+
 _ONNX_FIELD = (
     "(?:ir_version|producer_name|producer_version|domain|model_version|doc_string|graph"
     r"|opset_import|metadata_props|functions)\s*[:{<]"
@@ -88,11 +94,7 @@ DESCRIPTOR = Format(
 
 # The first that fits counts, so binaries with an identifier come before those without.
 FORMATS = (
-    Format(
-        "this is a TensorFlow Lite model; convert it with tosa-converter-for-tflite",
-        (".tflite",),
-        magic=rb"....TFL3",
-    ),
+    Format(partial(_open_tflite, "binary"), (".tflite",), magic=rb"....TFL3", has_entries=True),
     Format(_open_executorch, (".pte", ".bpte"), magic=rb"....(?:ET\d\d|BP08)", has_entries=True),
     Format(
         "this is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`",
@@ -151,6 +153,11 @@ FORMATS = (
         partial(_open_onnx, "json"),
         (".onnxjson",),
         json_keys=("irVersion", "ir_version", "opsetImport", "opset_import", "graph"),
+    ),
+    Format(
+        partial(_open_tflite, "array"),
+        mark=r"(?i)\b(?:0x54|84)u?\s*,\s*(?:0x46|70)u?\s*,\s*(?:0x4c|76)u?\s*,\s*(?:0x33|51)",
+        has_entries=True,
     ),
 )
 

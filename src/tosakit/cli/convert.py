@@ -67,7 +67,7 @@ def command(
     from tosakit.conformance.conversion import Request, convert_test, require_apart
     from tosakit.conformance.descriptor import DESCRIPTOR_NAME
     from tosakit.files import atomic_write
-    from tosakit.runtime.model import TosaModel
+    from tosakit.importing.model import ImportedModel
     from tosakit.upgrade.conversion import default_target
 
     text = None if form is None else form == "text"
@@ -82,7 +82,8 @@ def command(
         return _convert_suite(source, target, request)
 
     subject = Subject.open(source, reading)
-    if has_onnx_options and (subject.test or isinstance(subject.model, TosaModel)):
+    is_onnx = isinstance(subject.model, ImportedModel) and subject.model.importer.format == "onnx"
+    if has_onnx_options and (subject.test or not is_onnx):
         raise click.UsageError(_ONNX_ONLY)
     suffix = target.suffix.lower()
     if subject.test and (target.is_dir() or suffix not in (".tosa", ".json")):
@@ -97,7 +98,7 @@ def command(
         if input_files:
             subject.inputs(input_files)  # finds their files
         require_distinct([target], subject.test.own_files if subject.test else subject.files)
-        if not isinstance(subject.model, TosaModel):
+        if is_onnx:
             from tosakit.cli.onnx_conversion import Conversion
 
             conversion = Conversion.plan(subject, request.version, narrow_int64, integer_io)

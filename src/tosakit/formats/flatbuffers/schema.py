@@ -83,6 +83,7 @@ UINT32 = Scalar("uint32", "I")
 _BUILT_IN: dict[str, Type] = {
     "bool": Scalar("bool", "?"),
     "ubyte": UBYTE,
+    "uint16": Scalar("uint16", "H"),
     "int16": Scalar("int16", "h"),
     "int32": Scalar("int32", "i"),
     "uint32": UINT32,
@@ -109,6 +110,7 @@ class Declarations:
     enums: Mapping[str, Mapping[int, str]]
     unions: Mapping[str, tuple[str, ...]]
     tables: Mapping[str, str]
+    enum_storage: Scalar = UINT32
 
     def table(self, name: str) -> Table:
         """The table of this name, with the types of its fields resolved."""
@@ -127,7 +129,7 @@ class Declarations:
             assert isinstance(element, Scalar | String | Table)
             return Vector(element)
         if name in self.enums:
-            return Enum(name, UINT32, self.enums[name])
+            return Enum(name, self.enum_storage, self.enums[name])
         if name in self.unions:
             return Union({member: self.table(member) for member in self.unions[name]})
         return _BUILT_IN.get(name) or self.table(name)

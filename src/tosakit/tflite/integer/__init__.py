@@ -1,0 +1,1 @@
+"""The integer arithmetic of the reference kernels, in TOSA operators that give the same bits."""
