@@ -5,8 +5,11 @@ import pytest
 
 from tests.support.engines import assert_engines_agree, fallbacks, outcome, run_on_kernels
 from tests.support.random_graphs import BF16, BOOL, FP16, FP32, I8, I16, I32, GraphMaker
+from tosakit.kernels.targets import TARGET_VARIABLE
 from tosakit.numerics import floats
 from tosakit.numerics.dtypes import DType
+from tosakit.reference.interpreter import Interpreter
+from tosakit.runtime.build import Build
 from tosakit.versions import Version
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, np.inf, -np.inf, np.nan, 1e-40, -1e-40, 3e38, -3e38]
@@ -191,3 +194,15 @@ def test_average_pool_and_bilinear_resize(dtype):
     expected, tolerance = outcome(graph, inputs, "reference"), 2 * np.finfo(dtype.numpy).eps
     for name, actual in run_on_kernels(graph, inputs).items():
         np.testing.assert_allclose(actual, expected[name], rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("op", ["FLOOR", "CEIL"])
+def test_the_portable_target_rounds_without_the_c_library(op, monkeypatch):
+    monkeypatch.setenv(TARGET_VARIABLE, "portable")
+    x = sweep()
+    graph, inputs = single(op, FP32, x)
+    (actual,) = run_on_kernels(graph, inputs).values()
+    assert actual.tobytes() == BOUNDS[op][0](x).tobytes()
+    library = Build(graph, Interpreter(graph), observed=False).library
+    assert library.objects
+    assert not any(f"{op.lower()}f".encode() in code for code in library.objects.values())

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tosakit.kernels.dsl import Index, KernelValue
-from tosakit.kernels.instructions import multiply_high
+from tosakit.kernels.instructions import multiply_high, round_to_whole
 from tosakit.kernels.kernel import KernelCall
 from tosakit.kernels.pointers import Access, Pointer
 from tosakit.kernels.types import BOOL, I32, I64, Type
 
 _BINARY = {"add", "sub", "mul", "sdiv", "and", "or", "xor", "shl", "lshr", "ashr"}
 _COMPARISONS = {"eq", "ne", "slt", "sle"}
-_INTRINSICS = {"smin", "smax", "fmuladd", "sqrt", "fabs", "floor", "ceil", "copysign"}
+_INTRINSICS = {"smin", "smax", "fmuladd", "sqrt", "fabs", "copysign"}
 
 
 class Term(NamedTuple):
@@ -110,6 +110,8 @@ class BoundFormula:
                 return code.select(*arguments)
             case "multiply_high":
                 return multiply_high(code, *arguments)
+            case "floor" | "ceil":
+                return round_to_whole(term.operation, *arguments)
             case "leading_zeros":
                 (value,) = arguments
                 name = f"llvm.ctlz.{value.type.suffix}"

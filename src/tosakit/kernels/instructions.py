@@ -1,4 +1,4 @@
-"""The few operations for which targets differ: dot products and fixed-point multiplication."""
+"""The few operations for which targets differ: dot products, rounding and wide multiplication."""
 
 from tosakit.kernels.dsl import Code, KernelValue, join
 from tosakit.kernels.isa.description import Dot
@@ -22,6 +22,20 @@ def accumulate(
     if "vpdp" in dot.intrinsic:  # every LLVM reads this older signature
         inputs, weights = inputs.view(I32), weights.view(I32)
     return code.call(dot.intrinsic, total.type, total, inputs, weights)
+
+
+def round_to_whole(direction: str, value: KernelValue) -> KernelValue:
+    """The `floor` or `ceil` of an fp32. Without an instruction, LLVM would call the C library."""
+    code = value.code
+    if code.target.architecture:
+        return code.lanewise(direction, value)
+    size = code.lanewise("fabs", value)
+    # From 2**23 on an fp32 has no fraction, so adding that much rounds.
+    rounded = code.select(code.compare("slt", size, 2.0**23), size + 2.0**23 - 2.0**23, size)
+    nearest = code.lanewise("copysign", rounded, value)
+    low, high, step = (value, nearest, -1) if direction == "floor" else (nearest, value, 1)
+    whole = code.select(code.compare("slt", low, high), nearest + step, nearest)
+    return code.lanewise("copysign", whole, value)
 
 
 def multiply_high(

@@ -38,7 +38,7 @@ def runnable_targets() -> dict[str, CpuTarget]:
     except RuntimeError:  # LLVM cannot list them on every system
         present = set()
     if architecture == "aarch64":
-        present |= {"neon", "dotprod"} if tuning.startswith("apple-m") else {"neon"}
+        present |= arm.host_features()
     return {
         name: replace(target, triple=triple, tuning=tuning)
         for name, target in TARGETS.items()
