@@ -1,12 +1,13 @@
 """ONNX's side of an `ImportedModel`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import onnx
 
 from tosakit.errors import Diagnostic
 from tosakit.onnx.model import OnnxModel
+from tosakit.onnx.quantized.interface import scales_in
 from tosakit.onnx.survey import survey
 from tosakit.onnx.translate import translate
 from tosakit.runtime.model import TensorInfo
@@ -27,11 +28,20 @@ class OnnxImporter:
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
-        return self.model.inputs
+        return self._with_scales(self.model.inputs)
 
     @property
     def outputs(self) -> tuple[TensorInfo, ...]:
-        return self.model.outputs
+        return self._with_scales(self.model.outputs)
+
+    def _with_scales(self, ports: tuple[TensorInfo, ...]) -> tuple[TensorInfo, ...]:
+        scales = scales_in(self.model.main)
+        return tuple(
+            replace(x, scale=scales[x.name][0], zero_point=scales[x.name][1])
+            if x.name in scales
+            else x
+            for x in ports
+        )
 
     def survey(self) -> list[Diagnostic]:
         return survey(self.model)

@@ -13,6 +13,7 @@ from tosakit.importing.importer import Blocked
 from tosakit.importing.refusals import collecting
 from tosakit.ir.graph import Origin
 from tosakit.onnx.model import Body, OnnxAttribute, OnnxFunction, OnnxModel, OnnxNode, Opsets
+from tosakit.onnx.quantized.interface import scales_in
 from tosakit.onnx.quantized.propagation import lower
 from tosakit.onnx.registry import LOWERINGS
 from tosakit.onnx.schemas import Schema, schema_of
@@ -52,6 +53,7 @@ class _Translator:
     def __init__(self, model: OnnxModel) -> None:
         self._model = model
         self._count = 0
+        self._scales = scales_in(model.main)
 
     def body(self, body: Body, arguments: Sequence[Any], scope: _Environment) -> list[Any]:
         limits.NESTING.enforce(scope.depth, "the nesting of functions and subgraphs")
@@ -86,7 +88,7 @@ class _Translator:
                 limits.RANK.enforce(result.rank, f"the rank of {name!r}")
                 result.is_shared |= body.readers[name] > 1
                 if name and scope.depth == 0:
-                    name_after(result, name)
+                    name_after(result, name, *self._scales.get(name, ()))
         return results
 
     def _call(self, node: OnnxNode, inputs: list[Any], scope: _Environment) -> list[Any]:

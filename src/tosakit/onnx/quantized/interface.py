@@ -3,7 +3,9 @@
 An NPU without floating point can take a quantised network only when these are gone.
 """
 
-from collections.abc import Iterator
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,6 +19,8 @@ from tosakit.symbolic.types import INT8, UINT8
 _QUANTIZE, _DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
 _WITHOUT_ARITHMETIC = ("CONST", "IDENTITY", "RESHAPE", "TRANSPOSE")
 _ON_INTEGERS = ("QLinear", "QGemm", "ConvInteger", "MatMulInteger", "DynamicQuantizeLinear")
+_WRITING_CODES = {_QUANTIZE: 1, "QLinearConv": 6, "QLinearMatMul": 6, "QLinearAdd": 6, "QGemm": 7}
+"""Which of a node's inputs is the scale of its output."""
 
 
 class Coding(NamedTuple):
@@ -63,8 +67,9 @@ def with_integer_interface(model: OnnxModel) -> tuple[OnnxModel, dict[str, Codin
     Also the coding of each input and output that is now an integer.
     """
     main, codings, dropped = model.main, {}, set()
+    constants = _constants(main)
     for name, nodes in _candidates(model):
-        found = {_coding(main, node) for node in nodes}
+        found = {_coding(constants, node.inputs[1:3]) for node in nodes}
         if len(found) == 1 and (coding := found.pop()):
             codings[name] = coding
             dropped.update(nodes)
@@ -94,16 +99,33 @@ def _candidates(model: OnnxModel) -> Iterator[tuple[str, list[OnnxNode]]]:
             yield name, [node]
 
 
-def _coding(body: Body, node: OnnxNode) -> Coding | None:
-    scale, zero_point = (_constant(body, name) for name in (*node.inputs, "")[1:3])
+def scales_in(body: Body) -> dict[str, tuple[float, int]]:
+    """The scale and zero point of each integer tensor whose writer and readers agree on them."""
+    constants, found = _constants(body), defaultdict(set)
+    for node in body.nodes:
+        is_reader = node.op_type.startswith((_DEQUANTIZE, "QLinear", "QGemm"))
+        if is_reader and node.inputs and node.op_type not in ("QLinearConcat", "QLinearWhere"):
+            found[node.inputs[0]].add(_coding(constants, node.inputs[1:3]))
+        if node.op_type in _WRITING_CODES and node.outputs:
+            at = _WRITING_CODES[node.op_type]
+            found[node.outputs[0]].add(_coding(constants, node.inputs[at : at + 2]))
+    return {
+        name: (x.scale, x.zero_point) for name, (x, *others) in found.items() if x and not others
+    }
+
+
+def _coding(constants: Mapping[str, Array], names: Sequence[str]) -> Coding | None:
+    """From the names of a scale and a zero point."""
+    scale, zero_point = (constants.get(name) for name in (*names, "", "")[:2])
     if scale is None or zero_point is None or scale.size != 1 or zero_point.size != 1:
         return None
-    is_byte = zero_point.dtype in (INT8, UINT8)
-    return Coding(scale.item(), zero_point.item(), zero_point.dtype) if is_byte else None
+    is_usable = zero_point.dtype in (INT8, UINT8) and scale.dtype.kind == "f"
+    if not (is_usable and 0 < scale.item() < math.inf):
+        return None
+    return Coding(scale.item(), zero_point.item(), zero_point.dtype)
 
 
-def _constant(body: Body, name: str) -> Array | None:
-    for node in body.nodes:
-        if node.op_type == "Constant" and name in node.outputs and "value" in node.attributes:
-            return np.asarray(node.attributes["value"].value)
-    return body.constants.get(name)
+def _constants(body: Body) -> dict[str, Array]:
+    nodes = (x for x in body.nodes if x.op_type == "Constant" and "value" in x.attributes)
+    given = {name: np.asarray(x.attributes["value"].value) for x in nodes for name in x.outputs}
+    return {**body.constants, **given}
