@@ -8,6 +8,7 @@ import pytest
 
 import tosakit
 from tests.support.corpora import ROOT
+from tests.support.graphs import counter
 from tosakit.numerics.dtypes import DType
 from tosakit.transform.builder import Builder
 
@@ -71,15 +72,6 @@ def test_like_refusals_share_a_line():
 def test_text_in_place_of_a_path_is_not_echoed(joint):
     with pytest.raises(tosakit.UnusableError, match=r"^[^{]*text as bytes$"):
         tosakit.load(joint.join(EDGES.read_text().splitlines()))
-
-
-def counter():
-    builder = Builder()
-    x = builder.input(DType.INT32, [1], "x")
-    total = builder.declare(x.type, "total", variable="total")
-    result = builder.add("ADD", [x, total], name="y")
-    builder.node("IDENTITY", [result], [total])
-    return builder.graph([result])
 
 
 @pytest.mark.parametrize(

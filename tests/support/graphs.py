@@ -104,3 +104,13 @@ def running_total(read="VARIABLE_READ", write="VARIABLE_WRITE"):
     total = builder.add("ADD", [builder.add(read, [state]), x], name="sum")
     builder.node(write, [total], [state])
     return builder.graph([total, builder.add("CAST", [x], DType.INT8)])
+
+
+def counter():
+    """It adds `x` to the variable `total`, which has no initial value, and gives that as `y`."""
+    builder = Builder()
+    x = builder.input(DType.INT32, [1], "x")
+    total = builder.declare(x.type, "total", variable="total")
+    result = builder.add("ADD", [x, total], name="y")
+    builder.node("IDENTITY", [result], [total])
+    return builder.graph([result])

@@ -53,7 +53,7 @@ def command(
 ) -> int:
     """Find the first tensor that another implementation gets wrong, and why.
 
-    DIR holds any of the graph's tensors as <name>.npy or, as raw bytes, <name>.bin. Inputs that
+    DIR holds any of the graph's tensors as <name>.npy, <name>.hex or raw <name>.bin. Inputs that
     are not given are taken from there too. With --sut, heads of the graph are run instead.
 
     \b

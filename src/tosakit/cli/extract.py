@@ -26,6 +26,7 @@ from tosakit.errors import printable
     multiple=True,
     help="Becomes an output.  [default: the graph's outputs]",
 )
+@options.vector_format
 @with_source
 @click.option("-o", "--output", metavar="DIR", type=options.FILE, required=True, help="The test.")
 @termination_as_interrupt()
@@ -34,8 +35,11 @@ def command(
     sources: tuple[str, ...],
     targets: tuple[str, ...],
     output: Path,
+    form: options.VectorFormat | None,
 ) -> None:
     """Write a part of a graph as a test, with the data that it meets in the whole.
+
+    --format adds its inputs, constants and results as vectors for a test bench.
 
     \b
     Example:
@@ -48,5 +52,10 @@ def command(
     folder = SingleTestFolder(output)
     whole = source.example()
     part = extract(whole, sources, targets or whole.graph.main.outputs)
-    folder.store(GeneratedTest.solved(part))
+    test = GeneratedTest.solved(part)
+    folder.store(test)
+    if form:
+        from tosakit.cli.vector_folder import write_test_vectors
+
+        write_test_vectors(test, output, form)
     click.echo(printable(f"wrote {output}: {part}"))

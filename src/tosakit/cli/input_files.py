@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tosakit.errors import malformed
 from tosakit.formats.arrays import archive_members
+from tosakit.formats.vectors import is_vector
 
 
 def assign_files(
@@ -37,7 +38,8 @@ def _named_by(argument: str, names: Sequence[str], source: str | None) -> dict[s
     if "=" in argument and not path.exists():
         message = f"{argument.partition('=')[0]!r} is not an input; {_listed(names)}"
         raise malformed("input-name", message, file=source)
-    return {name: path for name in archive_members(path) or () if name in names}
+    members = None if is_vector(path) else archive_members(path)
+    return {name: path for name in members or () if name in names}
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -67,7 +67,7 @@ inputs = click.option(
     "input_files",
     metavar="[NAME=]FILE",
     multiple=True,
-    help="An input, as .npy, .npz or JSON. Files without a name go to the inputs in order.",
+    help="An input: .npy, .npz, JSON, .bin or .hex. Files without a name are taken in order.",
 )
 random_inputs = click.option(
     "--random-inputs",
@@ -119,6 +119,35 @@ jobs = click.option(
 scheduler = click.option(
     "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, which must be trusted."
 )
+
+
+class VectorFormat(NamedTuple):
+    name: str
+    word_bits: int | None
+
+
+def vector_format(callback: Callable[..., int | None]) -> Callable[..., int | None]:
+    """Adds `--format` and `--word-bits`. They arrive as `form`, which is None without them."""
+
+    @click.option(
+        "--format",
+        "form",
+        type=click.Choice(["npy", "bin", "hex", "c"], case_sensitive=False),
+        help="Write tensors as .npy, raw bytes, text for $readmemh or C headers, with a manifest.",
+    )
+    @click.option(
+        "--word-bits",
+        metavar="N",
+        type=click.IntRange(4, 4096),
+        help="Pack the elements of a hex file into words this wide.  [default: one element]",
+    )
+    @wraps(callback)
+    def gather(form: str | None, word_bits: int | None, **values: Any) -> int | None:
+        if word_bits and (form != "hex" or word_bits % 4):
+            raise click.UsageError("--word-bits takes a multiple of 4, and goes with --format hex")
+        return callback(form=VectorFormat(form, word_bits) if form else None, **values)
+
+    return gather
 
 
 def reading(callback: Callable[..., int | None]) -> Callable[..., int | None]:

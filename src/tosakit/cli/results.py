@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,33 +18,47 @@ from tosakit.numerics.dtypes import Array
 from tosakit.reference.interpreter import Observer
 from tosakit.runtime.model import Model, TosaModel
 
+if TYPE_CHECKING:
+    from tosakit.cli.vector_folder import VectorFolder
+
 _MOST_VALUES_SHOWN = 8
 
 
-def write_outputs(subject: Subject, outputs: Mapping[str, Array], folder: Path) -> None:
-    """Write a test's `ofm_file`s, or each output of a graph as `folder/<name>.npy`."""
+def write_outputs(
+    subject: Subject, outputs: Mapping[str, Array], folder: Path, vectors: "VectorFolder | None"
+) -> None:
+    """Write a test's `ofm_file`s, or each output of a graph as `folder/<name>.npy`, or vectors."""
     if subject.test:
-        require_distinct(subject.test.result_files(folder).values(), subject.files)
+        paths = subject.test.result_files(folder)
+    else:
+        stems = TensorStems(subject.model.tensors, outputs)
+        paths = {name: folder / f"{stems[name]}.npy" for name in outputs}
+    require_distinct((vectors.path_for(x) if vectors else x for x in paths.values()), subject.files)
+    if subject.test and (vectors is None or vectors.is_npy):
         subject.test.write_outputs(subject.model.graph, outputs, folder)
-        return
-    stems = TensorStems(subject.model.tensors, outputs)
-    paths = {name: folder / f"{stems[name]}.npy" for name in outputs}
-    require_distinct(paths.values(), subject.files)
-    for name, path in paths.items():
-        _write(subject.model, name, outputs[name], path)
+    elif vectors is None or vectors.is_npy:
+        for name, path in paths.items():
+            _write(subject.model, name, outputs[name], path)
+    for name in outputs:
+        if vectors and name in paths:
+            vectors.write(name, outputs[name], paths[name])
 
 
-def dumper(subject: Subject, folder: Path) -> Observer:
-    """An observer that writes each tensor to `folder/<name>.npy`."""
+def dumper(subject: Subject, folder: Path, vectors: "VectorFolder | None") -> Observer:
+    """An observer that writes each tensor to `folder/<name>.npy`, or as a vector."""
     model = subject.model
     stems = TensorStems(model.tensors, model.tensors)
 
     def dump(name: str, array: Array) -> None:
         path = folder / f"{stems[name]}.npy"
-        if name in subject.input_files and resolved(subject.input_files[name]) == resolved(path):
-            return  # it came from an earlier dump
-        require_distinct([path], subject.files)
-        _write(model, name, array, path)
+        path = vectors.path_for(path) if vectors else path
+        source = subject.input_files.get(name)
+        is_there = source is not None and resolved(source) == resolved(path)  # from an earlier dump
+        if not is_there and (vectors is None or vectors.is_npy):
+            require_distinct([path], subject.files)
+            _write(model, name, array, path)
+        if vectors:
+            vectors.write(name, array, path, is_there)
 
     return dump
 

@@ -13,11 +13,10 @@ from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import Descriptor, load_descriptor
 from tosakit.errors import printable
 from tosakit.files import read_bytes
-from tosakit.formats.arrays import read_array
 from tosakit.formats.options import ReadOptions
-from tosakit.formats.tensor_files import read_tensor
 from tosakit.numerics.dtypes import Array
-from tosakit.runtime.model import Model, TensorInfo
+from tosakit.runtime.input_files import read_input
+from tosakit.runtime.model import Model
 from tosakit.runtime.random_inputs import random_inputs
 
 
@@ -42,12 +41,16 @@ class Subject:
             click.echo(f"note: {printable(notice)}", err=True)
         return cls(Case.of(test, model).model if test else model, test)
 
-    def inputs(self, arguments: Sequence[str] = (), seed: int | None = None) -> dict[str, Array]:
-        """Data from `-i [NAME=]FILE` arguments, then from the test, then from the seed."""
+    def given_inputs(self, arguments: Sequence[str]) -> dict[str, Array]:
+        """Data from `-i [NAME=]FILE` arguments."""
         ports = {x.name: x for x in sorted(self.model.all_inputs, key=lambda x: x.optional)}
         files = assign_files(arguments, list(ports), self.model.source)
         self.input_files.update(files)
-        inputs = {name: _read(ports[name], path) for name, path in files.items()}
+        return {name: read_input(ports[name], path) for name, path in files.items()}
+
+    def inputs(self, arguments: Sequence[str] = (), seed: int | None = None) -> dict[str, Array]:
+        """Data from `-i [NAME=]FILE` arguments, then from the test, then from the seed."""
+        inputs = self.given_inputs(arguments)
         if self.test:
             case = Case(self.test, self.model)
             for name, path in self.test.input_files.items():
@@ -65,9 +68,3 @@ class Subject:
     def variables(self) -> dict[str, Array]:
         """The starting values that a test stores for its variables."""
         return Case(self.test, self.model).variables() if self.test else {}
-
-
-def _read(port: TensorInfo, path: Path) -> Array:
-    if port.tosa_type is None:
-        return read_array(path, port.name)
-    return read_tensor(path, port.tosa_type, port.name)

@@ -27,7 +27,8 @@ def command(
     """Judge another implementation's results by the specification's accuracy rules.
 
     TEST is a desc.json or its folder, and RESULT_DIR holds its ofm_files. Or TEST is a graph, given
-    its inputs with -i, and RESULT_DIR holds <output>.npy for each output.
+    its inputs with -i, and RESULT_DIR holds <output>.npy for each output. A result may also be
+    raw .bin or .hex.
 
     \b
     Examples:

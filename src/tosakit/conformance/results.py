@@ -8,6 +8,7 @@ import numpy as np
 from tosakit.errors import malformed, naming
 from tosakit.formats.arrays import read_array
 from tosakit.formats.tensor_files import existing_twin, read_tensor, scale_path
+from tosakit.formats.vectors import VECTOR_SUFFIXES, is_vector
 from tosakit.ir.types import TensorType
 from tosakit.numerics.containers import to_natural
 from tosakit.numerics.dtypes import Array, DType
@@ -24,13 +25,15 @@ def read_result(path: Path, declared: TensorType, name: str, version: Version) -
     Integers may be in any integer dtype whose values fit. Floats must be as a model of this version
     writes them, because a cast from another type would round their errors away.
     """
-    path = existing_twin(path)
+    path = _result_file(path)
     for file in (path, existing_twin(scale_path(path))) if declared.scale else (path,):
         if not file.is_file():
             raise malformed("result", f"the file {file.name} was not written")
         size = file.stat().st_size
         if size > _MOST_OTHER_BYTES + _MOST_BYTES_PER_ELEMENT * declared.size:
             raise malformed("result", f"{file.name} has {size:,} bytes, too many for {declared}")
+    if is_vector(path):
+        return read_tensor(path, declared, name)
     stored, dtype = read_array(path, name).dtype, declared.dtype
     holds_integers = stored.kind in "iu" and not dtype.is_float
     if not holds_integers and not is_usual_container(stored, dtype, version):
@@ -38,15 +41,32 @@ def read_result(path: Path, declared: TensorType, name: str, version: Version) -
     return read_tensor(path, declared, name)
 
 
+def _vector_twins(path: Path) -> list[Path]:
+    twins = (path.parent / f"{path.stem}{suffix}" for suffix in VECTOR_SUFFIXES)
+    return [twin for twin in twins if twin != path and twin.is_file()]
+
+
+def _result_file(path: Path) -> Path:
+    """`path`, or the raw, hex or JSON file that was written in its place."""
+    return path if path.exists() else next(iter(_vector_twins(path)), existing_twin(path))
+
+
 def matches_unwrapped(path: Path, stored: Path, name: str) -> bool:
     """Whether a result has just the integers of a stored one, before those are wrapped."""
-    expected, actual = read_array(stored, name), read_array(existing_twin(path), name)
+    if is_vector(path := _result_file(path)):
+        return False
+    expected, actual = read_array(stored, name), read_array(path, name)
     return np.array_equal(np.atleast_1d(expected), np.atleast_1d(actual))
 
 
 def container_note(path: Path, declared: TensorType, name: str, version: Version) -> str | None:
-    """For a result that can be read, what other tools may hold against its dtype."""
-    stored = read_array(existing_twin(path), name).dtype
+    """For a result that can be read, a file that was passed over, or a doubt about its dtype."""
+    path = _result_file(path)
+    if others := _vector_twins(path):
+        return f"{path.name} is judged, and {others[0].name} is not read"
+    if is_vector(path):
+        return None
+    stored = read_array(path, name).dtype
     if is_usual_container(stored, declared.dtype, version):
         return None
     return f"the file holds {stored.name} for {declared.dtype}, which Arm's verifier would refuse"

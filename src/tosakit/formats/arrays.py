@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib import format as npy_format
@@ -22,6 +22,9 @@ from tosakit.numerics.floats import round_to
 
 if TYPE_CHECKING:
     from zipfile import ZipFile
+
+_Header = tuple[tuple[int, ...], bool, np.dtype[Any], int]
+"""Of a .npy file: the shape, whether it is in Fortran order, the dtype, and where data starts."""
 
 _NPY_MAGIC = b"\x93NUMPY"
 _ZIP_MAGIC = b"PK"
@@ -45,12 +48,12 @@ def read_array(path: StrPath, member: str | None = None) -> Array:
         names = archive_members(path)
         if names is None:
             data = read_bytes(path)
-            return _npy(data) if data.startswith(_NPY_MAGIC) else _json(data)
+            return _npy(data) if is_npy(data) else _json(data)
         if member not in names and len(names) != 1:
             held = ", ".join(map(repr, names)) or "nothing"
             raise _unreadable(f"no array is named {member!r}; the archive holds {held}")
         name = member if member in names else names[0]
-        with _archive(path) as archive:
+        with open_archive(path) as archive:
             size = archive.getinfo(f"{name}.npy").file_size
             TENSOR_BYTES.enforce(size, f"the unpacked size of {name!r} in bytes")
             return _npy(archive.read(f"{name}.npy"))
@@ -61,35 +64,55 @@ def archive_members(path: StrPath) -> list[str] | None:
     with explained(path, "read"), open(path, "rb") as file:  # noqa: PTH123
         if not file.seekable() or file.read(len(_ZIP_MAGIC)) != _ZIP_MAGIC:
             return None
-    with naming(path), _archive(path) as archive:
+    with naming(path), open_archive(path) as archive:
         return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
 
 
 def write_array(path: StrPath, array: Array, descr: str | None = None) -> None:
     """Write a .npy file as Arm's tools want it: version 1.0, C order, and exactly this `descr`."""
-    header = {"descr": descr or array.dtype.str, "fortran_order": False, "shape": array.shape}
     with atomic_write(path) as file:
-        npy_format.write_array_header_1_0(file, header)  # type: ignore[no-untyped-call]
+        write_npy_header(file, array.shape, descr or array.dtype.str)
         file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
-def _npy(data: bytes) -> Array:
+def write_npy_header(file: IO[bytes], shape: tuple[int, ...], descr: str) -> None:
+    header = {"descr": descr, "fortran_order": False, "shape": shape}
+    npy_format.write_array_header_1_0(file, header)  # type: ignore[no-untyped-call]
+
+
+def is_npy(data: bytes) -> bool:
+    return data.startswith(_NPY_MAGIC)
+
+
+def read_npy_header(file: IO[bytes], size: int) -> _Header:
+    """Of a file of `size` bytes, which must hold all that the header says."""
+    start = file.read(_LONGEST_HEADER)
+    if not is_npy(start):
+        raise _unreadable(f"this is not a .npy or .npz file; it starts with {start[:16]!r}")
+    return _checked_header(start, size)
+
+
+def _checked_header(data: bytes, size: int) -> _Header:
     try:
-        shape, fortran_order, dtype, start = _npy_header(data[: _header_end(data)])
+        shape, _, dtype, start = header = _npy_header(data[: _header_end(data)])
     except (ValueError, TypeError, LookupError, SyntaxError, tokenize.TokenError) as error:
         raise _unreadable("the .npy header is truncated or damaged") from error
     if dtype.hasobject:
         raise _unreadable("it holds pickled Python objects; save an array of numbers instead")
-    count = math.prod(shape)
-    if len(data) - start < count * dtype.itemsize:
+    if size - start < math.prod(shape) * dtype.itemsize:
         raise _unreadable(
             f"the file is truncated: shape {list(shape)} of {dtype} takes "
-            f"{count * dtype.itemsize} bytes, but there are {len(data) - start}"
+            f"{math.prod(shape) * dtype.itemsize} bytes, but there are {size - start}"
         )
+    if min(shape, default=0) < 0:
+        raise _unreadable("the .npy header is damaged: a dimension is negative")
+    return header
+
+
+def _npy(data: bytes) -> Array:
+    shape, fortran_order, dtype, start = _checked_header(data, len(data))
     try:
-        if min(shape, default=0) < 0:
-            raise ValueError("a dimension is negative")
-        flat: Array = np.frombuffer(data, dtype, count, start)
+        flat: Array = np.frombuffer(data, dtype, math.prod(shape), start)
         return flat.reshape(shape, order="F" if fortran_order else "C")
     except (ValueError, TypeError, OverflowError) as error:
         raise _unreadable(f"the .npy header is damaged: {error}") from error
@@ -102,8 +125,7 @@ def _header_end(data: bytes) -> int:
 
 
 @lru_cache(256)  # a suite has the same few headers again and again, and they are slow to parse
-def _npy_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any], int]:
-    """The shape, whether it is in Fortran order, the dtype, and where the data starts."""
+def _npy_header(header: bytes) -> _Header:
     # NumPy saves fp8e5m2 under a name that it cannot load.
     head = io.BytesIO(header.replace(b"'<f1'", b"'|V1'", 1))
     reader: Any = npy_format
@@ -166,7 +188,7 @@ def _integers(numbers: Array, dtype: np.dtype[Any]) -> Array:
 
 
 @contextmanager
-def _archive(path: StrPath) -> Iterator["ZipFile"]:
+def open_archive(path: StrPath) -> Iterator["ZipFile"]:
     import zipfile
     import zlib
 

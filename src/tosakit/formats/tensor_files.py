@@ -9,6 +9,7 @@ from tosakit.errors import naming
 from tosakit.files import StrPath
 from tosakit.formats.arrays import read_array, write_array
 from tosakit.formats.packing import pack, unpack
+from tosakit.formats.vectors import is_vector, read_vector
 from tosakit.ir.graph import Graph
 from tosakit.ir.types import DYNAMIC, TensorType
 from tosakit.numerics import block_scale
@@ -28,12 +29,12 @@ _WIDENED_BITS = {Version.V0_80: (), Version.V0_90: (16,), Version.V1_0_RC: ()}
 
 
 def read_tensor(path: StrPath, tensor_type: TensorType, name: str) -> Array:
-    """The tensor `name` from a .npy, .npz or JSON file of any convention, in its natural dtype.
+    """The tensor `name` from a .npy, .npz, JSON, raw or hex file, in its natural dtype.
 
     The scales of a block-scaled tensor are in the file that `scale_path` names.
     """
     with naming(path):
-        array = read_array(path, name)
+        array = read_vector(path, tensor_type) if is_vector(path) else read_array(path, name)
         if tensor_type.scale is None or array.dtype == tensor_type.numpy:
             return to_natural(_unpacked(array, tensor_type), tensor_type, name)
         plain = replace(tensor_type, scale=None)

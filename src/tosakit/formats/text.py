@@ -28,14 +28,8 @@ class CleanText(NamedTuple):
     """One line on what was ignored, if anything was."""
 
 
-def clean_text(
-    data: Buffer, source: str | None = None, *, partial: bool = False, opening: str = "{"
-) -> CleanText:
-    """The text in `data`, in any Unicode encoding, with `\\n` for line ends.
-
-    With `partial`, `data` is only the start of a file and may end within a character.
-    `opening` is a pattern for how its content may start, if not as JSON or markup does.
-    """
+def decoded(data: Buffer, source: str | None = None, *, partial: bool = False) -> str:
+    """The text in `data`, in any Unicode encoding, with `\\n` for line ends."""
     TEXT_BYTES.enforce(len(data), "the size of this text in bytes", source)
     encoding = json.detect_encoding(bytes(data[:4]))
     try:
@@ -44,8 +38,18 @@ def clean_text(
         line = str(data[: error.start], encoding, "replace").count("\n") + 1
         message = f"this is not {error.encoding.upper()} text; save the file as UTF-8"
         raise malformed("encoding", message, file=source, place=f"line {line}") from None
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def clean_text(
+    data: Buffer, source: str | None = None, *, partial: bool = False, opening: str = "{"
+) -> CleanText:
+    """The `decoded` text, without what a source viewer added.
+
+    With `partial`, `data` is only the start of a file and may end within a character.
+    `opening` is a pattern for how its content may start, if not as JSON or markup does.
+    """
+    text = decoded(data, source, partial=partial)
     if "\xa0" in text:
         text = _NO_BREAK_INDENT.sub(lambda indent: indent[0].replace("\xa0", " "), text)
 

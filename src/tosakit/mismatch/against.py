@@ -14,6 +14,7 @@ from tosakit.mismatch.diagnosis import Report, tolerance_notes
 from tosakit.mismatch.differ import diagnose
 from tosakit.mismatch.dumps import DumpFile, DumpFolder
 from tosakit.numerics.dtypes import Array
+from tosakit.runtime.input_files import read_input
 from tosakit.runtime.model import Model, TensorInfo
 from tosakit.testgen.cutting import example_of
 
@@ -47,7 +48,7 @@ def compare_with_dumps(
     )
     notes = tolerance_notes(diagnoses)
     if unread := dumps.unread({stems[name] for name in main.tensors if name not in files}):
-        notes.append(f"{_some(unread)} is not read; a dump is a .npy, .json or raw .bin file")
+        notes.append(f"{_some(unread)} is not read; a dump is a .npy, .json, .hex or raw .bin file")
     computed = {*main.outputs, *(main.tensors.keys() - example.sources.keys())}
     if compared.isdisjoint(computed):
         raise _no_match(dumps, [f"{stems[name]}.npy" for name in main.outputs], strays + notes)
@@ -101,7 +102,9 @@ def _read_input(model: Model, port: TensorInfo, file: DumpFile) -> Array:
         if tensor is not None and tensor.type.is_static:
             array = file.read(port.name, tensor.type)
         else:
-            array = read_array(file.path, file.member)
+            array = (
+                read_array(file.path, file.member) if file.member else read_input(port, file.path)
+            )
     # A model's unsigned integers are held, and dumped, as signed ones.
     is_unsigned = port.dtype.kind == "u" and port.dtype.itemsize == array.itemsize
     return array.view(port.dtype) if is_unsigned else array

@@ -12,18 +12,17 @@ import numpy as np
 from tosakit.errors import TosaError, UnusableError, malformed, naming
 from tosakit.files import explained, read_bytes
 from tosakit.formats.arrays import archive_members, read_array
-from tosakit.formats.packing import packed_size, unpack
 from tosakit.formats.relaxed_json import describe, parse_json
 from tosakit.formats.tensor_files import read_tensor
 from tosakit.formats.text import clean_text
+from tosakit.formats.vectors import VECTOR_SUFFIXES, is_vector, read_vector
 from tosakit.ir.graph import Graph
 from tosakit.ir.types import TensorType, format_shape
 from tosakit.numerics.containers import to_natural
 from tosakit.numerics.dtypes import Array
 from tosakit.testgen.cutting import unknown_tensor
 
-_RAW_SUFFIXES = (".bin", ".raw", ".dat")
-_SUFFIXES = (".npy", *_RAW_SUFFIXES, ".json")
+_SUFFIXES = (".npy", *VECTOR_SUFFIXES, ".json")
 _MAPPING_VERSION = 1
 
 
@@ -70,8 +69,10 @@ class DumpFile:
         return np.asarray(array ^ declared.dtype.limits[0] if self.is_offset else array, order="C")
 
     def _read(self, name: str, declared: TensorType) -> Array:
-        if self.member is None and self.path.suffix.lower() not in (".npy", ".npz", ".json"):
-            return to_natural(_from_bytes(read_bytes(self.path), declared), declared, name)
+        if is_vector(self.path):
+            return read_tensor(self.path, declared, name)
+        if self.member is None and self.path.suffix.lower() not in (".npz", *_SUFFIXES):
+            return to_natural(read_vector(self.path, declared), declared, name)
         array = read_array(self.path, self.member)
         is_packed = declared.dtype.is_float and declared.dtype.bits < 8
         if self.member is None and (declared.scale or is_packed):
@@ -88,20 +89,6 @@ class DumpFile:
             error.array = natural
             raise error
         return natural
-
-
-def _from_bytes(data: bytes, declared: TensorType) -> Array:
-    """Little-endian elements in C order, each in its own bytes or packed as in a graph."""
-    dtype, count = declared.dtype, declared.size
-    if declared.scale:
-        raise _unusable(f"raw bytes cannot hold {declared}; use .npy files of values and scales")
-    if len(data) == count * dtype.numpy.itemsize:
-        return np.frombuffer(data, dtype.numpy).reshape(declared.shape)
-    if len(data) == packed_size(count, dtype.bits):
-        return unpack(data, dtype, count).reshape(declared.shape)
-    raise _unusable(
-        f"it has {len(data):,} bytes, but {declared} takes {count * dtype.numpy.itemsize:,}"
-    )
 
 
 def _unusable(message: str) -> UnusableError:

@@ -49,14 +49,16 @@ def map_work(
     scheduler: str | None = None,
     seconds: float | None = None,
     batch: int = 1,
+    ahead: int | None = None,
 ) -> Generator[tuple[Item, Result | Lost], None, None]:
     """Each item with its result, as they finish. Closing the iterator stops the work.
 
     The function, the items and the results must be picklable. Items are taken only as needed.
     `seconds` limits the time for each. Items that take milliseconds and start no process go faster
     in a `batch`; those of a batch that proves slow or is lost are then done singly.
+    `ahead` is the most items under way at once, for large ones.
     """
-    window = _QUEUED_ON_CLUSTER if scheduler else _QUEUED_PER_JOB * jobs
+    window = ahead or (_QUEUED_ON_CLUSTER if scheduler else _QUEUED_PER_JOB * jobs)
     remaining, unfinished = iter(items), list[Item]()
     with _cluster(scheduler) if scheduler else _local(jobs) as submit:
         dispatcher = _Dispatcher(submit, window, seconds, scheduler)
