@@ -87,6 +87,7 @@ def test_rows_have_a_batch_axis_if_the_samples_do(run, tmp_path, sample, row):
     ("content", "says"),
     [
         (np.zeros((4, 5, 2), "f"), "transpose the samples"),
+        (np.zeros((4, 2, 5), "u1"), "save floats"),
         (np.zeros((0, 2, 5), "f"), "no samples"),
         (np.float32(1), "a first axis of samples"),
         (np.array(["a"]), "a first axis of samples"),

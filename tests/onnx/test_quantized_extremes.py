@@ -1,6 +1,7 @@
 """Quantised operators at extreme scales, zero points, values and ranks, against onnxruntime."""
 
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 
@@ -10,10 +11,13 @@ from tests.onnx.models import (
     assemble,
     assert_agrees,
     assert_same,
+    floats,
     load,
     ours,
+    quantize,
     single,
     theirs,
+    written,
 )
 from tests.onnx.qdq import Network, codes
 
@@ -141,6 +145,19 @@ def test_a_quantised_attention_mask(mask_scale, engine):
     model = n.model(n.node("Add", scores, mask), 0.1, 0)
     assert is_integer(model)
     assert ours(model, n.inputs, engine)[0].tolist() == [1, 12, 30, -50, 100, -128]
+
+
+def test_masked_attention_from_onnxruntimes_quantiser(tmp_path):
+    model = written(
+        """g (float[8,4] q, float[4,8] k, float[1,8] mask) => (float[8,8] y) {
+        scores = MatMul(q, k)  masked = Add(scores, mask)  y = Relu(masked) }"""
+    )
+    del model.opset_import[1]
+    inputs = {"q": floats(8, 4), "k": floats(4, 8), "mask": np.float32([[0] * 6 + [-1e9] * 2])}
+    quantize(model, tmp_path / "int8.onnx", [inputs])
+    model = onnx.load(tmp_path / "int8.onnx")
+    assert len(np.unique(theirs(model, inputs)[0])) > 10
+    assert_agrees(model, inputs, rtol=0.005)
 
 
 @pytest.mark.parametrize("scale", [2**-8, 2**-12, 2**-16, 0.3])

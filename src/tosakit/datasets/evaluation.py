@@ -51,12 +51,12 @@ class Evaluation:
         require_distinct(written, [*files, *([labels.source] if labels else [])])
         job = _fingerprint(settings, files)
         del files
+        runner = SetRunner(task, data, cores, scheduler)
         with (
             closing(ResultRows(self._folder, self.paths, len(data), job)) as rows,
             closing(Progress("samples")) as progress,
         ):
             progress.show(0, len(data))
-            runner = SetRunner(task, data, rows.draft, cores, scheduler)
             for index, outputs in runner.run_here(data.samples()):
                 if not isinstance(outputs, TosaError):
                     if kept := rows.begin(index, outputs, may_resume=not task.keeps_state):
@@ -68,7 +68,7 @@ class Evaluation:
             scores = self._scores(labels) if labels and self.likes else None
             left = (at for at in range(index + 1, len(data)) if not rows.done[at])
             begun = int(rows.done[index:].sum()) + len(self.failures)
-            with closing(runner.run(left, len(data) - begun)) as outcomes:
+            with closing(runner.run(left, len(data) - begun, rows.draft)) as outcomes:
                 for count, outcome in enumerate(outcomes, begun + 1):
                     self._take(outcome, rows)
                     progress.show(count, len(data))

@@ -14,6 +14,9 @@ from tosakit.runtime.model import TensorInfo
 def fitted(array: Array, port: TensorInfo) -> Array:
     """With the axes of size 1 that it lacks, and quantised if the input takes integers."""
     array = array.reshape(_shape(array.shape, port))
+    if array.dtype.kind in "biu" and port.dtype == np.float32:
+        facts = f"the sample holds {array.dtype}, but {port.name!r} takes {port.element}"
+        raise malformed("input-type", f"{facts}; save floats, normalised as the model wants them")
     if array.dtype.kind != "f" or port.dtype.kind not in "iu":
         return array
     if port.scale is None:

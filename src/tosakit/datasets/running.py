@@ -59,12 +59,8 @@ class Task:
 
 
 class SetRunner:
-    """`scratch` is a folder that the workers can read."""
-
-    def __init__(
-        self, task: Task, data: DataSet, scratch: Path, cores: int, scheduler: str | None = None
-    ) -> None:
-        self._task, self._data, self._scratch = task, data, scratch
+    def __init__(self, task: Task, data: DataSet, cores: int, scheduler: str | None = None) -> None:
+        self._task, self._data = task, data
         self._cores, self._scheduler = cores, scheduler
         self._session: Session | None = task.make_session(cores)
         self._seconds, self._row_bytes = 0.0, 0
@@ -77,8 +73,10 @@ class SetRunner:
             self._note(time.perf_counter() - start, [outcome])
             yield outcome
 
-    def run(self, indices: Iterable[int], count: int) -> Generator[Outcome, None, None]:
-        """The outcomes of `count` samples, as they finish. It can be called once."""
+    def run(
+        self, indices: Iterable[int], count: int, scratch: Path
+    ) -> Generator[Outcome, None, None]:
+        """The outcomes of `count` samples, as they finish. Any workers must see `scratch`."""
         samples, start = self._data.samples(indices), time.perf_counter()
         may_spread = not self._task.keeps_state and (self._scheduler or self._cores > 1)
         for done, outcome in enumerate(self.run_here(samples), 1):
@@ -89,11 +87,11 @@ class SetRunner:
                 break
         else:
             return
-        self._session = None
-        yield from self._run_in_workers(samples)
+        self._session = None  # its memory is better left to the workers
+        yield from self._run_in_workers(samples, scratch)
 
-    def _run_in_workers(self, samples: Iterator[Sample]) -> Iterator[Outcome]:
-        path, content = self._scratch.absolute() / "task.pickle", pickle.dumps(self._task)
+    def _run_in_workers(self, samples: Iterator[Sample], scratch: Path) -> Iterator[Outcome]:
+        path, content = scratch.absolute() / "task.pickle", pickle.dumps(self._task)
         with atomic_write(path) as file:
             file.write(content)
         work = partial(_run_chunk, path, hashlib.sha256(content).digest())
