@@ -15,8 +15,8 @@ _MOST_NAMED = 3
 
 @click.command("check")
 @options.graph
-@click.option("--profile", metavar="P", multiple=True, help="PRO-INT or PRO-FP; may be repeated.")
-@click.option("--extension", metavar="X", multiple=True, help="Such as EXT-INT16; may be repeated.")
+@options.profile
+@options.extension
 @options.level
 @options.reading
 @options.as_json

@@ -13,6 +13,7 @@ _COMMANDS = (
     "run",
     "check",
     "info",
+    "view",
     "convert",
     "verify",
     "test",

@@ -86,6 +86,12 @@ engine = click.option(
 threads = click.option(
     "--threads", metavar="N", type=click.IntRange(min=1), help="[default: one per core]"
 )
+profile = click.option(
+    "--profile", metavar="P", multiple=True, help="PRO-INT or PRO-FP; may be repeated."
+)
+extension = click.option(
+    "--extension", metavar="X", multiple=True, help="Such as EXT-INT16; may be repeated."
+)
 level = click.option(
     "--level", metavar="[none|8k]", default="none", show_default=True, help="The level to keep to."
 )

@@ -34,7 +34,7 @@ def operators_of(graph: Graph) -> Iterator[OperatorInfo]:
     for name, block in graph.blocks.items():
         for node in operations(block):
             inputs, outputs = (
-                tuple(_operand(block, each) for each in side)
+                tuple(operand_info(block, each) for each in side)
                 for side in (node.inputs, node.outputs)
             )
             attrs = {
@@ -45,7 +45,8 @@ def operators_of(graph: Graph) -> Iterator[OperatorInfo]:
             )
 
 
-def _operand(block: Block, name: str) -> TensorInfo:
+def operand_info(block: Block, name: str) -> TensorInfo:
+    """A tensor that is not declared has no shape and the dtype `void`."""
     if name not in block.tensors:
         return TensorInfo(name, None, np.dtype(np.void))
     tensor, producer = block.tensors[name], block.producers.get(name)
