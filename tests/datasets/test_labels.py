@@ -6,7 +6,7 @@ import pytest
 import tosakit
 from tests.datasets.classifiers import passing, saved, scores
 from tests.support.graphs import case
-from tosakit.datasets.accuracy import Accuracy
+from tosakit.datasets.accuracy import LabelAccuracy
 from tosakit.datasets.labels import read_classes, read_labels
 from tosakit.datasets.sets import open_set, ports_of
 
@@ -104,13 +104,13 @@ def test_labels_that_are_unclear(read, content, files, says):
 
 
 def test_accuracy_ranks_as_a_stable_sort_does():
-    random, accuracy = np.random.default_rng(0), Accuracy()
+    random, accuracy = np.random.default_rng(0), LabelAccuracy()
     table, labels = random.integers(-128, -124, (300, 9), np.int8), random.integers(0, 9, 300)
     for row, label in zip(table, labels.tolist(), strict=True):
         accuracy.count(row, label)
     hits = np.argsort(-table.astype(int), kind="stable") == labels[:, None]
     assert (accuracy.top_1, accuracy.top_5) == (hits[:, 0].sum(), hits[:, :5].sum())
-    accuracy = Accuracy()
+    accuracy = LabelAccuracy()
     accuracy.count(np.float32([np.nan] * 9), 0)
     assert str(accuracy) == "top-1: 0.0% (0 of 1)\ntop-5: 0.0% (0 of 1)"
 

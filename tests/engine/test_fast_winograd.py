@@ -6,7 +6,7 @@ import pytest
 import tosakit
 from tests.support.engines import assert_engines_agree, assert_same, outcome, run_on_kernels
 from tests.support.random_graphs import FP32, I8, I32, GraphMaker, common_layer_graph
-from tosakit.conformance.data.dot_product import DATA_SETS, DataSet, largest_factor
+from tosakit.conformance.data.dot_product import DATA_SETS, DotProductSet, largest_factor
 from tosakit.kernels.targets import TARGET_VARIABLE
 from tosakit.kernels.winograd import WinogradKernel
 
@@ -40,7 +40,7 @@ def test_common_layers(op, types):
 
 @pytest.mark.parametrize("number", DATA_SETS)
 def test_the_specifications_data_sets_meet_its_bounds(number):
-    data = DataSet(number, 9 * 16, largest_factor([FP32, FP32], FP32))
+    data = DotProductSet(number, 9 * 16, largest_factor([FP32, FP32], FP32))
     shapes = (1, 11, 12, 16), (16, 3, 3, 16), (16,)
     operands = (data.operand("CONV2D", role, shape, (3, 3)) for role, shape in enumerate(shapes))
     graph, inputs = layer(*operands)

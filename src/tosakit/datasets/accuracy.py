@@ -17,7 +17,7 @@ def prediction(scores: Array) -> int:
 
 
 @dataclass(slots=True)
-class Accuracy:
+class LabelAccuracy:
     """Of equal scores the first ranks highest, as with ARGMAX."""
 
     samples: int = 0

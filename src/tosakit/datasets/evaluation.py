@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
 
-from tosakit.datasets.accuracy import Accuracy, prediction
+from tosakit.datasets.accuracy import LabelAccuracy, prediction
 from tosakit.datasets.labels import Labels
 from tosakit.datasets.rows import ResultRows
 from tosakit.datasets.running import Outcome, SetRunner, Task
@@ -33,7 +33,7 @@ class Evaluation:
         self.failures: dict[int, TosaError] = {}
         self.likes: dict[str, Array] = {}
         """A row of each output."""
-        self.accuracy: Accuracy | None = None
+        self.accuracy: LabelAccuracy | None = None
         self._data, self._folder, self._note = data, folder, note
 
     def run(
@@ -117,7 +117,7 @@ class Evaluation:
         return None
 
     def _write_table(self, rows: ResultRows, labels: Labels | None, scores: str | None) -> None:
-        accuracy = Accuracy()
+        accuracy = LabelAccuracy()
         results: Iterator[Array | None] = repeat(None) if scores is None else rows.rows_of(scores)
         with atomic_write(self._folder / TABLE_NAME) as file:
             table = csv.writer(codecs.getwriter("utf-8")(file))

@@ -29,7 +29,7 @@ _CEILINGS = (1 << 24, 1 << 30)
 _REMEMBERED = 1 << 14
 
 
-class Oracle(Protocol):
+class ExtentOracle(Protocol):
     """What answers for the call at hand."""
 
     def holds(self, extent: "Extent", relation: Relation) -> bool:
@@ -41,7 +41,7 @@ class Oracle(Protocol):
         """Without the dimensions that were found to follow from others."""
 
 
-ORACLE: ContextVar[Oracle] = ContextVar("oracle")
+ORACLE: ContextVar[ExtentOracle] = ContextVar("oracle")
 
 
 class _Atom(str):

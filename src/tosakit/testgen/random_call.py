@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tosakit.conformance.data.dot_product import DataSet, largest_factor
+from tosakit.conformance.data.dot_product import DotProductSet, largest_factor
 from tosakit.conformance.data.special import special_values
 from tosakit.ir.graph import Tensor
 from tosakit.ir.types import BlockScale, Shape, TensorType, type_named
@@ -340,7 +340,7 @@ class RandomCall:
     def _data_set(self, number: int, sums: Sums, declared: TensorType, position: int) -> Array:
         output = self.dtype(self.operator.outputs[0].element or "")
         factors = [each for each in self._factor_types() if is_real(each)]
-        data_set = DataSet(number, sums.length, largest_factor(factors, output))
+        data_set = DotProductSet(number, sums.length, largest_factor(factors, output))
         name = self.operator.name.removesuffix("_ADAPTIVE")
         return data_set.operand(name, position, declared.shape, sums.kernel, sums.axis)
 

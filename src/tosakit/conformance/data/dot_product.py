@@ -19,7 +19,7 @@ _EXP2_CUBIC = ("0x1.c6af84b912394p-5", "0x1.ebfce50fac4f3p-3", "0x1.62e42ff0c52d
 
 
 @dataclass(frozen=True, slots=True)
-class DataSet:
+class DotProductSet:
     """One of the sets, for the operands of one operator."""
 
     number: int

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from tosakit.conformance.data.dot_product import DATA_SETS, DataSet, largest_factor, suits
+from tosakit.conformance.data.dot_product import DATA_SETS, DotProductSet, largest_factor, suits
 from tosakit.conformance.data.special import special_values
 from tosakit.conformance.data.twister import Twister64, integers_at
 from tosakit.conformance.settings import Settings
@@ -226,7 +226,7 @@ def _dot_product(recipe: Recipe, info: Settings) -> Array:
     if recipe.operator.endswith("_BLOCK_SCALED"):
         role, other = role // 2, dtype  # values and scales are operands of their own
     bound = largest_factor([dtype, other], output)
-    data_set = DataSet(number, length, bound, recipe.is_early)
+    data_set = DotProductSet(number, length, bound, recipe.is_early)
     kernel, axis = info.items("kernel", int, []), info.get("axis", int, 0)
     if not suits(recipe.operator, role, len(shape), kernel, axis):
         subject = f"operand {recipe.position} of {recipe.operator} with kernel {kernel}"

@@ -19,7 +19,7 @@ from tosakit.errors import EXIT_INVALID, EXIT_UNUSABLE
 MODEL_FILE, INPUTS_FILE, JOB_FILE = "model", "inputs.npz", "job.json"
 
 
-class Job(NamedTuple):
+class PeerJob(NamedTuple):
     inputs: Sequence[str]
     outputs: Sequence[str]
     folder: str = ""
@@ -28,7 +28,7 @@ class Job(NamedTuple):
     """Enough for all of the model's tensors at once."""
 
 
-def _litert(kernels: str, model: Path, job: Job, inputs: list[Any]) -> Sequence[Any]:
+def _litert(kernels: str, model: Path, job: PeerJob, inputs: list[Any]) -> Sequence[Any]:
     litert = import_module("ai_edge_litert.interpreter")
     interpreter = litert.Interpreter(
         str(model), num_threads=1, experimental_op_resolver_type=litert.OpResolverType[kernels]
@@ -44,7 +44,7 @@ def _litert(kernels: str, model: Path, job: Job, inputs: list[Any]) -> Sequence[
     return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
 
 
-def _micro(model: Path, job: Job, inputs: list[Any]) -> Sequence[Any]:
+def _micro(model: Path, job: PeerJob, inputs: list[Any]) -> Sequence[Any]:
     micro = import_module("tflite_micro.python.tflite_micro.runtime")
     interpreter = micro.Interpreter.from_file(str(model), arena_size=job.arena_bytes)
     for position, array in enumerate(inputs):
@@ -53,7 +53,7 @@ def _micro(model: Path, job: Job, inputs: list[Any]) -> Sequence[Any]:
     return [interpreter.get_output(position) for position in range(len(job.outputs))]
 
 
-def _onnxruntime(model: Path, job: Job, inputs: list[Any]) -> Sequence[Any]:
+def _onnxruntime(model: Path, job: PeerJob, inputs: list[Any]) -> Sequence[Any]:
     """With its default optimisations, as its users run it."""
     onnxruntime = import_module("onnxruntime")
     options = onnxruntime.SessionOptions()
@@ -64,7 +64,7 @@ def _onnxruntime(model: Path, job: Job, inputs: list[Any]) -> Sequence[Any]:
     return list(session.run(job.outputs, dict(zip(job.inputs, inputs, strict=True))))
 
 
-def _iree(model: Path, job: Job, inputs: list[Any]) -> Sequence[Any]:
+def _iree(model: Path, job: PeerJob, inputs: list[Any]) -> Sequence[Any]:
     compiled = import_module("iree.compiler").compile_file(
         str(model), target_backends=["llvm-cpu"], extra_args=["--iree-llvmcpu-target-cpu=host"]
     )
@@ -73,7 +73,7 @@ def _iree(model: Path, job: Job, inputs: list[Any]) -> Sequence[Any]:
     return [x.to_host().copy() for x in (results if len(job.outputs) > 1 else [results])]
 
 
-_DRIVERS: dict[str, Callable[[Path, Job, list[Any]], Sequence[Any]]] = {
+_DRIVERS: dict[str, Callable[[Path, PeerJob, list[Any]], Sequence[Any]]] = {
     "litert": partial(_litert, "BUILTIN_REF"),
     "xnnpack": partial(_litert, "AUTO"),
     "micro": _micro,
@@ -83,7 +83,7 @@ _DRIVERS: dict[str, Callable[[Path, Job, list[Any]], Sequence[Any]]] = {
 
 
 def main(peer: str, folder: Path) -> int:
-    driver, job = _DRIVERS[peer], Job(*json.loads((folder / JOB_FILE).read_bytes()))
+    driver, job = _DRIVERS[peer], PeerJob(*json.loads((folder / JOB_FILE).read_bytes()))
     with np.load(folder / INPUTS_FILE) as stored:
         inputs = list(stored.values())
     try:

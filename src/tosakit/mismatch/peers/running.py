@@ -121,7 +121,7 @@ class _DrivenPeer:
         given = self.hand_over(head)
         names = _names(given.outputs)
         held = sum(x.type.size * x.type.numpy.itemsize for x in head.graph.main.tensors.values())
-        job = drivers.Job(list(given.inputs), names, given.folder, held + _SPARE_ARENA_BYTES)
+        job = drivers.PeerJob(list(given.inputs), names, given.folder, held + _SPARE_ARENA_BYTES)
         arguments = (sys.executable, "-P", "-m", drivers.__name__, self.name, "{out}")
         with tempfile.TemporaryDirectory(prefix="tosakit-", ignore_cleanup_errors=True) as scratch:
             folder = Path(scratch)
