@@ -146,7 +146,7 @@ def _rows(text: str, classes: Classes) -> Iterator[_Row]:
     lines = {
         number: line.rstrip()
         for number, line in enumerate(text.split("\n"), 1)
-        if line.strip(' \t;,|"\xa0\x1a') and not line.lstrip().startswith("#")
+        if line.strip(' \t;,|"\xa0\x1a') and not line.lstrip().startswith(("#", "```"))
     }
     last = next(reversed(lines.values()), "")
     delimiter = next((each for each in "\t;|," if each in re.sub('"[^"]*"', "", last)), None)
@@ -170,20 +170,23 @@ def _below_heading(rows: list[_Row], classes: Classes) -> tuple[list[str], list[
     usual = sorted(widths)[len(widths) // 2]
     heading: list[str] = []
     for at, row in enumerate(rows):
-        if widths[at] == usual and any(_label(cell, classes) is not None for cell in row.cells):
+        is_headed = sum(map(bool, heading)) == usual > 1 and any(x in _HEADINGS for x in heading)
+        has_label = any(_label(cell, classes) is not None for cell in row.cells)
+        names = [re.sub(r"[ -]", "_", cell.lower()) for cell in row.cells]
+        if (widths[at] == usual and has_label) or (is_headed and set(names).isdisjoint(_HEADINGS)):
             return heading, rows[at:]
-        heading = [re.sub(r"[ -]", "_", cell.lower()) for cell in row.cells]
+        heading = names
     return heading, []
 
 
 def _label_column(heading: Sequence[str], values: Mapping[int, list[int | None]]) -> int:
     """By its heading, or else the only one that holds labels and does not just count the rows."""
     numeric = [at for at, each in values.items() if 2 * each.count(None) <= len(each)]
-    named = [at for at in numeric if at < len(heading) and heading[at] in _HEADINGS]
+    named = [at for at in values if at < len(heading) and heading[at] in _HEADINGS]
     uncounted = [at for at in numeric if at != min(values) or not _numbers_rows(values[at])]
-    for candidates in (named, numeric, uncounted):
+    for candidates in (set(named) & set(numeric), named, numeric, uncounted):
         if len(candidates) == 1:
-            return candidates[0]
+            return min(candidates)
     raise _unusable("it is not clear which column holds the labels; head that one `label`")
 
 

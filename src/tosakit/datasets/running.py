@@ -24,7 +24,7 @@ Rows = dict[str, Array]
 Outcome = tuple[int, Rows | TosaError]
 """A sample's index, with its outputs or with why it has none."""
 
-_TRIAL_SECONDS = 0.3
+_TRIAL_SECONDS = 1.0
 _WORKERS_PAY_SECONDS = 3.0
 _CHUNK_SECONDS, _CHUNK_BYTES, _CHUNK_SAMPLES = 0.25, 1 << 20, 1000
 _CARRYING_CHUNKS = 64  # under way at once on a cluster, where they hold their samples' data
