@@ -22,7 +22,7 @@ DIVISORS = np.arange(1, 301, dtype=np.int32).reshape(100, 3)
 @pytest.fixture
 def arguments(tmp_path):
     data = saved(tmp_path / "set.npy", DIVISORS)
-    return "run", dividing(tmp_path), "--data", data, "-o", tmp_path / "out"
+    return "run", dividing(tmp_path), "--data", data, "-o", tmp_path / "out", "--threads", 3
 
 
 def results(tmp_path):
@@ -58,11 +58,11 @@ def test_state_is_reset_unless_it_is_kept(cli, tmp_path, engine):
     }
     fields |= {"ifm_name": ["x"], "ifm_file": ["x.npy"], "ofm_name": ["y"], "ofm_file": ["y.npy"]}
     (tmp_path / "desc.json").write_text(json.dumps(fields))
-    data = saved(tmp_path / "set.npy", np.int32([1, 2, 3]))
-    for options, expected in (((), [11, 12, 13]), (("--keep-state",), [11, 13, 16])):
+    data = saved(tmp_path / "set.npy", x := DIVISORS.ravel())
+    for options, expected in (((), 10 + x), (("--keep-state",), 10 + x.cumsum())):
         options = "--data", data, "-o", tmp_path / "out", "--engine", engine, *options
         assert cli("run", tmp_path / "desc.json", *options).status == 0
-        assert np.load(tmp_path / "out" / "y.npy").tolist() == expected
+        assert np.load(tmp_path / "out" / "y.npy").tolist() == expected.tolist()
 
 
 def test_an_interrupted_run_goes_on(cli, arguments, tmp_path, monkeypatch):
@@ -93,6 +93,7 @@ def test_another_job_starts_afresh(cli, arguments, tmp_path, monkeypatch, change
 @pytest.fixture
 def small_chunks(monkeypatch):
     monkeypatch.setattr(running, "_TRIAL_SECONDS", 0)
+    monkeypatch.setattr(running, "_BUSY_SHARE", 1e9)
     monkeypatch.setattr(running, "_WORKERS_PAY_SECONDS", 0)
     monkeypatch.setattr(running, "_CHUNK_BYTES", 50)
 
@@ -100,7 +101,7 @@ def small_chunks(monkeypatch):
 def test_workers_give_the_same_though_one_is_killed(cli, tmp_path, monkeypatch, small_chunks):
     workers, start = [], pool._Worker.__init__
     monkeypatch.setattr(pool._Worker, "__init__", lambda self: start(self) or workers.append(self))
-    on_row(monkeypatch, 30, lambda: workers[0]._process.kill())
+    on_row(monkeypatch, 40, lambda: workers[0]._process.kill())
     divisors = DIVISORS.copy()
     divisors[70] = 0
     np.savez_compressed(tmp_path / "set.npz", divisors)

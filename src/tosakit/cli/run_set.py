@@ -45,7 +45,8 @@ def run_set(
             "the results would be taken for samples; name another folder with -o"
         )
     labels = arguments.labels(data)
-    task = Task(make_session, ports, arguments.preparation, fixed, keeps_state)
+    is_stateless = not (keeps_state or model.awaits or model.variables)
+    task = Task(make_session, ports, arguments.preparation, fixed, keeps_state, is_stateless)
     settings += repr((version("tosakit"), arguments.preparation, subject.input_files, keeps_state))
     with ExitStack() as cleanup:
         folder = output or Path(cleanup.enter_context(tempfile.TemporaryDirectory()))

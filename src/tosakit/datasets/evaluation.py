@@ -57,7 +57,7 @@ class Evaluation:
             closing(Progress("samples")) as progress,
         ):
             progress.show(0, len(data))
-            for index, outputs in runner.run_here(data.samples()):
+            for index, outputs in map(runner.run_one, data.samples()):
                 if not isinstance(outputs, TosaError):
                     if kept := rows.begin(index, outputs, may_resume=not task.keeps_state):
                         self._note(f"resuming after {kept:,} of {len(data):,} samples")

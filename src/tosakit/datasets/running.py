@@ -1,13 +1,19 @@
-"""Running a model on every sample: in this process at first, and in workers once those pay."""
+"""Running a model on every sample, a chunk of them at a time.
+
+Threads that share a session start at once, and suffice where the time goes to kernels. If they
+leave cores idle, as Python's lock does with a small model, worker processes take over.
+"""
 
 import hashlib
 import pickle
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from tosakit.datasets.preparation import Preparation
@@ -23,9 +29,13 @@ from tosakit.runtime.session import Session
 Rows = dict[str, Array]
 Outcome = tuple[int, Rows | TosaError]
 """A sample's index, with its outputs or with why it has none."""
+_Chunk = list[Sample]
+_Timed = tuple[float, list[Outcome]]
+"""The seconds that a chunk took, and its outcomes."""
 
-_TRIAL_SECONDS = 1.0
+_TRIAL_SECONDS, _BUSY_SHARE = 0.5, 0.8
 _WORKERS_PAY_SECONDS = 3.0
+_SAMPLES_PER_THREAD = 4  # with fewer, the threads are better spent within each sample
 _CHUNK_SECONDS, _CHUNK_BYTES, _CHUNK_SAMPLES = 0.25, 1 << 20, 1000
 _CARRYING_CHUNKS = 64  # under way at once on a cluster, where they hold their samples' data
 
@@ -42,6 +52,8 @@ class Task:
     fixed: Mapping[str, Array]
     """The other inputs."""
     keeps_state: bool = False
+    is_stateless: bool = False
+    """Whether the model is known to have no variables, so that threads can share a session."""
 
     def run(self, session: Session, sample: Sample) -> Outcome:
         """If the sample has no batch axis, neither have its outputs."""
@@ -57,47 +69,75 @@ class Task:
             for name, array in outputs.items()
         }
 
+    def run_chunk(self, session: Session, samples: _Chunk) -> _Timed:
+        start = time.perf_counter()
+        outcomes = [self.run(session, sample) for sample in samples]
+        return time.perf_counter() - start, outcomes
+
 
 class SetRunner:
     def __init__(self, task: Task, data: DataSet, cores: int, scheduler: str | None = None) -> None:
         self._task, self._data = task, data
         self._cores, self._scheduler = cores, scheduler
-        self._session: Session | None = task.make_session(cores)
+        has_many = len(data) >= _SAMPLES_PER_THREAD * cores
+        self._threads = cores if task.is_stateless and has_many and not scheduler else 1
+        self._session: Session | None = task.make_session(cores // self._threads)
         self._seconds, self._row_bytes = 0.0, 0
 
-    def run_here(self, samples: Iterable[Sample]) -> Iterator[Outcome]:
+    def run_one(self, sample: Sample) -> Outcome:
         assert self._session is not None
-        for sample in samples:
-            start = time.perf_counter()
-            outcome = self._task.run(self._session, sample)
-            self._note(time.perf_counter() - start, [outcome])
-            yield outcome
+        return self._noted(self._task.run_chunk(self._session, [sample]))[0]
 
     def run(
         self, indices: Iterable[int], count: int, scratch: Path
     ) -> Generator[Outcome, None, None]:
         """The outcomes of `count` samples, as they finish. Any workers must see `scratch`."""
-        samples, start = self._data.samples(indices), time.perf_counter()
-        may_spread = not self._task.keeps_state and (self._scheduler or self._cores > 1)
-        for done, outcome in enumerate(self.run_here(samples), 1):
-            yield outcome
-            spent = time.perf_counter() - start
-            pays = spent > _TRIAL_SECONDS and self._seconds * (count - done) > _WORKERS_PAY_SECONDS
-            if may_spread and done < count and (pays or self._scheduler):
-                break
-        else:
-            return
-        self._session = None  # its memory is better left to the workers
-        yield from self._run_in_workers(samples, scratch)
+        samples = self._data.samples(indices)
+        chunks = iter(lambda: list(islice(samples, self._chunk_size())), [])
+        if not self._scheduler:
+            here = self._until_workers_pay(chunks, count)
+            if self._threads > 1:
+                yield from self._run_in_threads(here)
+            else:
+                yield from (self.run_one(sample) for chunk in here for sample in chunk)
+        if first := next(chunks, None):
+            self._session = None  # its memory is better left to the workers
+            yield from self._run_in_workers(chain([first], chunks), scratch)
 
-    def _run_in_workers(self, samples: Iterator[Sample], scratch: Path) -> Iterator[Outcome]:
+    def _until_workers_pay(self, chunks: Iterable[_Chunk], count: int) -> Iterator[_Chunk]:
+        """One idle spell may be the compiler's. Two in a row, with enough left to do, end it."""
+        wall, cpu, idle_spells = time.perf_counter(), time.process_time(), 0
+        may_spread = self._cores > 1 and not self._task.keeps_state
+        for chunk in chunks:
+            yield chunk
+            count -= len(chunk)
+            if may_spread and (spent := time.perf_counter() - wall) > _TRIAL_SECONDS:
+                is_idle = time.process_time() - cpu < _BUSY_SHARE * self._cores * spent
+                idle_spells = idle_spells + 1 if is_idle else 0
+                if idle_spells > 1 and count * self._seconds > _WORKERS_PAY_SECONDS * self._threads:
+                    return
+                wall, cpu = time.perf_counter(), time.process_time()
+
+    def _run_in_threads(self, chunks: Iterable[_Chunk]) -> Iterator[Outcome]:
+        assert self._session is not None
+        pool, pending = ThreadPoolExecutor(self._threads), deque[Future[_Timed]]()
+        try:
+            for chunk in chunks:
+                pending.append(pool.submit(self._task.run_chunk, self._session, chunk))
+                if len(pending) >= 2 * self._threads:
+                    yield from self._noted(pending.popleft().result())
+            while pending:
+                yield from self._noted(pending.popleft().result())
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _run_in_workers(self, chunks: Iterable[_Chunk], scratch: Path) -> Iterator[Outcome]:
         path, content = scratch.absolute() / "task.pickle", pickle.dumps(self._task)
         with atomic_write(path) as file:
             file.write(content)
-        work = partial(_run_chunk, path, hashlib.sha256(content).digest())
+        work = partial(_run_in_worker, path, hashlib.sha256(content).digest())
         del content
         lost: list[int] = []
-        chunks = iter(lambda: list(islice(samples, self._chunk_size())), [])
         for chunk, answer in self._map(work, chunks):
             if isinstance(answer, Lost):
                 lost += (sample.index for sample in chunk)
@@ -110,25 +150,26 @@ class SetRunner:
             yield from answer
 
     def _map(
-        self, work: Callable[[list[Sample]], "_Answer"], chunks: Iterable[list[Sample]]
-    ) -> Iterator[tuple[list[Sample], list[Outcome] | Lost]]:
+        self, work: Callable[[_Chunk], _Timed | TosaError], chunks: Iterable[_Chunk]
+    ) -> Iterator[tuple[_Chunk, list[Outcome] | Lost]]:
         ahead = _CARRYING_CHUNKS if self._scheduler and self._data.carried_bytes else None
         answers = map_work(work, chunks, jobs=self._cores, scheduler=self._scheduler, ahead=ahead)
         with closing(answers):
             for chunk, answer in answers:
                 if isinstance(answer, TosaError):
                     raise answer
-                if not isinstance(answer, Lost):
-                    self._note(*answer)
-                elif answer.reason.startswith(INTERNAL_ERROR):
+                if isinstance(answer, Lost) and answer.reason.startswith(INTERNAL_ERROR):
                     raise RuntimeError(answer.reason)
-                yield chunk, answer if isinstance(answer, Lost) else answer[1]
+                yield chunk, answer if isinstance(answer, Lost) else self._noted(answer)
 
-    def _note(self, seconds: float, outcomes: Sequence[Outcome]) -> None:
+    def _noted(self, timed: _Timed) -> list[Outcome]:
+        """The outcomes. What they took decides the size of later chunks."""
+        seconds, outcomes = timed
         rows = outcomes[-1][1]
         if not isinstance(rows, TosaError):
             self._seconds = seconds / len(outcomes)
             self._row_bytes = sum(row.nbytes for row in rows.values())
+        return outcomes
 
     def _chunk_size(self) -> int:
         by_time = _CHUNK_SECONDS / max(self._seconds, _CHUNK_SECONDS / _CHUNK_SAMPLES)
@@ -136,18 +177,13 @@ class SetRunner:
         return max(int(min(by_time, by_size)), 1)
 
 
-_Answer = tuple[float, list[Outcome]] | TosaError
-"""The seconds that a chunk took and its outcomes, or why the worker cannot run any."""
-
-
-def _run_chunk(path: Path, digest: bytes, samples: list[Sample]) -> _Answer:
+def _run_in_worker(path: Path, digest: bytes, samples: _Chunk) -> _Timed | TosaError:
+    """An error is why this worker cannot run any sample."""
     try:
         task, session = _opened(path, digest)
     except TosaError as error:
         return error
-    start = time.perf_counter()
-    outcomes = [task.run(session, sample) for sample in samples]
-    return time.perf_counter() - start, outcomes
+    return task.run_chunk(session, samples)
 
 
 @lru_cache(1)
