@@ -13,7 +13,7 @@ from tosakit.compiler.expr import Expr, literal, split_addend
 from tosakit.compiler.maps import map_launch
 from tosakit.compiler.steps import Accumulation, Launch, freeze_epilogue
 from tosakit.compiler.views import View
-from tosakit.ir.extents import typical
+from tosakit.ir.extents import same, typical
 from tosakit.kernels.contraction import ContractionKernel, Panels, depth_walk
 from tosakit.kernels.depthwise import DepthwiseKernel
 from tosakit.kernels.formula import Epilogue
@@ -112,6 +112,11 @@ class WeightedSum(Accumulation):
         return body, starts.astype(np.int32)
 
 
+def _reads_padding(axis: InputAxis) -> bool:
+    """Like `is_padded`, but not merely because there are extents."""
+    return not same(axis.before, 0) or axis.span(axis.outputs) > axis.size
+
+
 def _with_total(body: Expr, total: Expr) -> Expr:
     """`body`, with its total taken from an expression of any type."""
     return body.rewrite(
@@ -197,7 +202,7 @@ class Contraction(WeightedSum):
         window = self._window(dot.operand)
         if matrices == 1:
             window = window.flattened()
-        is_padded = any(x.before > 0 or x.span(x.outputs) - x.before > x.size for x in window.axes)
+        is_padded = any(map(_reads_padding, window.axes))
         if window.element.is_float and window.channel_pitch == 1 and not is_padded:
             window = replace(window, staged=None)
         widens = self._packed_element(dot) != dot.operand

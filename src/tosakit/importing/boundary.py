@@ -109,6 +109,14 @@ def to_graph(array: Array, held_as: DType) -> Array:
     return array.astype(held_as.numpy, copy=False)
 
 
+def to_engine(array: Array, held_as: DType) -> Array:
+    """Like `to_graph`, and in the form that an engine counts on."""
+    array = to_graph(array, held_as)
+    if array.flags.c_contiguous and array.flags.aligned and held_as is not DType.BOOL:
+        return array
+    return to_natural(array, TensorType(held_as, array.shape), "")
+
+
 def from_graph(array: Array, dtype: Type) -> Array:
     if dtype.kind == "u" and array.itemsize == dtype.itemsize:
         return array.view(dtype)

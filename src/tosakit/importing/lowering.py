@@ -12,6 +12,7 @@ from tosakit import symbolic as sym
 from tosakit.errors import Diagnostic, Kind, UnusableError, error_for
 from tosakit.importing import boundary
 from tosakit.importing.importer import Blocked, Importer, port_problem
+from tosakit.ir.extents import is_tracing
 from tosakit.ir.graph import Graph
 from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import Array
@@ -84,8 +85,11 @@ def lower(importer: Importer, signature: Signature) -> Lowered:
 def _lower(importer: Importer, signature: Signature) -> Lowered:
     inputs, values = {}, {}
     for name, dtype, shape, data in signature.inputs:
-        if data is not None or 0 in shape:
-            values[name] = sym.constant(np.frombuffer(data or b"", dtype).reshape(shape))
+        if 0 in shape:
+            values[name] = sym.full(shape, 0, dtype)
+            continue
+        if data is not None:
+            values[name] = sym.constant(np.frombuffer(data, dtype).reshape(shape))
             continue
         try:
             inputs[name], values[name] = boundary.entering(dtype, shape, signature.inputs_fit_int32)
@@ -123,7 +127,8 @@ def _awaited(blocked: Blocked, inputs: Mapping[str, Value]) -> tuple[str, ...]:
         sources = list(inputs_behind(value))
         data = [x for x in sources if x not in names or x.size > MOST_SPECIALISED_ELEMENTS]
         if data or not sources:
-            source = f"the data of {names[data[0]]!r}" if data and data[0] in names else "a loop"
+            source = "the sizes of the inputs" if is_tracing() and not sources else "a loop"
+            source = f"the data of {names[data[0]]!r}" if data and data[0] in names else source
             message = f"TOSA needs one of its operands to be a constant, but it depends on {source}"
             problems.append(replace(refusal, message=message))
         awaited.update(sources)

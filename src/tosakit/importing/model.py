@@ -1,6 +1,6 @@
 """A model of another format: lowered at once if it can be, and else when inputs arrive."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -18,12 +18,14 @@ from tosakit.errors import (
     unsupported,
 )
 from tosakit.importing import boundary
+from tosakit.importing.any_size import SizedLowering, lower_for_any_size
 from tosakit.importing.importer import Importer
 from tosakit.importing.lowering import Input, Lowered, Signature, lower
 from tosakit.ir.graph import Graph
+from tosakit.ir.tracing import Variants, generalised
 from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import Array, DType
-from tosakit.runtime.model import Binding, Model, TensorInfo, missing_shapes
+from tosakit.runtime.model import Binding, Model, SizedBinding, TensorInfo, missing_shapes
 from tosakit.symbolic import Value
 from tosakit.symbolic.emit import emit
 from tosakit.symbolic.types import INT64
@@ -50,6 +52,7 @@ class ImportedModel(Model):
         self.shapes = dict(shapes or {})
         self.narrow_int64 = narrow_int64
         self._lower = lru_cache(_LOWERINGS_KEPT)(partial(lower, importer))
+        self._lower_for_any_size = lru_cache(_LOWERINGS_KEPT)(partial(_variants, importer))
         with naming(source):
             self._admitted = _with_shapes(importer.inputs, self.shapes)
             self._ports = tuple(map(_as_usual, self._admitted))
@@ -110,14 +113,45 @@ class ImportedModel(Model):
     def bind(self, inputs: Mapping[str, ArrayLike]) -> Binding:
         arrays = boundary.take_inputs(self._admitted, inputs)
         fixed: set[str] = set()
-        while (lowered := self._lower(self._signature(arrays, fixed))).awaits:
+        shapes = [array.shape for array in arrays.values()]
+        while (lowered := self._lower(self._signature(arrays, fixed, shapes))).awaits:
             fixed.update(lowered.awaits)
         return Binding(lowered.graph, lowered.graph_inputs(arrays), lowered.model_outputs)
 
-    def _signature(self, arrays: Mapping[str, Array], fixed: Collection[str]) -> Signature:
+    def bind_any_size(self, inputs: Mapping[str, ArrayLike]) -> SizedBinding | None:
+        if not (declared := self._dynamic_declarations):
+            return None
+        arrays = boundary.take_inputs(self._admitted, inputs)
+        if not self._unshaped and all(arrays[x.name].shape == x.shape for x in self.inputs):
+            return None  # it was lowered for these shapes when it was loaded
+        fixed: set[str] = set()
+        while True:
+            shapes, sizes = generalised(
+                (x.shape, x.shape if name in fixed else declared[name])
+                for name, x in arrays.items()
+            )
+            if not sizes:
+                return None
+            lowered = self._lower_for_any_size(self._signature(arrays, fixed, shapes)).at(sizes)
+            if lowered.graph:
+                given, finish = lowered.graph_inputs(arrays, sizes), lowered.model_outputs
+                return SizedBinding(lowered.graph, (), sizes, given, partial(finish, sizes))
+            if not lowered.awaits:
+                return None
+            fixed.update(lowered.awaits)
+
+    @cached_property
+    def _dynamic_declarations(self) -> dict[str, Iterable[object] | None]:
+        """Each input's shape as calls may have it, unless all are static."""
+        is_static = all(port.is_static for port in self._admitted)
+        return {} if is_static else {port.name: port.shape for port in self._admitted}
+
+    def _signature(
+        self, arrays: Mapping[str, Array], fixed: Collection[str], shapes: Iterable[Shape]
+    ) -> Signature:
         inputs = tuple(
-            Input(name, x.dtype, x.shape, x.tobytes() if name in fixed else None)
-            for name, x in arrays.items()
+            Input(name, x.dtype, shape, x.tobytes() if name in fixed else None)
+            for (name, x), shape in zip(arrays.items(), shapes, strict=True)
         )
         is_wide = any(boundary.exceeds_int32(x) for name, x in arrays.items() if name not in fixed)
         return Signature(inputs, not is_wide, self.narrow_int64 and not is_wide)
@@ -172,6 +206,10 @@ class ImportedModel(Model):
                 message = f"the output {name!r} passes on int64 input; {advice}"
                 problems.append(Diagnostic(Kind.UNSUPPORTED, "int64", message, tensor=name))
         return problems
+
+
+def _variants(importer: Importer, signature: Signature) -> Variants[SizedLowering]:
+    return Variants(partial(lower_for_any_size, importer, signature), "lowering")
 
 
 def _with_shapes(

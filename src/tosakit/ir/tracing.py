@@ -7,13 +7,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import copy_context
 from dataclasses import replace
+from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from tosakit.ir import extents
 from tosakit.ir.extents import LEAST_SIZE, ORACLE, Extent, Relation, Sizes, dimension, value_of
-from tosakit.ir.graph import Constant, Graph, Node, Tensor
+from tosakit.ir.graph import Block, Constant, Graph, Node, Tensor
 from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import Array, DType
 
@@ -172,31 +173,26 @@ def array_at(array: Array, sizes: Sizes) -> Array:
 
 def graph_at(graph: Graph, sizes: Sizes) -> Graph:
     """The static graph of one call."""
+    return with_sizes(graph, partial(value_of, sizes=sizes))
 
-    def settled(tensor: Tensor) -> Tensor:
-        declared, data = tensor.type, tensor.data
-        if data and declared.dtype is DType.SHAPE and has_extents(data.array):
-            return replace(tensor, data=Constant.of(array_at(data.array, sizes)))
-        if extents.is_fixed(*declared.shape):
-            return tensor
-        shape = extents.shape_at(declared.shape, sizes)
-        return replace(tensor, type=replace(declared, shape=shape))
 
-    def with_settled_attributes(node: Node) -> Node:
-        lists = {
-            key: x
-            for key, x in node.attrs.items()
-            if isinstance(x, tuple) and Extent in map(type, x)
-        }
-        changed = {key: extents.shape_at(each, sizes) for key, each in lists.items()}
-        return replace(node, attrs={**node.attrs, **changed}) if changed else node
+def with_sizes(graph: Graph, change: Callable[[int], int]) -> Graph:
+    """The graph with each extent changed: in types, in shape values and in attributes."""
 
-    blocks = {
-        key: replace(
-            block,
-            nodes=tuple(map(with_settled_attributes, block.nodes)),
-            tensors={name: settled(each) for name, each in block.tensors.items()},
-        )
-        for key, block in graph.blocks.items()
-    }
-    return replace(graph, blocks=blocks)
+    def tensor(old: Tensor) -> Tensor:
+        if old.data and old.type.dtype is DType.SHAPE and has_extents(old.data.array):
+            return replace(old, data=Constant.of(np.array(list(map(change, old.data.array)))))
+        if Extent not in map(type, old.type.shape):
+            return old
+        return replace(old, type=replace(old.type, shape=tuple(map(change, old.type.shape))))
+
+    def node(old: Node) -> Node:
+        lists = ((key, each) for key, each in old.attrs.items() if isinstance(each, tuple))
+        changed = {key: tuple(map(change, x)) for key, x in lists if Extent in map(type, x)}
+        return replace(old, attrs={**old.attrs, **changed}) if changed else old
+
+    def block(old: Block) -> Block:
+        tensors = {name: tensor(each) for name, each in old.tensors.items()}
+        return replace(old, nodes=tuple(map(node, old.nodes)), tensors=tensors)
+
+    return replace(graph, blocks={key: block(each) for key, each in graph.blocks.items()})

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import cast
 
-from tosakit.ir.extents import is_fixed, larger, same
+from tosakit.ir.extents import Extent, is_fixed, larger, same
 from tosakit.kernels.dsl import Code, Index
 
 Dims = tuple[tuple[int, int], ...]
@@ -52,6 +52,8 @@ def block_start(code: Code, index: Index, block: int, size: int) -> Index:
 
 def blocks(size: int, block: int) -> int:
     """How many blocks cover `size`."""
+    if isinstance(block, Extent):  # in this form, its bounds show that it is not 0
+        return (size - 1) // block + 1
     return (size + (block - 1)) // block
 
 

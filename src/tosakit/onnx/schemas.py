@@ -9,6 +9,7 @@ import onnx
 from onnx import helper
 from onnx.defs import OpSchema
 
+from tosakit.ir.extents import is_fixed
 from tosakit.onnx.model import OnnxAttribute, OnnxFunction, OnnxNode, Opsets, Reader
 from tosakit.symbolic import Value
 from tosakit.symbolic.errors import Malformed
@@ -145,4 +146,5 @@ def _type_name(given: Any) -> str:
 def _type(given: object) -> onnx.TypeProto:
     if not isinstance(given, Value):
         return onnx.TypeProto()
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(given.dtype), given.shape)
+    shape = [size if is_fixed(size) else None for size in given.shape]
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(given.dtype), shape)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tosakit.ir.extents import Extent
 from tosakit.numerics.dtypes import DType
 from tosakit.symbolic import types
 from tosakit.symbolic.errors import Malformed
@@ -106,6 +107,8 @@ def _extreme(op: str, a: Value, b: Value) -> Value:
 
 def clamp(x: Value, low: float, high: float) -> Value:
     """If the bounds cross, the upper one wins."""
+    if isinstance(low, Extent) or isinstance(high, Extent):
+        return minimum(maximum(x, low), high)
     if math.isnan(low) or math.isnan(high):
         raise Malformed(f"its bounds are {low} and {high}; they must be numbers")
     low = min(low, high)

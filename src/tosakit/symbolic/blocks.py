@@ -7,7 +7,7 @@ from tosakit.numerics.dtypes import DType
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.layout import held, held_alike
 from tosakit.symbolic.types import BOOL, FLOAT64, Bounds
-from tosakit.symbolic.value import Value, ancestry, next_serial
+from tosakit.symbolic.value import Value, ancestry, is_sized_input, next_serial
 
 
 class Mismatch(Exception):
@@ -82,7 +82,8 @@ def _require_alike(some: Sequence[object], others: Sequence[object]) -> None:
 def _captured(outputs: Sequence[Value], start: int) -> list[Value]:
     """The values from before a block was begun that it reads. It has constants of its own."""
     reached = ancestry(outputs, lambda each: each.serial < start)
-    return [each for each in reached if each.serial < start and not each.is_constant]
+    earlier = (each for each in reached if each.serial < start or is_sized_input(each))
+    return [each for each in earlier if not each.is_constant]
 
 
 def _results(call: Value, like: Sequence[Value], bounds: Sequence[Bounds | None]) -> list[Value]:

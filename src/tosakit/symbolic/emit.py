@@ -1,20 +1,27 @@
 """Writing expressions out as the blocks of a graph."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from weakref import WeakValueDictionary
 
 import numpy as np
 
+from tosakit.ir.extents import is_tracing
 from tosakit.ir.graph import Block, Constant, Graph, Tensor
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.symbolic import types
 from tosakit.symbolic.blocks import Subgraph
+from tosakit.symbolic.errors import Refusal
 from tosakit.symbolic.layout import is_reshape
-from tosakit.symbolic.value import Value, ancestry, shape_operand
+from tosakit.symbolic.value import Value, ancestry, is_sized_input, shape_operand
 from tosakit.transform.builder import Builder
 from tosakit.versions import Version
 
 _MAIN = "main"
 _MOST_BYTES_COMPARED = 256
+_LARGE_BYTES = 1 << 18
+"""From this size on a constant is not copied, even if its elements lie in another order."""
+_SAMPLES = 64
+_LARGE_CONSTANTS: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
 
 
 def emit(
@@ -25,12 +32,12 @@ def emit(
 ) -> Graph:
     """A graph of TOSA 1.0, or of 1.1 if it holds an int64. `writes` are those of its variables.
 
-    Unless it is `to_run`, its constants stay strided views of the model's own data, which spares a
-    graph that is only written a copy of the weights.
+    Large constants stay strided views of the model's own data. So do all, unless it is `to_run`.
     """
     blocks: dict[str, Block | None] = {}
     writer = _BlockWriter(blocks, to_run, writes or {})
-    writer.write(_MAIN, list(inputs.items()), list(outputs.items()))
+    given = {**inputs, **sized_inputs(outputs, writes or {})}
+    writer.write(_MAIN, list(given.items()), list(outputs.items()))
     written = {name: block for name, block in blocks.items() if block}
     is_wide = any(
         tensor.type.dtype is DType.INT64
@@ -38,6 +45,17 @@ def emit(
         for tensor in block.tensors.values()
     )
     return Graph(Version.V1_1 if is_wide else Version.V1_0, written)
+
+
+def sized_inputs(outputs: Mapping[str, Value], writes: Mapping[Value, Value]) -> dict[str, Value]:
+    """The inputs that a graph with extents takes besides its model's. Like ones share a name."""
+    values = ancestry([*outputs.values(), *writes.values()]) if is_tracing() else ()
+    return {_sized_label(value): value for value in values if is_sized_input(value)}
+
+
+def _sized_label(value: Value) -> str:
+    content = list(value.shape) if value.sizes is None else value.sizes.tolist()
+    return f"{value.op}:{value.held_as}:{content}"
 
 
 class _BlockWriter:
@@ -54,6 +72,7 @@ class _BlockWriter:
         self._lists: dict[Value, list[Tensor]] = {}
         self._written: dict[Hashable, Tensor] = {}
         self._reserved: dict[Value, Tensor] = {}
+        self._given: dict[str, Tensor] = {}
 
     def write(
         self, name: str, inputs: Sequence[tuple[str, Value]], outputs: Sequence[tuple[str, Value]]
@@ -64,6 +83,7 @@ class _BlockWriter:
             label: builder.input(x.tosa_type, name=label, source=x.source) for label, x in inputs
         }
         self._tensors = {value: given[label] for label, value in inputs}
+        self._given = given
         results = [
             given.get(label) or builder.declare(x.tosa_type, label, source=x.source)
             for label, x in outputs
@@ -100,6 +120,12 @@ class _BlockWriter:
         self._builder.origin = value.origin
         if value.op == "ALIAS":
             self._tensors[value] = self._tensors[value.inputs[0]]
+        elif is_sized_input(value):
+            self._tensors[value] = self._given[_sized_label(value)]
+        elif value.op == "CONST_SHAPE":
+            self._tensors[value] = self._constant(value)
+        elif value.op == "EMPTY":
+            raise Refusal("TOSA has no empty tensors")
         elif value.op == "RESULT":
             self._tensors[value] = self._lists[value.inputs[0]][value.attrs["index"]]
         elif value.op in ("COND_IF", "WHILE_LOOP", "CUSTOM"):
@@ -164,15 +190,33 @@ class _BlockWriter:
         return self._tensors[value]
 
     def _constant(self, value: Value) -> Tensor:
-        key = value.tosa_type, value.dtype, _identity(value.value())
+        given = value.value() if value.sizes is None else value.sizes
+        key = value.tosa_type, value.dtype, _identity(given)
         if key not in self._written:
-            array, declared = types.to_held(value.value(), value.held_as), value.tosa_type
-            data = Constant(lambda: _contiguous(array)) if self._to_run else Constant.of(array)
-            self._written[key] = self._builder.declare(
-                declared, value.name, data=data, source=value.source
-            )
-            self._builder.node(value.op, [], [self._written[key]])
+            self._written[key] = self._reshaped_twin(value) or self._new_constant(value, given)
         return self._written[key]
+
+    def _new_constant(self, value: Value, given: Array) -> Tensor:
+        array = given if value.sizes is not None else types.to_held(given, value.held_as)
+        if array.nbytes >= _LARGE_BYTES:
+            data = Constant.of(_held_once(array) if self._to_run else array)
+        else:
+            data = Constant(lambda: _contiguous(array)) if self._to_run else Constant.of(array)
+        tensor = self._builder.declare(value.tosa_type, value.name, data=data, source=value.source)
+        self._builder.node(value.op, [], [tensor])
+        if place := _place(value):
+            self._written[place] = tensor
+        return tensor
+
+    def _reshaped_twin(self, value: Value) -> Tensor | None:
+        """Tied embeddings are one constant, which a gather and a product take in two shapes."""
+        twin = self._written.get(_place(value))
+        if twin is None:
+            return None
+        sizes = self._tensor(shape_operand(value.shape))
+        result = self._builder.declare(value.tosa_type, value.name, source=value.source)
+        self._builder.node("RESHAPE", [twin, sizes], [result])
+        return result
 
 
 def _contiguous(array: Array) -> Array:
@@ -181,6 +225,26 @@ def _contiguous(array: Array) -> Array:
 
 def _identity(array: Array) -> Hashable:
     """A small array's content, or a large one's place: each unrolled step views it anew."""
+    if array.dtype == object:
+        return repr(array.tolist())
     if array.nbytes <= _MOST_BYTES_COMPARED:
         return array.tobytes()
     return array.ctypes.data, array.strides
+
+
+def _place(value: Value) -> Hashable:
+    """Where a large constant's elements lie, whatever axes of size 1 it has."""
+    if value.array is None or value.array.nbytes < _LARGE_BYTES:
+        return None
+    array = value.array.squeeze()
+    return value.held_as, array.dtype, array.ctypes.data, array.shape, array.strides
+
+
+def _held_once(array: Array) -> Array:
+    """An equal array that is alive, if there is one: each lowering folds its weights anew."""
+    samples = array.flat[:: array.size // _SAMPLES]
+    known = _LARGE_CONSTANTS.setdefault((array.dtype, array.shape, samples.tobytes()), array)
+    if known.__array_interface__ == array.__array_interface__:
+        return known
+    bits = f"u{array.itemsize}"
+    return known if np.array_equal(known.view(bits), array.view(bits)) else array

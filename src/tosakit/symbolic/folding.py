@@ -7,6 +7,7 @@ change the sign of a zero, or where a constant would overflow or lose digits by 
 import numpy as np
 
 from tosakit import symbolic as sym
+from tosakit.ir.extents import is_fixed, same_shape
 from tosakit.numerics.dtypes import Array
 from tosakit.ops import operators_with
 from tosakit.ops.definition import Trait
@@ -39,11 +40,11 @@ def _folded(x: Value, scale: Value, shift: Value) -> Value | None:
         inner = _folded(x.inputs[0], *(sym.transpose(y, inverse(order)) for y in (scale, shift)))
         return inner and sym.transpose(inner, order)
     channels = x.shape[-1]
-    if any(
+    if not is_fixed(channels) or any(
         each.size != each.shape[-1] or each.size not in (1, channels) for each in (scale, shift)
     ):
         return None
-    if x.op == "RESHAPE" and x.inputs[0].shape[-1:] == (channels,):
+    if x.op == "RESHAPE" and same_shape(x.inputs[0].shape[-1:], [channels]):
         source = x.inputs[0]
         inner = _folded(
             source, *(sym.along(y, source.rank - 1, source.rank) for y in (scale, shift))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from tosakit.ir.extents import ceiling, is_fixed
 from tosakit.numerics.dtypes import DType
 from tosakit.symbolic import types
 from tosakit.symbolic.arithmetic import clamp, where
@@ -30,7 +31,11 @@ from tosakit.symbolic.value import Value, affordable, apply, constant
 
 def iota(length: int, axis: int = 0, rank: int = 1) -> Value:
     """0, 1, 2 and so on as int64, along one axis."""
-    return along(constant(np.arange(*affordable([length]), dtype=INT64)), axis, rank)
+    (length,) = shape = affordable([length])
+    if is_fixed(length) or length == 0:
+        return along(constant(np.arange(int(length), dtype=INT64)), axis, rank)
+    places = Value("IOTA", INT64, shape, DType.INT32, known_bounds=(0, ceiling(length) - 1))
+    return along(places, axis, rank)
 
 
 def from_front(indices: Value, length: int) -> Value:
@@ -57,7 +62,7 @@ def flat_index(coordinates: Sequence[Value], sizes: Sequence[int]) -> Value:
     place, is_inside = constant(0, INT32), constant(True)
     for coordinate, size in zip(coordinates, sizes, strict=True):
         index = from_front(coordinate, size)
-        if not types.within(index.bounds, (0, size - 1)):
+        if not (is_fixed(size) and types.within(index.bounds, (0, size - 1))):
             is_inside &= (index >= 0) & (index < size)
         place = place * size + clamp(index, 0, size - 1)
     return where(is_inside, place, -1)

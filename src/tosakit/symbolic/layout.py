@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tosakit.ir.extents import is_fixed, same, same_shape, typical
 from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import DType
 from tosakit.symbolic import types
@@ -46,7 +47,7 @@ def peeled(x: Value) -> tuple[Value, Order]:
 
 def peeled_alike(values: Sequence[Value]) -> tuple[list[Value], Order]:
     """Tensors of one rank and one order for them all: the one that spares the largest a copy."""
-    leader = max(values, key=lambda x: (not x.is_constant, x.size, x.op == "TRANSPOSE"))
+    leader = max(values, key=lambda x: (not x.is_constant, typical(x.size), x.op == "TRANSPOSE"))
     order = peeled(leader)[1]
     back = inverse(order)
     return [transpose(each, back) for each in values], order
@@ -86,9 +87,9 @@ def reshape(x: Value, shape: Iterable[int]) -> Value:
     sizes = asked = tuple(shape)
     if sizes.count(-1) == 1 and (known := -math.prod(sizes)) > 0:
         sizes = tuple(x.size // known if size == -1 else size for size in sizes)
-    if math.prod(sizes) != x.size or min(sizes, default=0) < 0:
+    if math.prod(sizes) != x.size or any(size < 0 for size in sizes):
         raise Malformed(f"{x} has {x.size} elements, so it cannot take the shape {list(asked)}")
-    if sizes == x.shape:
+    if same_shape(sizes, x.shape):
         return x
     if not x.size:
         return full(sizes, 0, x.dtype)
@@ -98,7 +99,9 @@ def reshape(x: Value, shape: Iterable[int]) -> Value:
         x = x.inputs[0]
     if x.op == "TRANSPOSE" and x.rank > _HIGHEST_RANK:
         x = _with_fewest_axes(x)
-    return x if sizes == x.shape else apply_like("RESHAPE", x, [shape_operand(sizes)], sizes)
+    return (
+        x if same_shape(sizes, x.shape) else apply_like("RESHAPE", x, [shape_operand(sizes)], sizes)
+    )
 
 
 def _with_fewest_axes(x: Value) -> Value:
@@ -145,9 +148,9 @@ def section(x: Value, axis: int, start: int, stop: int) -> Value:
     axis = x.axis(axis)
     if not 0 <= start <= stop <= x.shape[axis]:
         raise Malformed(f"{x} has no elements {start} to {stop} along axis {axis}")
-    if stop - start == x.shape[axis]:
+    if same(stop - start, x.shape[axis]):
         return x
-    if x.array is not None:
+    if x.array is not None and is_fixed(start, stop):
         return constant(x.array[(slice(None),) * axis + (slice(start, stop),)])
     inner, order = peeled(x)
     sizes, starts = resized(inner.shape, order[axis], stop - start), [0] * x.rank
@@ -156,6 +159,15 @@ def section(x: Value, axis: int, start: int, stop: int) -> Value:
     starts[order[axis]] += start
     operands = [shape_operand(starts), shape_operand(sizes)]
     return transpose(apply_like("SLICE", inner, operands, sizes), order)
+
+
+def sliced(x: Value, axis: int, start: int, stop: int, step: int = 1) -> Value:
+    """`x[start:stop:step]` along one axis, with Python's rules for places outside it."""
+    length = x.shape[x.axis(axis)]
+    if step != 1:
+        return strided(x, axis, range(length)[start:stop:step])
+    first, end = (max(at + length, 0) if at < 0 else min(at, length) for at in (start, stop))
+    return section(x, axis, first, max(end, first))
 
 
 def element(x: Value, axis: int, index: int) -> Value:
@@ -229,7 +241,7 @@ def pad(x: Value, margins: dict[int, tuple[int, int]], fill: float = 0) -> Value
 
 
 def tile(x: Value, multiples: Sequence[int]) -> Value:
-    if len(multiples) != x.rank or min(multiples, default=0) < 0:
+    if len(multiples) != x.rank or any(count < 0 for count in multiples):
         raise Malformed(f"the repeats {list(multiples)} must give a count for each axis of {x}")
     if all(count == 1 for count in multiples):
         return x
@@ -242,18 +254,19 @@ def tile(x: Value, multiples: Sequence[int]) -> Value:
 def broadcast_shape(*shapes: Shape) -> Shape:
     rank = max(map(len, shapes))
     columns = [
-        set(each) - {1} for each in zip(*((1,) * (rank - len(s)) + s for s in shapes), strict=True)
+        [size for size in each if size != 1]
+        for each in zip(*((1,) * (rank - len(s)) + s for s in shapes), strict=True)
     ]
-    if any(len(sizes) > 1 for sizes in columns):
+    if any(size != sizes[0] for sizes in columns for size in sizes):
         listed = " and ".join(str(list(shape)) for shape in shapes)
         raise Malformed(f"the shapes {listed} do not broadcast")
-    return tuple(max(sizes, default=1) for sizes in columns)
+    return tuple(sizes[0] if sizes else 1 for sizes in columns)
 
 
 def expand(x: Value, shape: Iterable[int]) -> Value:
     """Broadcast together with a shape."""
     sizes = broadcast_shape(x.shape, tuple(shape))
-    if x.array is not None:
+    if x.array is not None and is_fixed(*sizes):
         return constant(np.broadcast_to(x.array, affordable(sizes, x.dtype.itemsize)))
     if 0 in sizes:
         return full(sizes, 0, x.dtype)
@@ -268,7 +281,8 @@ def concat(parts: Sequence[Value], axis: int) -> Value:
     if not filled:
         length = sum(x.shape[x.axis(axis)] for x in parts)
         return full(resized(first.shape, axis, length), 0, first.dtype)
-    if len({(x.dtype, x.rank, resized(x.shape, axis)) for x in filled}) > 1:
+    kinds = [(x.dtype, x.rank, resized(x.shape, axis)) for x in filled]
+    if any(kind != kinds[0] for kind in kinds):
         raise Malformed(f"{', '.join(map(repr, parts))} may differ only along axis {axis}")
     if len(filled) == 1:
         return filled[0]
@@ -291,7 +305,7 @@ def held(x: Value, held_as: DType) -> Value:
     """An int64 in the other of its two holders. The caller knows that it fits."""
     if x.held_as is held_as:
         return x
-    if x.is_constant:
+    if x.is_constant or x.sizes is not None:
         return replace(x, held_as=held_as, name=None, serial=next_serial())
     inner, order = peeled(x)
     if inner.op == "CAST" and inner.inputs[0].dtype == INT64 and held_as is DType.INT32:

@@ -7,7 +7,7 @@ from tosakit.numerics.dtypes import DType
 from tosakit.symbolic import types
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.layout import broadcast_shape, peeled, peeled_alike, transpose, with_rank
-from tosakit.symbolic.types import INT8, Bounds, Type
+from tosakit.symbolic.types import INT8, INT32, INT64, Bounds, Type
 from tosakit.symbolic.value import Operand, Value, apply, constant
 
 PROPAGATE_NAN: dict[str, Any] = {"nan_mode": "PROPAGATE"}
@@ -49,6 +49,8 @@ def reinterpret(x: Value, dtype: Type, bounds: Bounds | None = None) -> Value:
     if x.array is not None:
         held_as = types.holder(dtype) if types.offset(dtype) else x.held_as
         return constant(types.from_held(types.to_held(x.array, held_as), dtype))
+    if x.sizes is not None and dtype in (INT32, INT64):
+        return constant(x.sizes, dtype)
     inner, order = peeled(x)
     if inner.op == "ALIAS":
         inner = inner.inputs[0]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 
+from tosakit.ir.extents import ceiling, is_fixed
 from tosakit.numerics.dtypes import DType
 from tosakit.symbolic import types
 from tosakit.symbolic.arithmetic import equal, remainder
@@ -40,7 +41,10 @@ def total(x: Value, axes: Axes) -> Value:
     axes = list(axes)
     if x.is_float:
         return demoted(_reduce("REDUCE_SUM", promoted(x), axes, 0), x)
-    low, high = (each * count(x, axes) for each in x.bounds)
+    terms = count(x, axes)
+    low, high = (each * ceiling(terms) for each in x.bounds)
+    if not is_fixed(terms):
+        low, high = min(low, 0), max(high, 0)
     return in_working_type(lambda each: _reduce("REDUCE_SUM", each, axes, 0), [x], (low, high))
 
 
@@ -95,7 +99,7 @@ def argmax(x: Value, axis: int) -> Value:
         x = equal(x, greatest(x, [axis]))
     inner, order = peeled(cast(x, INT8) if x.dtype == BOOL else x)
     attrs = {"axis": order[axis], **PROPAGATE_NAN}
-    shape, bounds = resized(inner.shape, order[axis]), (0, x.shape[axis] - 1)
+    shape, bounds = resized(inner.shape, order[axis]), (0, ceiling(x.shape[axis]) - 1)
     places = widened(apply("ARGMAX", [inner], INT32, shape, None, bounds, **attrs))
     return transpose(reshape(places, resized(inner.shape, order[axis], 1)), order)
 

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tosakit import limits
+from tosakit.ir.extents import Extent, is_fixed, simplified
 from tosakit.ir.graph import Node, Origin
 from tosakit.ir.source import SourceTensor
 from tosakit.ir.types import Shape, TensorType, format_shape
@@ -24,7 +25,8 @@ from tosakit.ops.call import Call
 from tosakit.ops.folding import fold
 from tosakit.symbolic import types
 from tosakit.symbolic.errors import Malformed, Refusal
-from tosakit.symbolic.types import FLOAT64, INT32, INT64, Bounds, Type
+from tosakit.symbolic.sizes import MOST_SIZES, folded_sizes, size_array, size_bounds
+from tosakit.symbolic.types import BOOL, FLOAT32, FLOAT64, INT32, INT64, Bounds, Type
 from tosakit.versions import Version
 
 ORIGIN: ContextVar[Origin] = ContextVar("origin", default=Origin("model", "interface"))  # noqa: B039
@@ -49,7 +51,10 @@ class Value:
     """It has the source's type, shape and arithmetic, whatever TOSA holds it as."""
 
     op: str
-    """A TOSA operator, or INPUT, or ALIAS for its input's bits, or RESULT for one of a list."""
+    """A TOSA operator, or INPUT, or ALIAS for its input's bits, or RESULT for one of a list.
+
+    With extents there are also SIZES, IOTA, and EMPTY for a tensor without elements.
+    """
     dtype: Type
     shape: Shape
     held_as: DType
@@ -66,6 +71,8 @@ class Value:
     """A slower form that is correctly rounded, if this one may differ in the last place."""
     integer_form: Any = None
     """For a float that stands for quantised data, a `forms.Form`."""
+    sizes: Array | None = None
+    """In place of `array`, if there are extents among the elements."""
     origin: Origin = field(default_factory=ORIGIN.get)
     serial: int = field(default_factory=_serials.__next__)
     """Grows with each value that is made, so operands come before their results."""
@@ -101,17 +108,22 @@ class Value:
 
     def value(self) -> Array:
         """The elements. If they depend on inputs, the model is specialised to those inputs."""
+        if self.sizes is not None:
+            return self.sizes.astype(self.dtype)  # which pins them
         if self.array is None:
             raise NeedsValue(self)
         return self.array
 
     def ints(self) -> list[int]:
+        """The elements as `value` has them, but with any extents kept."""
+        if self.sizes is not None:
+            return list(self.sizes.flat)
         return [int(each) for each in self.value().ravel().tolist()]
 
     def item(self) -> Any:
         if self.size != 1:
             raise Malformed(f"an operand is {self}, but must have one element")
-        return self.value().item()
+        return (self.value() if self.sizes is None else self.sizes).item()
 
     def axis(self, axis: int, extra: int = 0) -> int:
         """An axis counted from the front, of this tensor or of one with `extra` more axes."""
@@ -156,6 +168,8 @@ def _range(array: Array) -> Bounds:
 
 def constant(values: ArrayLike, dtype: Type | None = None) -> Value:
     array = np.asarray(values)
+    if array.dtype == object and Extent in map(type, array.flat):
+        return _of_sizes(size_array(array), INT64 if dtype is None else dtype)
     if dtype is not None:
         with np.errstate(all="ignore"):
             array = array.astype(dtype, copy=False)
@@ -165,15 +179,35 @@ def constant(values: ArrayLike, dtype: Type | None = None) -> Value:
     return value
 
 
+def _of_sizes(sizes: Array, dtype: Type) -> Value:
+    if sizes.dtype != object or dtype not in (INT32, INT64, FLOAT32):
+        return constant(sizes.astype(np.int64), dtype)
+    if dtype == FLOAT32:
+        return apply("CAST", [_of_sizes(sizes, INT32)], dtype, sizes.shape)
+    bounds = size_bounds(sizes)
+    fits = types.within(bounds, types.limits(INT32))
+    if dtype == INT32 and not fits:
+        return constant(sizes.astype(np.int64), dtype)
+    held_as = DType.INT32 if fits else DType.INT64
+    return Value("SIZES", dtype, sizes.shape, held_as, known_bounds=bounds, sizes=sizes)
+
+
 def full(shape: Iterable[int], fill: ArrayLike, dtype: Type) -> Value:
     sizes = affordable(shape, dtype.itemsize)
-    return constant(np.broadcast_to(constant(fill, dtype).value(), sizes))
+    element = constant(fill, dtype)
+    if is_fixed(*sizes):
+        return constant(np.broadcast_to(element.value(), sizes))
+    if 0 in sizes:
+        return Value("EMPTY", dtype, sizes, element.held_as, known_bounds=(0, 0))
+    one = constant(element.value().reshape([1] * len(sizes)))
+    bounds = one.bounds if one.held_as.is_integer else None
+    return apply("TILE", [one, shape_operand(sizes)], dtype, sizes, one.held_as, bounds)
 
 
 def affordable(shape: Iterable[int], element_bytes: int = _WORKING_BYTES) -> Shape:
     """The shape, if a constant of it may be worked out."""
-    sizes = tuple(shape)
-    if min(sizes, default=0) < 0:
+    sizes = tuple(map(simplified, shape))
+    if any(size < 0 for size in sizes):
         raise Malformed(f"the shape {list(sizes)} has a negative size")
     limit = limits.TENSOR_BYTES
     if (needed := math.prod(filter(None, sizes)) * element_bytes) > limit.value:
@@ -184,7 +218,10 @@ def affordable(shape: Iterable[int], element_bytes: int = _WORKING_BYTES) -> Sha
 
 
 def shape_operand(sizes: Iterable[int]) -> Value:
-    array = np.array(list(sizes), np.int64)
+    array = np.array(list(sizes))
+    if array.dtype == object and (array := size_array(array)).dtype == object:
+        return Value("CONST_SHAPE", INT64, array.shape, DType.SHAPE, sizes=array)
+    array = array.astype(np.int64, copy=False)
     return Value("CONST_SHAPE", INT64, array.shape, DType.SHAPE, array=array)
 
 
@@ -213,15 +250,21 @@ def apply(
     **attrs: Any,
 ) -> Value:
     """The result of one TOSA operator, whose operands already suit it."""
-    sizes = tuple(shape)
+    sizes = tuple(map(simplified, shape))
     if 0 in sizes:
         return full(sizes, 0, dtype)
-    if all(each.is_constant for each in inputs):
+    if any(each.sizes is not None for each in inputs):
+        if folded := _fold_sizes(op, inputs, dtype, sizes, attrs):
+            return folded
+    elif all(each.is_constant for each in inputs):
+        sizes = tuple(map(int, sizes))
         output = TensorType(held_as or types.holder(dtype), affordable(sizes))
         return constant(types.from_held(_fold(op, inputs, output, attrs, dtype == FLOAT64), dtype))
     if dtype == FLOAT64 and held_as:  # a choice among constants, which fp32 would round
         raise NeedsValue(next(each for each in inputs if not each.is_constant))
     held_as = held_as or types.run_time_holder(dtype)
+    if Extent in map(type, attrs.values()):  # only those in a list, such as `pad`, may stay
+        attrs = {key: int(x) if isinstance(x, Extent) else x for key, x in attrs.items()}
     return Value(op, dtype, sizes, held_as, tuple(inputs), attrs, known_bounds=bounds)
 
 
@@ -232,17 +275,38 @@ def apply_like(
     return apply(op, [x, *more], x.dtype, shape, x.held_as, x.known_bounds, **attrs)
 
 
+def _fold_sizes(
+    op: str, inputs: Sequence[Value], dtype: Type, shape: Shape, attrs: dict[str, Any]
+) -> Value | None:
+    """Arithmetic on a shape gives another, with extents or without."""
+    is_small = is_fixed(*shape) and math.prod(shape) <= MOST_SIZES
+    known = [each.array if each.sizes is None else each.sizes for each in inputs]
+    arrays = [each for each in known if each is not None]
+    is_whole = dtype in (INT32, INT64) or (dtype == BOOL and op != "CAST")
+    if not (is_small and is_whole) or len(arrays) < len(inputs):
+        return None
+    call = _call(op, inputs, arrays, TensorType(types.holder(dtype), shape), attrs)
+    sizes = folded_sizes(call, arrays)
+    return None if sizes is None else _of_sizes(sizes, dtype)
+
+
 def _fold(
     op: str, inputs: Sequence[Value], output: TensorType, attrs: dict[str, Any], precise: bool
 ) -> Array:
-    arrays = {str(n): types.to_held(each.value(), each.held_as) for n, each in enumerate(inputs)}
-    operator = operator_named(op, Version.V1_0)
-    assert operator is not None, "lowerings use the operators of TOSA 1.0"
-    node = Node(op, tuple(arrays), ("output",), attrs, ORIGIN.get())
-    operands = [each.tosa_type for each in inputs]
-    results = fold(Call(operator, node, Version.V1_0, operands, [output], arrays.get), precise)
+    arrays = [types.to_held(each.value(), each.held_as) for each in inputs]
+    results = fold(_call(op, inputs, arrays, output, attrs), precise)
     assert results, "every operand is a constant"
     return results[0]
+
+
+def _call(
+    op: str, inputs: Sequence[Value], arrays: list[Array], output: TensorType, attrs: dict[str, Any]
+) -> Call:
+    operator = operator_named(op, Version.V1_0)
+    assert operator is not None, "lowerings use the operators of TOSA 1.0"
+    named = {str(number): array for number, array in enumerate(arrays)}
+    node = Node(op, tuple(named), ("output",), attrs, ORIGIN.get())
+    return Call(operator, node, Version.V1_0, [x.tosa_type for x in inputs], [output], named.get)
 
 
 def ancestry(roots: Iterable[Value], stops: Callable[[Value], bool] | None = None) -> list[Value]:
@@ -259,6 +323,11 @@ def ancestry(roots: Iterable[Value], stops: Callable[[Value], bool] | None = Non
                 found[operand] = None
                 pending.append(operand)
     return sorted(found, key=lambda each: each.serial)
+
+
+def is_sized_input(value: Value) -> bool:
+    """Whether a call's sizes alone give it, so that a graph takes it as a further input."""
+    return value.op in ("SIZES", "IOTA")
 
 
 def next_serial() -> int:

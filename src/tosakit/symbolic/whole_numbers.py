@@ -27,7 +27,7 @@ def summed_in_halves(summed: Callable[[Value], Value], x: Value, terms: int) -> 
     bits = x.held_as.bits // 2
     half, mask = 1 << bits - 1, (1 << bits) - 1
     reach = x.bounds[0] * terms, x.bounds[1] * terms
-    if not 2 < terms <= half or x.bounds[0] >= 0 or types.within(reach, x.held_as.limits):
+    if x.bounds[0] >= 0 or types.within(reach, x.held_as.limits) or not 2 < terms <= half:
         return summed(x)
     low = summed(x & mask)
     high = clamp(summed(shift_right(x, bits)) + shift_right(low, bits), -half - 1, half) * half

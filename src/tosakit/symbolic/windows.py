@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tosakit.ir.extents import larger, smaller
 from tosakit.numerics.dtypes import Array
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.layout import pad, section, squeeze, unsqueeze
@@ -49,7 +50,7 @@ class WindowAxis:
     def same(self, odd_first: bool = False) -> Self:
         """Padded so that there is a window for each stride of the input."""
         axis = replace(self, before=0, count=-(-self.size // self.stride))
-        before, after = shared_out(max(axis.overhang, 0), odd_first)
+        before, after = shared_out(larger(axis.overhang, 0), odd_first)
         return replace(axis, before=before, after=after)
 
     def starts(self) -> Array:
@@ -86,7 +87,7 @@ def fitted(
             pixels = pad(pixels, {at: (axis.before, axis.overhang)}, fill)
             margins += [0, 0]
         else:
-            pixels = section(pixels, at, 0, axis.size + min(axis.overhang, 0))
-            margins += [axis.before, max(axis.overhang, 0)]
+            pixels = section(pixels, at, 0, axis.size + smaller(axis.overhang, 0))
+            margins += [axis.before, larger(axis.overhang, 0)]
     stride = tuple(axis.stride if axis.count > 1 else 1 for axis in axes)
     return pixels, {"pad": tuple(margins), "stride": stride}

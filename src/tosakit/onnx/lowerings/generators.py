@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tosakit import symbolic as sym
+from tosakit.ir.extents import is_fixed
 from tosakit.numerics.dtypes import Array
 from tosakit.onnx.registry import lowers, require_rank, require_shape
 from tosakit.onnx.tensors import element_type
@@ -45,10 +46,13 @@ def size(x: Value) -> Value:
 @lowers("Range")
 def range_(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
     first, last, step = start.item(), limit.item(), delta.item()
-    if step == 0 or not math.isfinite((last - first) / step):
+    if step == 0 or (start.is_float and not math.isfinite((last - first) / step)):
         raise Malformed(f"steps of {step} do not lead from {first} to {last}")
     count = math.ceil((last - first) / step) if start.is_float else -((first - last) // step)
-    return sym.constant(first + sym.iota(max(count, 0)).value() * step, start.dtype)
+    places = sym.iota(max(count, 0))
+    if start.is_float or is_fixed(first, count, step):
+        return sym.constant(first + places.value() * step, start.dtype)
+    return sym.cast(places * step + first, start.dtype)
 
 
 @lowers("EyeLike")

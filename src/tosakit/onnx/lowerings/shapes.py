@@ -51,7 +51,7 @@ def transpose(x: Value, *, perm: Ints | None = None) -> Value:
 
 @lowers("Expand")
 def expand(x: Value, shape: Value) -> Value:
-    if min(shape.ints(), default=0) < 0:
+    if any(size < 0 for size in shape.ints()):
         raise Malformed(f"the shape {shape.ints()} has a negative size")
     return sym.expand(x, shape.ints())
 
@@ -100,7 +100,7 @@ def slice_(
     for axis, start, end, step in zip(map(x.axis, chosen), firsts, lasts, strides, strict=True):
         length = x.shape[axis]
         start = max(start, -length)  # going backwards from before the start takes the first
-        x = sym.strided(x, axis, range(length)[start:end:step])
+        x = sym.sliced(x, axis, start, end, step)
     return x
 
 
