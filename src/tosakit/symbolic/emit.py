@@ -242,9 +242,10 @@ def _place(value: Value) -> Hashable:
 
 def _held_once(array: Array) -> Array:
     """An equal array that is alive, if there is one: each lowering folds its weights anew."""
+    owner = array.base if isinstance(array.base, np.ndarray) else array
+    if not owner.flags.owndata:  # it lies in the model's file
+        return array
     samples = array.flat[:: array.size // _SAMPLES]
     known = _LARGE_CONSTANTS.setdefault((array.dtype, array.shape, samples.tobytes()), array)
-    if known.__array_interface__ == array.__array_interface__:
-        return known
     bits = f"u{array.itemsize}"
     return known if np.array_equal(known.view(bits), array.view(bits)) else array

@@ -45,6 +45,10 @@ def strided_slice(op: Invocation) -> Value:
         if not step:
             raise Malformed("one of its strides is 0")
         size, first = x.shape[x.axis(axis)], None if marked("begin", at) else begin
+        if step == 1 and not op.option("offset") and not marked("shrink_axis", at):
+            x = sym.sliced(x, axis, first or 0, size if marked("end", at) else end)
+            axis += 1
+            continue
         start = slice(first, None, step).indices(size)[0]
         if marked("shrink_axis", at):
             x = sym.element(x, axis, start)

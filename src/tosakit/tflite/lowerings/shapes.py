@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from tosakit import symbolic as sym
+from tosakit.ir.extents import is_fixed
 from tosakit.numerics.dtypes import Array
 from tosakit.symbolic import Refusal, Value
 from tosakit.symbolic.errors import Malformed
@@ -59,7 +60,7 @@ def tile(op: Invocation) -> Value:
 @lowers("BROADCAST_TO")
 def broadcast_to(op: Invocation) -> Value:
     x, shape = op.input(0), tuple(op.ints(1))
-    if min(shape, default=0) < 0 or sym.broadcast_shape(x.shape, shape) != shape:
+    if any(size < 0 for size in shape) or sym.broadcast_shape(x.shape, shape) != shape:
         raise Malformed(f"{x} does not broadcast to {list(shape)}")
     return sym.expand(x, shape)
 
@@ -75,7 +76,7 @@ def broadcast_args(op: Invocation) -> Value:
 def shape(op: Invocation) -> Value:
     x = op.input(0)
     dtype = INT64 if op.output.dtype == INT64 else INT32
-    return sym.constant(np.array(x.shape if op.name == "SHAPE" else x.rank, INT64), dtype)
+    return sym.constant(x.shape if op.name == "SHAPE" else x.rank, dtype)
 
 
 @lowers("FILL")
@@ -92,6 +93,8 @@ def zeros_like(op: Invocation) -> Value:
 def arange(op: Invocation) -> Value:
     dtype = op.input(0, (FLOAT32, *INDICES)).dtype
     start, limit, step = (op.input(at, [dtype]).item() for at in range(3))
+    if not is_fixed(start, limit) and dtype != FLOAT32 and step > 0 and limit >= start:
+        return sym.cast(sym.iota(-((start - limit) // step)) * step + start, dtype)
     length = np.asarray(limit - start, FLOAT32 if dtype == FLOAT32 else float) / step
     if not 0 <= length < np.inf:
         raise Malformed(f"steps of {step} do not lead from {start} to {limit}")
