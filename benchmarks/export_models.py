@@ -82,9 +82,9 @@ class Whole(torch.nn.Module):
         return self.model(**dict(zip(self.names, inputs, strict=True)), return_dict=True)[0]
 
 
-def whole(kind, name, inputs, path):
+def whole(kind, name, inputs, path, **options):
     """`inputs` gives an example of each, and its axis of any length if it has one."""
-    model = getattr(transformers, kind).from_pretrained(name, dtype=torch.float32)
+    model = getattr(transformers, kind).from_pretrained(name, dtype=torch.float32, **options)
     model.config.use_cache = False
     examples = [example for example, _ in inputs.values()]
     shapes = [{axis: Dim.DYNAMIC} if axis else None for _, axis in inputs.values()]
@@ -125,6 +125,7 @@ MODELS = {
         "T5ForConditionalGeneration",
         "google-t5/t5-small",
         {"input_ids": tokens(32), "decoder_input_ids": tokens(8)},
+        attn_implementation="eager",  # the default does not export
     ),
     "dinov2-small": partial(
         whole,

@@ -52,9 +52,8 @@ def block_start(code: Code, index: Index, block: int, size: int) -> Index:
 
 def blocks(size: int, block: int) -> int:
     """How many blocks cover `size`."""
-    if isinstance(block, Extent):  # in this form, its bounds show that it is not 0
-        return (size - 1) // block + 1
-    return (size + (block - 1)) // block
+    is_open = isinstance(block, Extent)  # then the first form has bounds that rule out 0
+    return (size - 1) // block + 1 if is_open else (size + (block - 1)) // block
 
 
 def round_up(size: int, multiple: int) -> int:
