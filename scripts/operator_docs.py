@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 
+from tosakit.formats.mlir.rules import MlirRule
 from tosakit.formats.pte.rules import ProgramRule
 from tosakit.ops.definition import DEFINITIONS, Operator
 from tosakit.ops.rules import RULES
@@ -93,6 +94,8 @@ def pages() -> dict[Path, str]:
         + table(("Operator", "Inputs", "Attributes", "Types"), map(operator_row, in_files)),
         DOCS / "rules.md": RULES_INTRODUCTION
         + table(RULE_COLUMNS, rules)
+        + "\n## MLIR\n"
+        + table(RULE_COLUMNS, ([f"`{each.id}`", each.kind, each.summary] for each in MlirRule))
         + "\n## ExecuTorch programs\n"
         + table(RULE_COLUMNS, ([f"`{each.id}`", each.kind, each.value] for each in ProgramRule)),
     }

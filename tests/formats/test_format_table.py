@@ -59,11 +59,6 @@ def test_each_form_that_onnx_writes(tmp_path):
     [
         (b"", "empty"),
         (b"\xef\xbb\xbf \r\n", "empty"),
-        (b"module {\n  func.func @main(%arg0: tensor<2xf32>) {\n  }\n}", "tosa-translate"),
-        (b'#loc = loc("x")\nmodule attributes {tf.x = 1} {\n}', "tosa-translate"),
-        (b'"builtin.module"() ({\n}) : () -> ()', "tosa-translate"),
-        (b"// RUN: tosa-opt\nfunc.func @main() {\n}", "tosa-translate"),
-        (b"ML\xefR\x0dMLIR", "tosa-translate --serialize"),
         (b"\n\n<!DOCTYPE html>\n<html><pre>{ version: { _major: 0 } }", "raw file"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 12\n", "git lfs pull"),
         (saved(np.save, np.zeros(2)), "as an input"),
@@ -73,7 +68,7 @@ def test_each_form_that_onnx_writes(tmp_path):
         (b"a,b\n1,2\n", "starts with 'a,b"),
         (b'{"name": "something else"}', "not a TOSA graph"),
     ],
-    ids=range(15),
+    ids=range(10),
 )
 def test_what_users_bring_by_mistake(data, advice):
     with pytest.raises(UnusableError) as caught:

@@ -55,6 +55,15 @@ def _open_onnx(form: str, data: Buffer, source: str | None, options: ReadOptions
     return open_model(data if form == "binary" else _text(data, source), form, source)
 
 
+def _open_mlir(form: str, data: Buffer, source: str | None, options: ReadOptions) -> Model:
+    from tosakit.formats import mlir
+    from tosakit.runtime.unsigned_ports import model_of
+
+    text = _text(data, source) if form == "text" else mlir.bytecode_as_text(data, source)
+    version = Version.parse(options.tosa_version) if options.tosa_version else None
+    return model_of(mlir.read(text, source, options.entry, version))
+
+
 def _write_mlir(graph: Graph, path: StrPath) -> None:
     from tosakit.formats import mlir
 
@@ -76,6 +85,10 @@ def _open_tflite(form: str, data: Buffer, source: str | None, options: ReadOptio
 _ONNX_FIELD = (
     "(?:ir_version|producer_name|producer_version|domain|model_version|doc_string|graph"
     r"|opset_import|metadata_props|functions)\s*[:{<]"
+)
+_MLIR_OPENING = (
+    r"(?:builtin\.)?module\s*(?:[{@]|attributes)|(?:func\.|util\.)?func\s+(?:\w+\s+)?@"
+    r'|"\w+\.\w+"\(|tosa\.variable\s|[#!%][\w$.]+ = '
 )
 _A_TENSOR = "this is a tensor, not a graph; give the graph, and the tensor as an input with -i"
 
@@ -105,15 +118,15 @@ FORMATS = (
         (".html",),
         mark=r"(?i)\A\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype\s+html|html|head|body|!--)",
     ),
+    Format(partial(_open_mlir, "bytecode"), (".mlirbc",), magic=rb"ML\xefR", has_entries=True),
     Format(
-        "this is MLIR; write it as a TOSA FlatBuffer first, with "
-        "`tosa-translate --serialize` of Arm's tosa-tools",
+        partial(_open_mlir, "text"),
         (".mlir",),
         _write_mlir,
-        magic=rb"ML\xefR",
+        opening=_MLIR_OPENING,
         mark=r'(?m)^[ \t]*(?:"?(?:builtin\.)?module\b[^:\n]*[{(]|"?func\.func\b|%\w+ = "?tosa\.)',
+        has_entries=True,
     ),
-    Format("this is MLIR bytecode", (".mlirbc",)),
     TOSA_BINARY,
     TOSA_TEXT,
     DESCRIPTOR,

@@ -9,15 +9,13 @@ from tosakit.ir.graph import Graph
 from tosakit.ir.source import SourceTensor
 from tosakit.ir.types import TensorType
 from tosakit.mismatch.diagnosis import Diagnosis
-from tosakit.numerics.dtypes import Array, DType
+from tosakit.numerics.dtypes import UNSIGNED, Array
 from tosakit.numerics.fixed_point import as_unsigned
 from tosakit.reference.expectation import Expectation
 from tosakit.runtime.model import Model
 
 Sources = Mapping[str, SourceTensor]
 """By the names of the TOSA tensors."""
-
-_UNSIGNED = {DType.INT8: DType.UINT8, DType.INT16: DType.UINT16}
 
 
 def source_tensors(model: Model, graph: Graph) -> dict[str, SourceTensor]:
@@ -56,7 +54,7 @@ def as_source(array: Array, source: SourceTensor) -> Array:
 def source_type(declared: TensorType, source: SourceTensor) -> TensorType:
     shape = tuple(declared.shape[axis] for axis in source.axes) or declared.shape
     is_unsigned = source.is_offset or source.is_unsigned
-    dtype = _UNSIGNED.get(declared.dtype, declared.dtype) if is_unsigned else declared.dtype
+    dtype = UNSIGNED.get(declared.dtype, declared.dtype) if is_unsigned else declared.dtype
     return replace(declared, dtype=dtype, shape=shape)
 
 

@@ -58,3 +58,4 @@ class DType(Enum):
 
 
 DTYPES = {dtype.label: dtype for dtype in DType}
+UNSIGNED = {DType.INT8: DType.UINT8, DType.INT16: DType.UINT16}

@@ -243,7 +243,7 @@ class TosaModel(Model):
         return tensor.source or SourceTensor.from_label(tensor.name, tensor.type)
 
     def with_shapes(self, shapes: Mapping[str, Shape]) -> "TosaModel":
-        return TosaModel(with_shapes(self._graph, shapes))
+        return type(self)(with_shapes(self._graph, shapes))
 
     def standalone(self, version: Version) -> Graph:
         return self._graph

@@ -69,6 +69,14 @@ def analyze(
     return Analysis(replace(graph, blocks=blocks), problems, walk.needs)
 
 
+def has_open_shapes(graph: Graph) -> bool:
+    """Whether its operators may leave dimensions of their outputs dynamic."""
+    inputs = (graph.main.tensors.get(name) for name in graph.main.inputs)
+    return graph.version in _VERSIONS_WITH_OPEN_SHAPES or any(
+        tensor and not tensor.type.is_static for tensor in inputs
+    )
+
+
 class _KnownTensors:
     """What is known so far about the tensors of one block."""
 
@@ -108,10 +116,8 @@ class _Analyzer:
         self._heights: dict[str, int] = {}  # how deep the calls from a block go
         self._variables: dict[str, TensorType] = {}
         self._explained = {problem.tensor for problem in graph.problems}
-        inputs = (graph.main.tensors.get(name) for name in graph.main.inputs)
-        self._open_shapes = graph.version in _VERSIONS_WITH_OPEN_SHAPES or any(
-            tensor and not tensor.type.is_static for tensor in inputs
-        )
+        self._refused = {problem.place for problem in graph.problems if problem.operator}
+        self._open_shapes = has_open_shapes(graph)
 
     def visit(self, block: Block, shapes: Mapping[str, Shape], values: Mapping[str, Array]) -> None:
         self.problems += [
@@ -131,6 +137,8 @@ class _Analyzer:
         self.resolved[block.name] = replace(block, tensors=scope.tensors)
 
     def _judge(self, scope: _KnownTensors, node: Node) -> list[Finding]:
+        if node.origin.place in self._refused:
+            return []  # the reader has said what is wrong with it
         version = self.graph.version
         operator = operator_named(node.op, version)
         if operator is None:

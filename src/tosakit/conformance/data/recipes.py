@@ -15,7 +15,7 @@ from tosakit.conformance.settings import Settings
 from tosakit.ir.types import Shape
 from tosakit.limits import TENSOR_BYTES
 from tosakit.numerics.block_scale import quantize, real, split
-from tosakit.numerics.dtypes import DTYPES, Array, DType
+from tosakit.numerics.dtypes import DTYPES, UNSIGNED, Array, DType
 from tosakit.numerics.floats import round_to
 from tosakit.numerics.precision import is_real, precision
 from tosakit.ops import operators_with
@@ -23,7 +23,6 @@ from tosakit.ops.definition import Trait
 
 Number = TypeVar("Number", int, float)
 
-_UNSIGNED = {DType.INT8: DType.UINT8, DType.INT16: DType.UINT16}
 _COMPOSITE = re.compile(
     r"BS(?P<size>[1-9]\d?)_FP8UE8M0_(?P<values>FP8E4M3|FP8E5M2|FP6E2M3|FP6E3M2|FP4E2M1|MXINT8)"
 )
@@ -43,7 +42,7 @@ class Recipe:
     def dtype(self) -> DType:
         dtype = _dtype(self.settings, "data_type")
         is_unsigned = self.settings.get("unsigned_data", bool, False)
-        return _UNSIGNED.get(dtype, dtype) if is_unsigned else dtype
+        return UNSIGNED.get(dtype, dtype) if is_unsigned else dtype
 
     @property
     def shape(self) -> Shape:

@@ -40,3 +40,8 @@ VERSION = "tosa.fbs_version"
 SCALE, ZERO_POINT = "tosakit.scale", "tosakit.zero_point"
 """Of a port. A `!quant.uniform` type there would not match the plain integers inside."""
 ELIDED = "__elided__"
+
+MODULES = ("module", "builtin.module")
+FUNCTIONS = ("func.func", "func", "builtin.func", "util.func")
+CALLS = ("call", "func.call", "std.call", "util.call")
+TERMINATORS = ("return", "func.return", "std.return", "util.return", "tosa.yield")

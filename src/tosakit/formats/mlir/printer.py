@@ -7,7 +7,7 @@ and each release parses only its own.
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,10 @@ from tosakit.formats.mlir.literals import quoted
 from tosakit.ir.graph import CONSTANT_OPERATORS, Block, Graph, Node, Tensor
 from tosakit.ir.types import TensorType
 from tosakit.limits import NESTING, OPERATORS
-from tosakit.numerics.dtypes import DType
+from tosakit.numerics.dtypes import UNSIGNED, DType
 from tosakit.numerics.floats import round_to
 from tosakit.ops import operator_named
-from tosakit.ops.definition import Attribute
+from tosakit.ops.definition import Attribute, Trait
 from tosakit.validate.structure import schedule
 from tosakit.versions import Version
 
@@ -50,8 +50,9 @@ def to_text(graph: Graph, elide: int | None = None) -> str:
 class _Values:
     """The values that stand for the tensors of one block."""
 
-    def __init__(self, block: Block, indent: str) -> None:
+    def __init__(self, block: Block, indent: str, unsigned: Container[str] = ()) -> None:
         self.block = block
+        self.unsigned = unsigned
         self.indent = indent
         self.current: dict[str, str] = {}
 
@@ -61,7 +62,7 @@ class _Values:
 
     def type(self, name: str) -> str:
         tensor = self.block.tensors.get(name)
-        return literals.value_type(tensor.type, _is_unsigned(tensor)) if tensor else "none"
+        return literals.value_type(tensor.type, name in self.unsigned) if tensor else "none"
 
     def types(self, names: Sequence[str]) -> str:
         return ", ".join(map(self.type, names))
@@ -78,7 +79,7 @@ class _Printer:
 
     def module(self) -> Iterator[str]:
         graph, main = self._graph, self._graph.main
-        values = _Values(main, "    ")
+        values = _Values(main, "    ", _unsigned_tensors(graph))
         stamp = f"{graph.version}.0{'d' if graph.version is Version.V1_1 else ''}"
         yield f"module attributes {{{dialect.VERSION} = {quoted(stamp)}}} {{\n"
         for name, tensor in graph.variables.items():
@@ -142,7 +143,7 @@ class _Printer:
         if node.op in CONSTANT_OPERATORS and first and first.data:
             yield " {values = "
             yield from literals.dense(
-                first.data.array, first.type, _is_unsigned(first), self._elide
+                first.data.array, first.type, first.name in values.unsigned, self._elide
             )
             yield "}"
         attrs = {name: value for name, value in node.attrs.items() if name not in subgraphs}
@@ -190,15 +191,34 @@ class _Printer:
         return f"%{value}"
 
 
-def _is_unsigned(tensor: Tensor) -> bool:
-    return tensor.source is not None and tensor.source.is_unsigned
+def _unsigned_tensors(graph: Graph) -> set[str]:
+    """Those that the source has as unsigned, or none if a node would then mean something else."""
+    main = graph.main
+    unsigned = {
+        name
+        for name, tensor in main.tensors.items()
+        if tensor.source and tensor.source.is_unsigned and tensor.type.dtype in UNSIGNED
+    }
+    for node in main.nodes:
+        if node.op == "CONST" or unsigned.isdisjoint(node.inputs + node.outputs):
+            continue
+        operator = operator_named(node.op, graph.version)
+        moves = operator is not None and Trait.MOVES_DATA in operator.traits
+        sides = {"input_unsigned": node.inputs[:1], "output_unsigned": node.outputs}
+        if not unsigned.isdisjoint(node.inputs[1:]) or not all(
+            unsigned.issuperset(names) == (moves or bool(node.attrs.get(flag)))
+            for flag, names in sides.items()
+        ):
+            return set()
+    return set() if any(main.tensors[name].variable for name in unsigned) else unsigned
 
 
 def _port(values: _Values, name: str) -> str:
     attrs = f"{dialect.TENSOR_NAME} = {quoted(name)}"
     tensor = values.block.tensors.get(name)
     source = tensor.source if tensor else None
-    if source and source.scale and math.isfinite(source.scale) and not source.is_offset:
+    is_alike = source and not source.is_offset and source.is_unsigned == (name in values.unsigned)
+    if source and is_alike and source.scale and math.isfinite(source.scale):
         attrs += f", {dialect.SCALE} = {literals.real(source.scale)} : f64"
         attrs += f", {dialect.ZERO_POINT} = {source.zero_point or 0} : i64"
     return f"{values.type(name)} {{{attrs}}}"
@@ -232,12 +252,11 @@ def _attribute(value: Any, definition: Attribute, first: Tensor | None) -> str:
     if isinstance(value, tuple | list):
         is_real = any(isinstance(each, float) for each in value)
         element = "f32" if is_real else "i32" if name in dialect.NARROW_ARRAYS else "i64"
-        return f"array<{element}{': ' * bool(value)}{', '.join(map(str, value))}>"
+        listed = ", ".join(str(each if is_real else int(each)) for each in value)
+        return f"array<{element}{': ' * bool(value)}{listed}>"
     dtype = DType.FP32 if isinstance(value, float) else DType.INT32
     if definition.kind is float and first:
         dtype = first.type.dtype
-        if _is_unsigned(first):
-            return f"{value} : u{dialect.ELEMENTS[dtype]}"
     if dtype.is_float:
         (value,) = literals.numbers(round_to(np.array([value], np.float64), dtype), dtype)
     return f"{value} : {dialect.ELEMENTS[dtype]}"
