@@ -4,10 +4,11 @@ import numpy as np
 
 import tosakit
 from tosakit.compiler.planner import make_plan
-from tosakit.compiler.steps import Fallback
+from tosakit.compiler.steps import Control, Fallback
 from tosakit.errors import TosaError
 from tosakit.kernels.targets import host_target
 from tosakit.reference.interpreter import Interpreter
+from tosakit.transform.variables import without_variables
 
 
 def outcome(graph, inputs, engine, threads=1, **options):
@@ -47,9 +48,14 @@ def assert_engines_agree(graph, inputs, threads=1):
 
 
 def planned_steps(graph, target=None):
+    graph = without_variables(graph).graph if graph.variables else graph
     return make_plan(graph, Interpreter(graph), target or host_target(), observed=False).steps
 
 
 def fallbacks(graph):
     """The operators that the plan leaves to the reference engine."""
-    return [step.node.op for step in planned_steps(graph) if isinstance(step, Fallback)]
+    steps = planned_steps(graph)
+    for step in steps:  # it grows by the steps of blocks
+        if isinstance(step, Control):
+            steps += [*step.test, *step.taken, *(step.otherwise or ())]
+    return [step.node.op for step in steps if isinstance(step, Fallback)]

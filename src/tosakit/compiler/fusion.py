@@ -3,28 +3,28 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from tosakit.compiler.steps import Fallback, Step
+from tosakit.compiler.steps import Control, PlanStep, Step
 from tosakit.compiler.views import Buffer, NeedsCopy, View
 from tosakit.ir.extents import same_shape
 
 _MAX_FUSED_NODES = 200
 
 
-def needed(steps: Sequence[Step | Fallback], outputs: Collection[Buffer]) -> list[Step | Fallback]:
+def needed(steps: Sequence[PlanStep], outputs: Collection[Buffer]) -> list[PlanStep]:
     """The steps that lead to an output, or that may find a REQUIRE broken."""
     wanted, kept = set(outputs), []
     for step in reversed(steps):
-        if isinstance(step, Fallback) or step.is_checked or step.output.buffer in wanted:
+        if not isinstance(step, Step) or step.is_checked or step.output.buffer in wanted:
             wanted.update(view.buffer for view in step.reads())
             kept.append(step)
     return kept[::-1]
 
 
-def fused(steps: Sequence[Step | Fallback], outputs: Collection[Buffer]) -> list[Step | Fallback]:
+def fused(steps: Sequence[PlanStep], outputs: Collection[Buffer]) -> list[PlanStep]:
     """The steps, with each that only an elementwise step reads moved into that one."""
     readers = Counter(buffer for step in steps for buffer in {view.buffer for view in step.reads()})
     readers.update(outputs)
-    positions: dict[Step | Fallback, int] = {}
+    positions: dict[PlanStep, int] = {}
     producers: dict[Buffer, Step] = {}
     for position, step in enumerate(steps):
         if isinstance(step, Step) and step.accumulation is None:
@@ -37,6 +37,8 @@ def fused(steps: Sequence[Step | Fallback], outputs: Collection[Buffer]) -> list
                     step = merged
                     break
         positions[step] = position
+        if isinstance(step, Control):  # a check that comes before a loop is made before it
+            producers.clear()
         if isinstance(step, Step) and step.output.is_whole:
             producers[step.output.buffer] = step
     return list(positions)

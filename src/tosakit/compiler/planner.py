@@ -1,21 +1,31 @@
 """From a graph to steps: constants are folded, and operators become expressions."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from tosakit.compiler.control_flow import (
+    BLOCKS_OF,
+    Argument,
+    BlockPlan,
+    ControlPlanner,
+    may_be_inlined,
+    unchanged_inputs,
+)
 from tosakit.compiler.expr import Unsupported
 from tosakit.compiler.fusion import fused, needed
+from tosakit.compiler.in_place import RowBackup, StateUpdater
 from tosakit.compiler.lowering import LOWERINGS
 from tosakit.compiler.lowering.context import NodeContext, StepList, TensorExpr
 from tosakit.compiler.lowering.elements import storage, stored_range
-from tosakit.compiler.steps import Fallback, Step
+from tosakit.compiler.steps import Fallback, PlanStep, Step
 from tosakit.compiler.views import Buffer, View
 from tosakit.errors import TosaError
 from tosakit.ir.extents import is_fixed, is_tracing
-from tosakit.ir.graph import Block, Graph, Node
+from tosakit.ir.graph import Block, Graph, Node, unused_name
 from tosakit.ir.tracing import has_extents
 from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import I64
@@ -38,37 +48,94 @@ _NOT_PLAIN_NUMBERS = (DType.UINT8, DType.UINT16, DType.MXINT8, DType.SHAPE)
 class Plan:
     """Steps in order, and the whole buffers through which tensors come and go."""
 
-    steps: list[Step | Fallback]
+    steps: list[PlanStep]
     inputs: dict[str, View]
     outputs: dict[str, View]
+    aliases: dict[Buffer, Buffer]
+    """Buffers that are other buffers under a new name."""
+    backups: dict[str, list[RowBackup]]
+    """For each input that is changed in place. The backups' buffers are inputs too."""
 
 
-def make_plan(graph: Graph, interpreter: Interpreter, target: CpuTarget, *, observed: bool) -> Plan:
-    """A plan whose outputs are the graph's, or if `observed`, every tensor."""
-    return _Planner(graph, interpreter, target, observed).plan()
+def make_plan(
+    graph: Graph,
+    interpreter: Interpreter,
+    target: CpuTarget,
+    *,
+    observed: bool,
+    updates: Mapping[str, str] | None = None,
+) -> Plan:
+    """A plan whose outputs are the graph's, or if `observed`, every tensor.
+
+    `updates` has inputs that may be overwritten, each with the output that is its next value.
+    """
+    assert not graph.variables, "variables have become inputs and outputs"
+    main, packs = graph.main, _may_pack_matrices(graph)
+    setting = _Setting(graph, interpreter, target, packs, may_be_inlined(graph), {})
+    inputs = {name: _new_view(main, name) for name in main.inputs}
+    steps, outputs = _Planner(setting, main, main.outputs, observed).plan(list(inputs.values()))
+    plan = Plan(steps, inputs, dict(outputs), setting.aliases, {})
+    if updates and not observed:
+        _update_in_place(plan, updates, Counter(main.outputs))
+    return plan
 
 
-def _may_pack_matrices(block: Block) -> bool:
+def _update_in_place(plan: Plan, updates: Mapping[str, str], uses: Mapping[str, int]) -> None:
+    updater = StateUpdater(plan.steps, {x.buffer for x in plan.outputs.values()}, plan.aliases)
+    for name, new in updates.items():
+        views = plan.inputs[name], plan.outputs[new]
+        if uses[new] == 1 and (backups := updater.update_undoably(*views)):
+            del plan.outputs[new]
+            plan.backups[name] = backups
+            for view in (x for each in backups for x in (each.indices, each.rows)):
+                plan.inputs[unused_name(f"backup {len(plan.inputs)}", plan.inputs)] = view
+    plan.steps = updater.steps
+
+
+def _may_pack_matrices(graph: Graph) -> bool:
     """Packed weights are a little faster, but a second copy, and one for each plan."""
-    constants = (tensor.type for tensor in block.tensors.values() if tensor.data)
+    constants = (
+        x.type for block in graph.blocks.values() for x in block.tensors.values() if x.data
+    )
     matrices = (each for each in constants if each.rank - each.shape.count(1) == 2)
     is_few = sum(each.size * each.numpy.itemsize for each in matrices) <= _MOST_PACKED_BYTES
     return is_few and not is_tracing()
 
 
+def _new_view(block: Block, name: str) -> View:
+    type = block.tensors[name].type
+    return View.new(storage(type), type.shape)
+
+
+class _Setting(NamedTuple):
+    """What the planners of a graph's blocks share."""
+
+    graph: Graph
+    interpreter: Interpreter
+    target: CpuTarget
+    packs_matrices: bool
+    inlines: bool
+    aliases: dict[Buffer, Buffer]
+
+    def plan_block(
+        self, block: Block, arguments: Sequence[Argument], outputs: Sequence[str]
+    ) -> BlockPlan:
+        return _Planner(self, block, outputs, observed=False).plan(arguments)
+
+
 class _Planner:
-    """Each operator in turn is folded, lowered, or left to the reference engine."""
+    """Each operator of a block in turn is folded, lowered, or left to the reference engine."""
 
     def __init__(
-        self, graph: Graph, interpreter: Interpreter, target: CpuTarget, observed: bool
+        self, setting: _Setting, block: Block, outputs: Sequence[str], observed: bool
     ) -> None:
-        self._graph = graph
-        self._block = graph.main
-        self._interpreter = interpreter
-        self._target = target
+        self._setting = setting
+        self._graph = setting.graph
+        self._block = block
+        self._interpreter = setting.interpreter
         self._observed = observed
         self._steps = StepList()
-        self._output_names = frozenset(self._block.outputs)
+        self._output_names = frozenset(outputs)
         self._outputs: dict[str, View] = {}
         self._ports: set[Buffer] = set()
         """The buffers that are the caller's."""
@@ -77,32 +144,39 @@ class _Planner:
         self._values: dict[str, TensorExpr] = {}
         self._pending: dict[str, tuple[Node, ...]] = {}
         """For each tensor that is not stored, the operators whose work no step has done yet."""
+        self._unchecked: dict[str, None] = {}
+        """The tensors whose requirements wait for their one reader."""
         self._readers = Counter(name for node in self._block.nodes for name in set(node.inputs))
-        self._packs = _may_pack_matrices(self._block)
 
-    def plan(self) -> Plan:
-        inputs = {name: self._define_in_memory(name) for name in self._block.inputs}
-        self._ports.update(view.buffer for view in inputs.values())
-        for name in inputs:
+    def plan(self, arguments: Sequence[Argument]) -> BlockPlan:
+        for name, argument in zip(self._block.inputs, arguments, strict=True):
+            self._define(name, argument)
+        self._ports.update(each.buffer for each in arguments if isinstance(each, View))
+        for name in self._block.inputs:
             self._settle(name)
         for node in schedule(self._block):
-            if not (self._fold(node) or self._lower(node)):
+            if node.op in BLOCKS_OF and self._setting.inlines:
+                self._inline(node)
+            elif not (self._fold(node) or self._lower(node)):
                 self._fall_back(node)
+            for name in node.inputs:
+                self._unchecked.pop(name, None)
             for name in node.outputs:
-                if not self._is_variable(name):
-                    self._settle(name)
+                self._settle(name)
         kept = {view.buffer for view in self._outputs.values()}
-        return Plan(fused(needed(self._steps.steps, kept), kept), inputs, self._outputs)
+        return BlockPlan(fused(needed(self._steps.steps, kept), kept), self._outputs)
+
+    def _define(self, name: str, argument: Argument) -> None:
+        if isinstance(argument, View):
+            self._values[name] = self._stored(name, argument)
+        else:
+            self._constants[name] = argument
 
     def _stored(self, name: str, view: View) -> TensorExpr:
         return TensorExpr.stored(view, stored_range(self._block.tensors[name].type))
 
-    def _new_view(self, name: str) -> View:
-        type = self._block.tensors[name].type
-        return View.new(storage(type), type.shape)
-
     def _define_in_memory(self, name: str) -> View:
-        view = self._new_view(name)
+        view = _new_view(self._block, name)
         self._values[name] = self._stored(name, view)
         return view
 
@@ -126,7 +200,7 @@ class _Planner:
         value = self._value(name)
         output = value.view
         if output is None or not self._can_give_away(output):
-            output = self._new_view(name)
+            output = _new_view(self._block, name)
             self._steps.nodes = self._pending.get(name, ())
             self._steps.write(value, output)
         self._ports.add(output.buffer)
@@ -157,18 +231,14 @@ class _Planner:
             )
             if self._readers[name] != 1 or is_long:
                 self._store(name)
+            elif expr.is_checked:
+                self._unchecked[name] = None
         if self._observed:  # this only adds a step, so the values are those of a plain run
             self._export(name)
 
-    def _is_variable(self, name: str) -> bool:
-        return self._block.tensors[name].variable is not None
-
-    def _touches_variables(self, node: Node) -> bool:
-        return any(map(self._is_variable, (*node.inputs, *node.outputs)))
-
     def _fold(self, node: Node) -> bool:
         """Work out the outputs now if the inputs are constants, and say whether that was done."""
-        if node.op in operators_with(NEEDS_A_RUN) or self._touches_variables(node):
+        if node.op in operators_with(NEEDS_A_RUN):
             return False
         if node.outputs and (data := self._block.constant(node.outputs[0])) is not None:
             self._constants[node.outputs[0]] = data
@@ -217,9 +287,9 @@ class _Planner:
             weights,
             store,
             self._steps,
-            self._target,
+            self._setting.target,
             self._graph.written_version,
-            self._packs,
+            self._setting.packs_matrices,
         )
         try:
             value = LOWERINGS[node.op](context)
@@ -241,7 +311,7 @@ class _Planner:
         operator = operator_named(node.op, version)
         inputs = [block.tensors[name].type for name in node.inputs]
         outputs = [block.tensors[name].type for name in node.outputs]
-        if operator is None or node.op not in LOWERINGS or self._touches_variables(node):
+        if operator is None or node.op not in LOWERINGS:
             return None
         op = Call(operator, node, version, inputs, outputs, self._constants.get)
         roles = list(zip(op.operands, node.inputs, inputs, strict=True))
@@ -258,17 +328,43 @@ class _Planner:
                 return None
         return op
 
-    def _fall_back(self, node: Node) -> None:
-        inputs = [None if self._is_variable(name) else self._view(name) for name in node.inputs]
-        outputs = [
-            None if self._is_variable(name) else self._define_in_memory(name)
-            for name in node.outputs
-        ]
-        self._steps.steps.append(Fallback(node, inputs, outputs))
+    def _inline(self, node: Node) -> None:
+        """Add a loop or a branch. What it only passes through stays where it is."""
+        for name in self._unchecked:  # or the loop's limit might be met before an earlier fault
+            self._store(name)
+        self._unchecked.clear()
+        unchanged, is_loop = unchanged_inputs(self._graph, node), node.op == "WHILE_LOOP"
+        changing = {at: name for at, name in enumerate(node.outputs) if at not in unchanged}
+        results = {at: self._define_in_memory(name) for at, name in changing.items()}
+        arguments: list[Argument] = []
+        for position, name in enumerate(node.inputs):
+            if is_loop and position in results:
+                self._steps.nodes = self._pending.get(name, ())
+                self._steps.write(self._value(name), results[position])
+                arguments.append(results[position])
+            else:
+                arguments.append(
+                    self._constants[name] if name in self._constants else self._view(name)
+                )
+        planner = ControlPlanner(self._graph, self._setting.plan_block, self._setting.aliases)
+        if is_loop:
+            control = planner.loop(node, arguments, results)
+        else:
+            control = planner.branch(node, self._view(node.inputs[0]), arguments[1:], results)
+        self._steps.steps.append(control)
+        for position, source in unchanged.items():
+            self._define(node.outputs[position], arguments[source])
 
-    def _view(self, name: str) -> View | None:
+    def _fall_back(self, node: Node) -> None:
+        inputs = list(map(self._view, node.inputs))
+        outputs = list(map(self._define_in_memory, node.outputs))
+        self._steps.steps.append(Fallback(node, self._block, inputs, outputs))
+
+    def _view(self, name: str) -> View:
         if name in self._constants and has_extents(data := self._constants[name]):
             return View.whole(Buffer(I64, data.size, data), data.shape)
         if self._value(name).view is None:
             self._store(name)
-        return self._value(name).view
+        view = self._value(name).view
+        assert view is not None
+        return view

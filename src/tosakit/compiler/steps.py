@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from tosakit.compiler.expr import Expr
 from tosakit.compiler.views import View
-from tosakit.ir.graph import Node
+from tosakit.ir.graph import Block, Node
 from tosakit.kernels.formula import Epilogue, Formula, Term
 from tosakit.kernels.indexing import merge
 from tosakit.kernels.kernel import Kernel
@@ -69,22 +69,51 @@ class Step:
     def reads(self) -> list[View]:
         return [*(self.accumulation.reads() if self.accumulation else ()), *self.body.views()]
 
+    def writes(self) -> list[View]:
+        return [self.output]
+
 
 @dataclass(eq=False)
 class Fallback:
     """Runs one node on the reference engine."""
 
     node: Node
-    inputs: list[View | None]
-    """None stands for a variable, whose state the reference engine keeps."""
-    outputs: list[View | None]
+    block: Block
+    inputs: list[View]
+    outputs: list[View]
 
     @property
     def nodes(self) -> tuple[Node, ...]:
         return (self.node,)
 
     def reads(self) -> list[View]:
-        return [view for view in self.inputs if view is not None]
+        return self.inputs
+
+    def writes(self) -> list[View]:
+        return self.outputs
+
+
+@dataclass(eq=False)
+class Control:
+    """A loop or a branch. The last step of its `test` writes the condition."""
+
+    node: Node
+    test: list["PlanStep"]
+    taken: list["PlanStep"]
+    otherwise: list["PlanStep"] | None
+    """None in a loop, which goes back to its test after the steps that are `taken`."""
+    inputs: list[View]
+    outputs: list[View]
+    """A loop's are among its inputs."""
+
+    def reads(self) -> list[View]:
+        return self.inputs
+
+    def writes(self) -> list[View]:
+        return self.outputs
+
+
+PlanStep: TypeAlias = Step | Fallback | Control
 
 
 def access(view: View, axes: Axes) -> Access:

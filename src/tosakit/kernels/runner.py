@@ -36,6 +36,41 @@ _SHARES_PER_WORKER = 4
 
 
 @dataclass(frozen=True)
+class Entry:
+    """A row of the table of steps, within a function that has `%bases` and `%scratch`."""
+
+    row: Pointer
+
+    @property
+    def first_task(self) -> KernelValue:
+        return (self.row + _FIRST_TASK).load()
+
+    @property
+    def tasks(self) -> KernelValue:
+        return (self.row + _TASKS).load()
+
+    @property
+    def operand_count(self) -> KernelValue:
+        return (self.row + _OPERAND_COUNT).load()
+
+    def operands(self, capacity: int) -> Pointer:
+        """Their addresses in this run."""
+        code = self.row.address.code
+        addresses = Pointer.on_stack(code, I64, capacity)
+        bases, listed = Pointer.parameter(code, "%bases", I64), (self.row + _OPERANDS).follow(I64)
+        for index in code.count_up(self.operand_count):
+            base, offset = (listed + index * 2).load(), (listed + index * 2 + 1).load()
+            (addresses + index).store((bases + base).load() + offset)
+        return addresses
+
+    def call(self, operands: Pointer, task: KernelValue, previous: KernelValue) -> KernelValue:
+        """Run one task, and say whether it was flagged."""
+        code, kernel = task.code, (self.row + _KERNEL).follow(I64).address.name
+        flag = code.effect(I32, f"call i32 {kernel}({operands}, ptr %scratch, {task}, {previous})")
+        return code.compare("ne", flag, 0)
+
+
+@dataclass(frozen=True)
 class Runner(NativeFunction):
     """Runs `count` steps. It returns 1, early, if a kernel flags a failed requirement."""
 
@@ -57,11 +92,11 @@ class Runner(NativeFunction):
         failed = Variable(code.constant(BOOL, 0))
         index = Variable(code.constant(I64, 0))
         with code.repeat() as again:
-            step = Pointer.parameter(code, "%steps", I64) + index.value * STEP_FIELDS
+            step = Entry(Pointer.parameter(code, "%steps", I64) + index.value * STEP_FIELDS)
             lines = index.value * (threads + 1)
             shared = Pointer.parameter(code, "%counters", I64) + lines * COUNTER_WORDS
-            _work_on(code, step, _resolve_operands(code, step, self.capacity), shared)
-            _wait_for(code, shared, (step + _TASKS).load())
+            _work_on(code, step, step.operands(self.capacity), shared)
+            _wait_for(code, shared, step.tasks)
             flags = _atomic_load(shared + 1)
             failed.value = code.compare("ne", flags, 0)
             index.value += 1
@@ -71,41 +106,28 @@ class Runner(NativeFunction):
         return code.module(name, _PARAMETERS, failed.value.to(I32))
 
 
-def _work_on(code: Code, step: Pointer, operands: Pointer, shared: Pointer) -> None:
+def _work_on(code: Code, step: Entry, operands: Pointer, shared: Pointer) -> None:
     """Run tasks until none is left. `shared` counts the finished ones, then the flagged ones."""
     thread, threads = KernelValue(code, I64, "%thread"), KernelValue(code, I64, "%threads")
-    kernel, tasks = (step + _KERNEL).follow(I64), (step + _TASKS).load()
+    tasks = step.tasks
     previous = Variable(code.constant(I64, -1))
     finished = Variable(code.constant(I64, 0))
     shares = code.select(code.compare("eq", thread, 0), threads, _SHARES_PER_WORKER)
     for turn in code.count_up(code.minimum(shares, threads)):
         owner = (thread + turn) % threads
-        first, stop = (
-            (step + _FIRST_TASK).load() + tasks * n // threads for n in (owner, owner + 1)
-        )
+        first, stop = (step.first_task + tasks * n // threads for n in (owner, owner + 1))
         claimed = shared + (owner + 1) * COUNTER_WORDS
         has_more = code.compare("slt", first + _atomic_load(claimed), stop)
         with code.when(has_more), code.repeat() as again:
             task = first + _atomic_add(claimed, 1)
             again.value = code.compare("slt", task, stop)
             with code.when(again.value):
-                arguments = f"{operands}, ptr %scratch, {task}, {previous.value}"
-                flag = code.effect(I32, f"call i32 {kernel.address.name}({arguments})")
-                with code.when(code.compare("ne", flag, 0)):
+                with code.when(step.call(operands, task, previous.value)):
                     _atomic_add(shared + 1, 1)
                 previous.value = task
                 finished.value += 1
     with code.when(code.compare("ne", finished.value, 0)):
         _atomic_add(shared, finished.value)
-
-
-def _resolve_operands(code: Code, step: Pointer, capacity: int) -> Pointer:
-    addresses = Pointer.on_stack(code, I64, capacity)
-    bases, listed = Pointer.parameter(code, "%bases", I64), (step + _OPERANDS).follow(I64)
-    for index in code.count_up((step + _OPERAND_COUNT).load()):
-        base, offset = (listed + index * 2).load(), (listed + index * 2 + 1).load()
-        (addresses + index).store((bases + base).load() + offset)
-    return addresses
 
 
 def _wait_for(code: Code, counter: Pointer, tasks: KernelValue) -> None:

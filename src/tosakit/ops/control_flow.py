@@ -108,12 +108,15 @@ def _loop_condition(op: Call) -> Iterator[str]:
         yield f"cond_graph gives ({', '.join(map(str, given))}); it must give one bool"
 
 
+def too_many_turns(turns: int) -> str:
+    return f"the loop has not ended after {turns} turns; --loop-limit allows more"
+
+
 def _loop(op: Call, *inputs: Array) -> list[Array]:
     engine, state, turns = op.engine, list(inputs), 0
     while engine.run_block(op.attr("cond_graph"), state)[0].item():
         if turns == engine.loop_limit:
-            message = f"the loop has not ended after {turns} turns; --loop-limit allows more"
-            raise Violation(LOOP_LIMIT, message)
+            raise Violation(LOOP_LIMIT, too_many_turns(turns))
         state, turns = engine.run_block(op.attr("body_graph"), state), turns + 1
     return state
 

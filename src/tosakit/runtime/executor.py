@@ -11,18 +11,21 @@ import numpy as np
 from tosakit.compiler.schedule import Schedule
 from tosakit.compiler.steps import Fallback
 from tosakit.compiler.views import ALIGNMENT, Buffer, View, address_of, aligned_bytes
-from tosakit.errors import InvalidGraphError, UnpredictableError
+from tosakit.errors import InvalidGraphError, UnpredictableError, UnusableError
 from tosakit.ir.extents import Sizes, value_of
-from tosakit.ir.graph import Graph, Node
+from tosakit.ir.graph import Graph
 from tosakit.ir.tracing import array_at, graph_at, has_extents
+from tosakit.kernels.flow import FLAGGED, RunBlocks
 from tosakit.kernels.indexing import round_up
 from tosakit.kernels.library import Library
 from tosakit.kernels.llvm import LoadedCode
 from tosakit.kernels.runner import COUNTER_WORDS, STEP_FIELDS, RunSteps
 from tosakit.numerics.dtypes import Array
+from tosakit.ops.control_flow import LOOP_LIMIT, too_many_turns
 from tosakit.reference.interpreter import Interpreter
 from tosakit.runtime import workers
-from tosakit.runtime.dispatch import Part, Stretch
+from tosakit.runtime.dispatch import Dispatcher, Part, Stretch
+from tosakit.runtime.flow import Flow
 from tosakit.runtime.tables import FIRST_TENSOR, Tables, Tabulator
 
 
@@ -57,13 +60,16 @@ class Executable:
     ) -> None:
         self.schedule = schedule
         self._interpreter = interpreter
-        self._block = interpreter.graph.main
+        self.graph = interpreter.graph
         self._code = LoadedCode(library.objects.values(), library.target.triple)
         self._run_steps = RunSteps(self._code.address(library.symbols[schedule.runner]))
         self._threads = threads
-        self._output_types = [self._block.tensors[name].type.numpy for name in schedule.outputs]
+        self._output_types = [self.graph.main.tensors[name].type.numpy for name in schedule.outputs]
         code = {each: self._code.address(name) for each, name in library.symbols.items()}
-        self._tabulator = Tabulator(schedule, [code[each] for each in schedule.kernels], threads)
+        if flow_runner := schedule.flow_runner:
+            self._run_blocks = RunBlocks(code[flow_runner])
+        dispatcher = Dispatcher(schedule, threads, interpreter.loop_limit)
+        self._tabulator = Tabulator(schedule, [code[x] for x in schedule.kernels], dispatcher)
         self._idle: list[_Workspace] = []
 
     def run(
@@ -106,6 +112,9 @@ class Executable:
             for part in parts:
                 if isinstance(part, Fallback):
                     self._run_reference(part, workspace)
+                elif isinstance(part, Flow):
+                    if not self._run_flow(part, workspace):
+                        return False
                 elif not self._run_native(part, workspace):
                     return False
         except (InvalidGraphError, UnpredictableError):
@@ -141,31 +150,42 @@ class Executable:
             flagged = work(0)
         return not flagged
 
+    def _run_flow(self, flow: Flow[Part], workspace: _Workspace) -> bool:
+        tables, turns = workspace.tables, (ctypes.c_int64 * flow.end)()
+        memory = ctypes.addressof(workspace.bases), workspace.scratch[0], ctypes.addressof(turns)
+        block, work = 0, tables.dispatch.most_work
+        while 0 <= block < flow.end:
+            if not self._run_parts(flow.parts[block], workspace):
+                return False
+            block = self._run_blocks(tables.address, flow.address, *memory, block, work)
+        if block < FLAGGED and (loop := flow.blocks[FLAGGED - 1 - block].loop):
+            message = too_many_turns(self._interpreter.loop_limit)
+            problem = loop.problem(LOOP_LIMIT.kind, LOOP_LIMIT.id, message)
+            raise UnusableError(problem).in_file(self.graph.source)
+        return block == flow.end
+
     def _run_reference(self, step: Fallback, workspace: _Workspace) -> None:
         sizes = workspace.tables.sizes
 
-        def array(view: View | None, name: str) -> Array | None:
-            if view is None:
-                return None
+        def array(view: View, name: str) -> Array:
             elements = view.at(sizes).array(self._memory(view.buffer, workspace))
-            return elements.view(self._block.tensors[name].type.numpy)
+            return elements.view(step.block.tensors[name].type.numpy)
 
         inputs = list(map(array, step.inputs, step.node.inputs))
         places = map(array, step.outputs, step.node.outputs)
-        interpreter, node = self._interpreter, step.node
+        interpreter, block, node = self._interpreter, step.block, step.node
         if sizes:
-            interpreter = replace(interpreter, graph=graph_at(self._alone(node), sizes))
-            (node,) = interpreter.graph.main.nodes
-        results = interpreter.run_node(interpreter.graph.main, node, inputs)
-        for place, result in zip(places, results, strict=False):  # a VARIABLE gives no value
-            if place is not None:
-                place[...] = result
+            interpreter = replace(interpreter, graph=graph_at(self._alone(step), sizes))
+            block = interpreter.graph.main
+            (node,) = block.nodes
+        for place, result in zip(places, interpreter.run_node(block, node, inputs), strict=True):
+            place[...] = result
 
-    def _alone(self, node: Node) -> Graph:
+    def _alone(self, step: Fallback) -> Graph:
         """The graph with only this node in its entry block."""
-        graph, names = self._interpreter.graph, (*node.inputs, *node.outputs)
-        tensors = {name: self._block.tensors[name] for name in names}
-        main = replace(self._block, nodes=(node,), tensors=tensors)
+        graph, node = self.graph, step.node
+        tensors = {name: step.block.tensors[name] for name in (*node.inputs, *node.outputs)}
+        main = replace(graph.main, nodes=(node,), tensors=tensors)
         return replace(graph, blocks={**graph.blocks, next(iter(graph.blocks)): main})
 
     def _memory(self, buffer: Buffer, workspace: _Workspace) -> Array:

@@ -13,6 +13,7 @@ from tosakit.ir.tracing import Variants, graph_at
 from tosakit.numerics.dtypes import Array
 from tosakit.reference.interpreter import Interpreter, Observer
 from tosakit.runtime.locks import ForkSafeLock
+from tosakit.transform.variables import can_lose_variables
 from tosakit.validate.description import count_macs
 
 if TYPE_CHECKING:
@@ -43,7 +44,8 @@ class FastProgram:
 
     Unless it is `eager`, it compiles only where that pays. An integer graph runs on the reference
     engine until that has taken as long as getting the code would. For a graph with floats, whose
-    last bits depend on the engine, the graph's size alone decides.
+    last bits depend on the engine, the graph's size alone decides. A loop may take any time, so
+    a graph with one is compiled at once.
     """
 
     def __init__(
@@ -63,11 +65,11 @@ class FastProgram:
         results = sum(block.tensors[name].type.size for node in working for name in node.outputs)
         self._counts = len(working), results, macs
         self._seconds_spent = 0.0
-        self._has_floats = any(tensor.type.dtype.is_float for tensor in block.tensors.values())
+        blocks = graph.blocks.values()
+        self._has_floats = any(x.type.dtype.is_float for b in blocks for x in b.tensors.values())
         self._is_eager = eager
-        ports = (block.tensors[name] for name in (*block.inputs, *block.outputs))
-        self.can_compile = all(port.variable is None for port in ports)
-        """Whether no input or output is a variable, whose state the reference engine keeps."""
+        self._has_loop = any(node.op == "WHILE_LOOP" for b in blocks for node in b.nodes)
+        self.can_compile = not graph.variables or can_lose_variables(graph)
 
     def run(
         self, inputs: Mapping[str, Array], observe: Observer | None = None, sizes: Sizes = ()
@@ -77,8 +79,8 @@ class FastProgram:
         tensors = None
         with suppress(MemoryError):  # the reference engine will say which tensor is too large
             if observed in self._executables or self._should_compile(observed, sizes):
-                tensors = self._run_kernels(inputs, observed, sizes)
-        if tensors is None:
+                tensors = self.executable(observed=observed, sizes=sizes).run(inputs, None, sizes)
+        if tensors is None:  # perhaps flagged: the reference engine explains, or finds all well
             start = time.perf_counter()
             interpreter = self._interpreter
             if sizes:
@@ -102,21 +104,6 @@ class FastProgram:
                     del self._builds[observed]
         return self._executables[observed]
 
-    def _run_kernels(
-        self, inputs: Mapping[str, Array], observed: bool, sizes: Sizes
-    ) -> dict[str, Array] | None:
-        """None if a kernel flags the run: the reference engine then explains, or finds all well."""
-        variables = self._interpreter.variables
-        before = dict(variables)
-        tensors = None
-        try:
-            tensors = self.executable(observed=observed, sizes=sizes).run(inputs, None, sizes)
-        finally:
-            if tensors is None:
-                variables.clear()
-                variables.update(before)
-        return tensors
-
     def _build(self, observed: bool) -> "Build":
         from tosakit.runtime.build import Build
 
@@ -127,6 +114,8 @@ class FastProgram:
     def _should_compile(self, observed: bool, sizes: Sizes) -> bool:
         if not self.can_compile:
             return False
+        if self._has_loop and (self._has_floats or not observed):  # kernels show tensors late
+            return True
         nodes, results, macs = (value_of(count, sizes) for count in self._counts)
         if self._is_eager or self._has_floats:
             return self._is_eager or macs + results >= _LARGE_FLOAT_GRAPH

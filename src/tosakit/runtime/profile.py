@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from tosakit.compiler.schedule import NativeStep
+from tosakit.compiler.schedule import ScheduledStep
 from tosakit.compiler.steps import Fallback
 from tosakit.errors import unsupported
 from tosakit.ir.extents import Sizes, value_of
@@ -79,7 +79,7 @@ def profile(
     step_times = _repeat(step_by_step, seconds / 2)
     (whole_times,) = _repeat(whole, seconds / 2)
     schedule = program.executable(sizes=sizes).schedule
-    block = graph_at(program.graph, sizes).main
+    block = graph_at(program.executable(sizes=sizes).graph, sizes).main
     steps = [
         _describe(step, block, sizes, min(times))
         for step, times in zip(schedule.steps, step_times, strict=True)
@@ -107,9 +107,7 @@ def _repeat(measure: Callable[[], list[float]], seconds: float) -> list[tuple[fl
     return list(zip(*samples, strict=True))
 
 
-def _describe(
-    step: NativeStep | Fallback, block: Block, sizes: Sizes, seconds: float
-) -> StepProfile:
+def _describe(step: ScheduledStep, block: Block, sizes: Sizes, seconds: float) -> StepProfile:
     origins = dict.fromkeys(node.origin for node in step.nodes)
     tensor = next((name for node in reversed(step.nodes) for name in node.outputs), None)
     output = "" if tensor is None else str(block.tensors[tensor].type)

@@ -35,11 +35,11 @@ class Tables(NamedTuple):
 class Tabulator:
     """Makes a schedule's tables. `addresses` are those of its launches' code."""
 
-    def __init__(self, schedule: Schedule, addresses: list[int], threads: int) -> None:
+    def __init__(self, schedule: Schedule, addresses: list[int], dispatcher: Dispatcher) -> None:
         self._schedule = schedule
         tensors = [*schedule.inputs.values(), *schedule.outputs.values()]
         self.bases: dict[Buffer, int] = {x.buffer: at for at, x in enumerate(tensors, FIRST_TENSOR)}
-        self._dispatcher = Dispatcher(schedule, threads)
+        self._dispatcher = dispatcher
         lists = [
             [*((_ABSOLUTE, size) for size in sizes), *map(self._locate, launch.operands)]
             for launch, (_, sizes) in zip(schedule.launches, schedule.calls, strict=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tosakit.compiler.expr import Expr, Range, load
 from tosakit.compiler.lowering.elements import decode, encode, storage
-from tosakit.compiler.steps import Accumulation, Fallback, Step
+from tosakit.compiler.steps import Accumulation, PlanStep, Step
 from tosakit.compiler.views import Buffer, NeedsCopy, View
 from tosakit.ir.extents import same_shape
 from tosakit.ir.graph import Node
@@ -83,7 +83,7 @@ class StepList:
     """The steps so far."""
 
     def __init__(self) -> None:
-        self.steps: list[Step | Fallback] = []
+        self.steps: list[PlanStep] = []
         self.nodes: tuple[Node, ...] = ()
         """The operators that the next step will be said to do the work of."""
         self._totals: set[Buffer] = set()

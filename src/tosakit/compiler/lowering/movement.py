@@ -3,13 +3,15 @@
 import math
 from dataclasses import replace
 
-from tosakit.compiler.expr import Expr, constant, gather, require_within
+from tosakit.compiler.expr import Expr, Unsupported, constant, gather, require_within
 from tosakit.compiler.lowering.context import Lowering, NodeContext, Padding, TensorExpr, new_view
 from tosakit.compiler.lowering.elements import stored_range
+from tosakit.compiler.scattering import DistinctRows, Scatter
+from tosakit.compiler.steps import Step
 from tosakit.compiler.views import View
 from tosakit.ir.extents import same, typical
 from tosakit.ir.types import Shape
-from tosakit.kernels.types import I64
+from tosakit.kernels.types import I32, I64
 from tosakit.numerics.dtypes import Array
 
 
@@ -109,6 +111,34 @@ def _gather(context: NodeContext) -> TensorExpr:
     return TensorExpr(rows.within(*known) if known else rows, context.shape)
 
 
+def _row_gather(context: NodeContext) -> TensorExpr:
+    """Each index picks one of the overlapping runs of rows."""
+    values, indices, count = context.view(0), context.repeatable(1), context.op.scalar("row_count")
+    batches, rows, columns = values.shape
+    if count > rows:
+        raise Unsupported
+    shape, pitch = (*indices.shape, count, columns), values.strides[1]
+    strides = values.strides[0], pitch, *values.strides[1:]
+    runs = values._replace(shape=(batches, rows - count + 1, count, columns), strides=strides)
+    spread = indices.expr.rewrite(lambda view: view.reshape((*view.shape, 1, 1)).broadcast(shape))
+    index = require_within(spread, 0, rows - count).to(I64)
+    output = View.new(context.storage, context.shape)
+    gathered = TensorExpr(gather_along(runs, 1, index, shape), shape)
+    context.steps.write(gathered, output.reshape(shape))
+    return TensorExpr.stored(output, stored_range(context.op.output))
+
+
+def _scatter(context: NodeContext) -> TensorExpr:
+    """Into a copy of the values, which is dropped if they are state that nothing reads again."""
+    indices, steps = context.view(1), context.steps
+    steps.compute(DistinctRows(indices), I32, context.shape[:2])
+    output = View.new(context.storage, context.shape)
+    steps.write(context.operand(0), output)
+    scatter = Scatter(output, indices, context.operand(2).expr)
+    steps.steps.append(Step(scatter, Expr("total", context.storage), output, steps.nodes))
+    return TensorExpr.stored(output, stored_range(context.op.output))
+
+
 LOWERINGS: dict[str, Lowering] = {
     "CONCAT": _concat,
     "GATHER": _gather,
@@ -116,6 +146,8 @@ LOWERINGS: dict[str, Lowering] = {
     "PAD": _pad,
     "RESHAPE": lambda context: context.reshaped(0, context.shape),
     "REVERSE": _reverse,
+    "ROW_GATHER": _row_gather,
+    "SCATTER": _scatter,
     "SLICE": _slice,
     "TILE": _tile,
     "TRANSPOSE": _transpose,
