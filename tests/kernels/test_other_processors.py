@@ -1,11 +1,19 @@
 """The code for processors other than this one, executed under emulators."""
 
+from dataclasses import replace
+
 import pytest
 
 import tosakit
 from tests.support.emulators import EMULATED_TARGETS, missing_tools, run_emulated
-from tests.support.engines import assert_same, fallbacks, outcome
-from tests.support.random_graphs import chain_graph, dot_product_graphs
+from tests.support.engines import assert_same, fallbacks, outcome, planned_steps
+from tests.support.random_graphs import (
+    chain_graph,
+    common_layer_graph,
+    dot_product_graph,
+    dot_product_graphs,
+)
+from tosakit.compiler.matrix_unit import MatrixUnitProduct
 from tosakit.kernels.targets import TARGETS
 from tosakit.runtime.random_inputs import random_inputs
 
@@ -31,6 +39,27 @@ def random_cases(rounds):
 @pytest.mark.parametrize("target", EMULATED_TARGETS)
 def test_random_graphs(target, tmp_path):
     check(target, random_cases(1), tmp_path)
+
+
+@pytest.mark.slow
+def test_the_matrix_unit(tmp_path):
+    """Bochs 3.0 passes once its `DPBDSS`, which reads bytes as unsigned, is corrected."""
+    target = replace(TARGETS["amx"], triple="x86_64-unknown-linux-gnu")
+    kinds = [(op, types) for op in ("CONV2D", "MATMUL") for types in ("int8", "bf16")]
+    cases = [dot_product_graph(seed, *kinds[seed % 4]) for seed in range(160)]
+    cases += [common_layer_graph(seed, *kinds[seed % 2]) for seed in range(40)]
+    on_the_unit = [
+        case
+        for case in cases
+        if any(
+            isinstance(x.accumulation, MatrixUnitProduct) for x in planned_steps(case[0], target)
+        )
+    ]
+    assert {x.dtype.name for _, inputs in on_the_unit for x in inputs.values()} > {
+        "int8",
+        "bfloat16",
+    }
+    check("amx", on_the_unit, tmp_path)
 
 
 @pytest.mark.slow

@@ -35,8 +35,9 @@ _PROCESSORS = {
     "avx512": "corei7_skylake_x",
     "avx512-vnni": "corei7_icelake_u",
     "avx512-vbmi": "corei7_icelake_u",
+    "amx": "sapphire_rapids",
 }
-EMULATED_TARGETS = tuple(_PROCESSORS)
+EMULATED_TARGETS = tuple(name for name in _PROCESSORS if name != "amx")
 _CYLINDER_BYTES = 16 * 63 * 512
 _BOCHS_MISREADS = re.compile(rb"\x62.\x7d\x08\x15[\x40-\x7f]", re.DOTALL)
 """An EVEX `vpextrw` to memory with a short displacement, which Bochs 2.7 fails to scale."""
@@ -55,7 +56,12 @@ panic: action=fatal
 
 
 def missing_tools(target_name):
-    return [tool for tool in _TOOLS[TARGETS[target_name].architecture] if not shutil.which(tool)]
+    missing = [tool for tool in _TOOLS[TARGETS[target_name].architecture] if not shutil.which(tool)]
+    if target_name == "amx" and not missing:
+        listed = subprocess.run(["bochs", "--help", "cpu"], capture_output=True, text=True)
+        if _PROCESSORS["amx"] not in listed.stdout + listed.stderr:
+            return ["a Bochs that is built with AMX"]
+    return missing
 
 
 class _Program:

@@ -208,7 +208,7 @@ def common_layer_graph(seed, op, type_name):
 def dot_product_graphs(rounds=1):
     """One of every kind in each round, and more of those whose kernels differ most by target."""
     cases = [*DOT_CASES, *(case for case in DOT_CASES if case[1] == "int8")] * rounds
-    layers = [*product(("CONV2D", "DEPTHWISE_CONV2D"), ("int8", "int8", "fp32"))] * rounds
+    layers = [*product(("CONV2D", "DEPTHWISE_CONV2D"), ("int8", "int8", "bf16", "fp32"))] * rounds
     return [
         *(dot_product_graph(seed, *case) for seed, case in enumerate(cases)),
         *(common_layer_graph(seed, *case) for seed, case in enumerate(layers)),

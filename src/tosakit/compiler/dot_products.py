@@ -145,9 +145,7 @@ class Contraction(WeightedSum):
 
         reads = [self.input.view, self._staging_values(dot), packed, self._zero_point(dot)]
         if dot.operand == I8:
-            weights = self.weights.view.array()[0].reshape(panels.columns, -1)
-            sums = weights.sum(1, np.int64) - zero_point * weights.shape[1]
-            body, starts = self._starts(body, dot, sums)
+            body, starts = self._starts(body, dot, self._weight_sums())
             reads.append(packing.by_panel(starts, panels))
         epilogue, views = self._epilogue(body, dot, output)
         task_panels = tiling.panels_per_task(window, panels)
@@ -157,6 +155,11 @@ class Contraction(WeightedSum):
             window, panels, dot, tile.rows, task_panels, prefetches, epilogue
         )
         yield Launch(kernel, [*reads, *views], output)
+
+    def _weight_sums(self) -> Array:
+        """For each column of a constant matrix of integers."""
+        weights = self.weights.view.array()[0].reshape(self.weights.view.shape[1], -1)
+        return np.asarray(weights.sum(1, np.int64) - self.weights.zero_point * weights.shape[1])
 
     def _zero_point(self, dot: Dot) -> View:
         return View.constant(np.array(self.weights.zero_point, dot.operand.numpy), dot.operand)

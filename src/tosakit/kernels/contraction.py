@@ -44,6 +44,8 @@ class Panels:
     """Whether the kernel has to subtract one, since the differences would not fit the element."""
     per_batch: bool = False
     """Whether there is a matrix for each position along the window's first axis."""
+    step: int = 1
+    """A run is padded to a multiple of this many groups."""
 
     @property
     def count(self) -> int:
@@ -51,7 +53,7 @@ class Panels:
 
     @property
     def groups(self) -> int:
-        return blocks(self.run_length, self.group)
+        return blocks(self.run_length, self.group * self.step) * self.step
 
     @property
     def shape(self) -> tuple[int, ...]:

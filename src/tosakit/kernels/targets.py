@@ -22,6 +22,8 @@ def host_target() -> CpuTarget:
         choices = ", ".join(runnable)
         message = f"{TARGET_VARIABLE} is {name!r}, but this processor runs only {choices}"
         raise unsupported("target", message)
+    if runnable[name].matrix_dots and not x86.enable_matrix_unit():
+        raise unsupported("target", f"the system does not let this process use {name}")
     return runnable[name]
 
 

@@ -76,7 +76,10 @@ class InputWindow:
     """How many channels one task reads."""
     channel_pitch: int
     staged: Type | None
-    """The type of the staged copy, or None where the input can be read in place."""
+    """The type of the staged copy, or None where the input can be read in place.
+
+    A float that is staged as 16 bits must be a bf16.
+    """
 
     def flattened(self) -> "InputWindow":
         """The same window, with neighbouring plain axes joined where memory allows."""
@@ -222,6 +225,8 @@ class InputBlock:
             if not value.type.is_float:
                 exact = I32 if staged.element.is_float else staged.element
                 value = value.to(exact) - self._values.load().to(exact)
+            elif not staged.element.is_float:
+                value = value.view(I32) >> 16
             (staged + start).store(value.to(staged.element))
 
     def _pad(self, staged: Pointer, count: Index, pitch: int) -> None:

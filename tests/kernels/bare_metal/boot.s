@@ -31,9 +31,12 @@ page:   mov     %eax, (%di)
         ljmp    $8, $long
 
         .code64
-long:   xor     %ecx, %ecx
+long:   mov     $0xd, %eax
+        xor     %ecx, %ecx
+        cpuid
+        xor     %ecx, %ecx
         xor     %edx, %edx
-        mov     $0xe7, %eax             # x87, SSE, AVX and AVX-512 state
+        and     $0x600e7, %eax          # x87, SSE, AVX, AVX-512 and AMX state, if there is any
         xsetbv
 
         mov     $0x200000, %edi         # read the sectors that follow this one from the ATA disk

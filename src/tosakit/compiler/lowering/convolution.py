@@ -16,6 +16,7 @@ from tosakit.compiler.expr import Expr, Unsupported, load
 from tosakit.compiler.lowering.context import Lowering, NodeContext, TensorExpr
 from tosakit.compiler.lowering.elementwise import fitted
 from tosakit.compiler.matrix_products import MatrixProduct
+from tosakit.compiler.matrix_unit import on_matrix_unit
 from tosakit.compiler.steps import Accumulation
 from tosakit.compiler.views import NeedsCopy, View
 from tosakit.compiler.winograd import Convolution
@@ -78,7 +79,12 @@ def _dense(
     bound = _bound(context, input, weights, tuple(range(1, len(depth) + 1)))
     shape = tuple(map(int, (1, columns, 1, *depth)))  # packed weights have no extents
     matrix = replace(weights, view=weights.view.reshape(shape))
-    return _with_bias(context, kind(input, matrix, axes, bound))
+    plain = kind(input, matrix, axes, bound)
+    return _with_bias(context, plain if kind is TransposedContraction else _placed(context, plain))
+
+
+def _placed(context: NodeContext, plain: Contraction) -> Contraction:
+    return on_matrix_unit(plain, context.op.inputs[0].dtype, context.target)
 
 
 def _convolution(context: NodeContext) -> TensorExpr:
@@ -167,7 +173,9 @@ def _matmul(context: NodeContext) -> TensorExpr:
     input, weights = replace(input, view=left), replace(weights, view=right)
     axes = InputAxis(count), InputAxis(rows)
     accumulation = Contraction(input, weights, axes, _bound(context, input, weights, (2,)))
-    totals = _totals(context, accumulation, (count, rows, columns), accumulation.bound)
+    totals = _totals(
+        context, _placed(context, accumulation), (count, rows, columns), accumulation.bound
+    )
     return context.result(totals.rewrite(lambda view: view.reshape(context.shape)))
 
 

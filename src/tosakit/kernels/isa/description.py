@@ -24,6 +24,8 @@ class Dot:
     """Whether the instruction adds by itself, or needs a register for its products."""
     input_bias: int = 0
     """What must be added to signed inputs for an instruction that takes them unsigned."""
+    groups: int = 1
+    """How many groups a matrix unit takes at once. It may also take fewer, and fewer rows."""
 
 
 def plain_dots(vector_bits: int) -> tuple[Dot, ...]:
@@ -46,11 +48,13 @@ class CpuTarget:
     registers: int = 16
     dots: tuple[Dot, ...] = field(default=(), repr=False, compare=False)
     """Its exact dot products beyond the plain ones, the fastest first."""
+    matrix_dots: tuple[Dot, ...] = field(default=(), repr=False, compare=False)
+    """Those of its matrix unit. An operand of 16 bits is a bf16."""
     level_1_bytes: int = 20 << 10
     level_2_bytes: int = 200 << 10
     """How much of each cache level a block of work may fill."""
     is_tested: bool = True
-    """Whether a test has executed its code. If not, it is used only on request."""
+    """Whether a test has executed its code within Python. If not, it is used only on request."""
     triple: str = ""
     tuning: str = "generic"
     """The processor whose timings LLVM schedules for."""
