@@ -1,8 +1,10 @@
 """What `GraphBuilder` fills in, and what it refuses."""
 
 import inspect
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -204,6 +206,15 @@ def test_a_mistake_is_named(b, mistake, words):
 @pytest.mark.slow
 def test_mypy_sees_the_methods(tmp_path):
     program = "import tosakit\nb = tosakit.GraphBuilder()\nb.conv2d(1, 2, strides=(1, 1))\n"
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", "-c", program]
-    report = subprocess.run(command, capture_output=True, text=True).stdout
+    command = [
+        sys.executable,
+        "-m",
+        "mypy",
+        "--config-file=",
+        f"--cache-dir={tmp_path}",
+        "-c",
+        program,
+    ]
+    environment = os.environ | {"MYPYPATH": str(Path(tosakit.__file__).parents[1])}
+    report = subprocess.run(command, env=environment, capture_output=True, text=True).stdout
     assert 'Unexpected keyword argument "strides"' in report

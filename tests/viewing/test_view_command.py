@@ -125,16 +125,19 @@ def test_the_first_wrong_layer_of_diff_is_red(view, cli, tmp_path):
 
 def test_the_worst_layer_of_compare_is_red(view, tmp_path):
     figures = {"gradients": 60, "magnitudes": 20.5, "strength": 19, "edges": None}
-    tensors = [{"name": name, "sqnr": value} for name, value in figures.items()]
+    tensors = [{"name": name, "own": {"sqnr": value}} for name, value in figures.items()]
     report = {"passed": False, "first": "gradients", "worst": "magnitudes", "tensors": tensors}
+    report["format"] = "tosakit-compare-report"
     (tmp_path / "report.json").write_text(json.dumps(report))
     (main,) = view(EDGES, "--compare", tmp_path / "report.json")
     by_heat = sorted(colours(main), key=colours(main).get)
     assert by_heat == ["ABS", "CONV2D", "REDUCE_SUM", "RESCALE"]
-    assert attributes(main["nodes"][2])["compare"] == "worst, sqnr 20.5"
+    assert attributes(main["nodes"][2])["compare dB"] == "worst, own 20.5"
 
 
-@pytest.mark.parametrize("text", ["", "[]", "{", '{"first": 1, "causes": [], "tensors": [1]}'])
+@pytest.mark.parametrize(
+    "text", ["", "[]", "{", '{"format": "tosakit-diff-report", "first": 1, "tensors": [1]}']
+)
 def test_what_is_no_report_is_refused(cli, tmp_path, text):
     (tmp_path / "report.json").write_text(text)
     outcome = cli("view", EDGES, "--diff", tmp_path / "report.json", "-o", tmp_path / "out.json")

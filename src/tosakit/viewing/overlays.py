@@ -91,7 +91,7 @@ def time_overlay(main: Drawing, profile: Profile) -> Overlay:
 
 
 def diff_overlay(main: Drawing, path: Path) -> Overlay:
-    report, overlay = _read_report(path, "diff", "causes"), Overlay("diff")
+    report, overlay = _read_report(path, "diff"), Overlay("diff")
     for node, entry in _entries(main, report, path):
         status = "first wrong" if entry["name"] == report["first"] else str(entry.get("status"))
         if status not in _SEVERITIES:
@@ -103,32 +103,35 @@ def diff_overlay(main: Drawing, path: Path) -> Overlay:
 
 
 def compare_overlay(main: Drawing, path: Path) -> Overlay:
-    """The layer that adds most error is the hottest. The others follow their SQNR."""
-    report, overlay = _read_report(path, "compare", "worst"), Overlay("compare")
+    """The SQNR of the error that each layer adds. The worst layer is the hottest."""
+    report, overlay = _read_report(path, "compare"), Overlay("compare dB")
     for node, entry in _entries(main, report, path):
-        roles = [role for role in ("worst", "first") if entry["name"] == report[role]]
-        figures = {key: it for key, it in entry.items() if isinstance(it, int | float)}
-        text = ", ".join([*roles, *(f"{key} {value:.4g}" for key, value in figures.items())])
-        sqnr = min((it for key, it in figures.items() if "sqnr" in key), default=math.inf)
-        heat = 1.0 if roles[:1] == ["worst"] else 0.8 if roles else _heat_of(sqnr)
-        value = round(sqnr, 1) if math.isfinite(sqnr) else ", ".join(roles) or "-"
-        overlay.mark(main, node, Mark(value, heat), text)
+        roles = [role for role in ("worst", "first") if entry["name"] == report.get(role)]
+        levels = {part: _sqnr(entry.get(part)) for part in ("own", "accumulated")}
+        own = levels["own"]
+        heat = 0.0 if own is None else 0.7 * min(1.0, max(0.0, 1 - own / _CLEAN_DECIBELS))
+        heat = 1.0 if "worst" in roles else 0.8 if roles else heat
+        figures = [f"{part} {level}" for part, level in levels.items() if level is not None]
+        text = ", ".join([*roles, *figures]) or "no error"
+        overlay.mark(main, node, Mark("-" if own is None else own, heat), text)
     for role in ("worst", "first"):
-        main.facts[f"{role} tensor of compare"] = printable(str(report[role] or "none"))
+        main.facts[f"{role} tensor of compare"] = printable(str(report.get(role) or "none"))
     return overlay
 
 
-def _heat_of(sqnr: float) -> float:
-    return 0.7 * min(1.0, max(0.0, 1 - sqnr / _CLEAN_DECIBELS))
+def _sqnr(measures: Any) -> float | None:
+    """None where there is no error, or none was measured."""
+    level = measures.get("sqnr") if isinstance(measures, dict) else None
+    return round(level, 1) if isinstance(level, int | float) and math.isfinite(level) else None
 
 
-def _read_report(path: Path, command: str, own_key: str) -> Json:
-    """`own_key` is one that only this command's reports have."""
+def _read_report(path: Path, command: str) -> Json:
     with naming(path):
         report = parse_json(clean_text(read_bytes(path)).text)
-    if not isinstance(report, dict) or not {"first", "tensors", own_key} <= report.keys():
+    if not isinstance(report, dict) or report.get("format") != f"tosakit-{command}-report":
         raise _not_a_report(path, command)
-    if not isinstance(report["tensors"], list) or not all(map(_is_entry, report["tensors"])):
+    tensors = report.get("tensors")
+    if "first" not in report or not isinstance(tensors, list) or not all(map(_is_entry, tensors)):
         raise _not_a_report(path, command)
     return report
 
