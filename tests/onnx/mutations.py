@@ -1,5 +1,6 @@
 """Node tests with one or two things changed: models that parse, but seldom make sense."""
 
+import copy
 import random
 from collections import defaultdict
 from contextlib import suppress
@@ -11,6 +12,7 @@ import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
 from tests.onnx import node_tests
+from tests.onnx.contrib_cases import CASES, quantized_operators
 from tests.onnx.models import declared
 
 NUMBERS = [0, 0, 1, 1, -1, -1, 2, 3, 4, 5, -2, -7, 33, 2**31, 2**63 - 1, -(2**63)]
@@ -88,6 +90,25 @@ def mutated(seed):
     model = onnx.load(node_tests.model_path(name))
     graph = model.graph
     arrays = dict(zip((x.name for x in graph.input), node_tests.stored(name, "input"), strict=True))
+    return name, *changed(model, arrays, rng)
+
+
+@cache
+def contrib_cases():
+    return [list(family()) for family in (*CASES.values(), quantized_operators)]
+
+
+def mutated_contrib(seed):
+    """A changed node of onnxruntime's own, and its inputs."""
+    rng = random.Random(seed)
+    model, inputs = copy.deepcopy(rng.choice(rng.choice(contrib_cases())))
+    stored = {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}
+    del model.graph.initializer[:]
+    return changed(model, inputs | stored, rng)
+
+
+def changed(model, arrays, rng):
+    graph = model.graph
     for _ in range(rng.choice([1, 1, 2, 3])):
         change = rng.choice([shapes, shapes, shapes, values, attribute, attribute, types, wiring])
         with np.errstate(all="ignore"):
@@ -97,7 +118,7 @@ def mutated(seed):
         graph.initializer.append(numpy_helper.from_array(arrays.pop(key), key))
     del graph.input[:]
     graph.input.extend(declared(key, x) for key, x in arrays.items())
-    return name, model, arrays
+    return model, arrays
 
 
 def some(arrays, rng):
@@ -140,7 +161,8 @@ def some_node(graph, rng):
 
 
 def attribute(model, arrays, rng):
-    node, known = some_node(model.graph, rng), {}
+    node = some_node(model.graph, rng)
+    known = {each.name: AttributeProto(type=each.type) for each in node.attribute}
     with suppress(onnx.defs.SchemaError):
         known = onnx.defs.get_schema(node.op_type, model.opset_import[0].version).attributes
     if not known:
@@ -160,7 +182,9 @@ def attribute(model, arrays, rng):
         AttributeProto.STRINGS: edited(old.strings, b"Elu", rng),
         AttributeProto.TENSOR: numpy_helper.from_array(np.ones(rng.randrange(3), np.float32)),
     }.get(kind)
-    if new is not None and rng.random() < 0.9:
+    if node.domain and rng.random() < 0.1:
+        node.attribute.append(helper.make_attribute(rng.choice([name, "other"]), [0.5]))
+    elif new is not None and rng.random() < 0.9:
         node.attribute.append(helper.make_attribute(name, new, attr_type=kind))
 
 

@@ -46,16 +46,16 @@ def test_a_malformed_node_is_named(case, message):
         load(case[0])
 
 
-@pytest.mark.parametrize("first", [0, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("first", [0, pytest.param(500, marks=pytest.mark.slow)])
 def test_changed_node_tests_run_or_are_refused(monkeypatch, first):
     monkeypatch.setenv("TOSAKIT_MAX_TENSOR_BYTES", str(1 << 26))
     malformed = 0
-    for seed in range(first, 1000 + 20 * first):
+    for seed in range(first, 500 + 40 * first):
         try:
             ours(*mutated(seed)[1:])
         except (UnusableError, UnpredictableError) as error:
             malformed += error.diagnostics[0].kind is Kind.MALFORMED
-    assert malformed > 200
+    assert malformed > 100
 
 
 def test_overflow_in_a_folded_node_is_unpredictable():

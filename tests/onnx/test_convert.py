@@ -124,7 +124,7 @@ def test_options_for_onnx_are_refused_elsewhere(convert, cli, tmp_path):
 def runs_on_arms_model(name, folder):
     """A node test as a file, with any inputs that it waits for made initializers."""
     model = onnx.load(node_tests.model_path(name))
-    inputs = node_tests.stored_inputs(name, load(model))
+    inputs = node_tests.stored_inputs(name)
     shapes = {key: x.shape for key, x in inputs.items()}
     graph = load(model, shapes=shapes)
     while awaited := graph.awaits:

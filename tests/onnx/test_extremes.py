@@ -44,7 +44,7 @@ def assert_rounded(results, expected):
             assert_same([result], [wide.astype(result.dtype)], 1e-3, max(1e-5 * largest, 2**-24))
 
 
-@pytest.mark.parametrize("scale", [1e-3, 250])
+@pytest.mark.parametrize("scale", [250, pytest.param(1e-3, marks=pytest.mark.slow)])
 def test_float16_is_rounded_once(scale):
     """So it is onnxruntime's float32 result, rounded. Squares of these vanish or overflow."""
 
@@ -55,7 +55,7 @@ def test_float16_is_rounded_once(scale):
         (case.name, case.with_data(narrow), case.with_data(lambda x: narrow(x).astype(x.dtype)))
         for case in single_nodes(2)
         if "tensor(float16)" in case.types
-        and case.op_type != "BitCast"
+        and case.op_type not in ("BitCast", "Dropout")
         and all(case.inputs[name].dtype == np.float32 for name in case.data if name)
     ]
     agreed, wrong = disagreements(trials, assert_rounded)

@@ -88,9 +88,11 @@ def test_pytorchs_expect_files_agree_with_onnxruntime_or_are_refused(corpus_onnx
                     oracle(model).run(None, inputs)
             outcomes["refused"] += 1
             continue
-        assert_same(outputs.values(), oracle(model).run(list(outputs), inputs))
-        outcomes["agreed"] += 1
-    assert outcomes == {"agreed": 115, "refused": 21}
+        expected = oracle(model).run(list(outputs), inputs)
+        is_random = any(port.name.endswith(":noise") for port in tosakit.load(path).all_inputs)
+        assert_same(outputs.values(), expected, atol=np.inf if is_random else None)
+        outcomes["random" if is_random else "agreed"] += 1
+    assert outcomes == {"agreed": 118, "random": 3, "refused": 15}
 
 
 @pytest.fixture

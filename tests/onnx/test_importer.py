@@ -147,14 +147,14 @@ def test_a_tensor_has_its_onnx_name_only_in_its_onnx_layout():
 @pytest.mark.parametrize("size", ["3", "N"])
 def test_every_node_that_cannot_be_lowered_is_listed_at_once(size):
     text = f"""g (float[{size},3] x) => (a, b, c) {{
-        d = Det(x)  a = RandomNormalLike(d)  b = local.Unknown(x)
-        unused = Multinomial(x)  e = Cast<to = 11>(x)  c = Cast<to = 1>(e) }}"""
+        d = ImageDecoder(x)  a = StringConcat(d, d)  b = local.Unknown(x)
+        unused = StringNormalizer(x)  c = Cast<to = 8>(x) }}"""
     with pytest.raises(UnusableError) as refusal:
         load(written(text))
     found = {each.operator: each.message for each in refusal.value.diagnostics}
-    assert found.keys() - {"Cast"} == {"Det", "RandomNormalLike", "local::Unknown"}
-    assert "random numbers" in found["RandomNormalLike"]
-    assert ("float64" in found.get("Cast", "")) == (size == "3")  # that takes lowering to find
+    assert found.keys() - {"Cast"} == {"ImageDecoder", "StringConcat", "local::Unknown"}
+    assert "works on strings" in found["StringConcat"]
+    assert ("strings" in found.get("Cast", "")) == (size == "3")  # that takes lowering to find
 
 
 def test_an_old_version_of_an_operator_is_refused_with_advice():
@@ -173,4 +173,4 @@ def test_backend():
     assert backend.run_node(node, [np.int32([1, 5]), np.int32(3)])[0].tolist() == [1, 3]
     assert (backend.supports_device("CPU"), backend.supports_device("CUDA")) == (True, False)
     assert backend.is_compatible(model)
-    assert not backend.is_compatible(single("Det", floats(2, 2))[0])
+    assert not backend.is_compatible(single("ImageDecoder", np.uint8([1]))[0])

@@ -5,8 +5,8 @@ import pytest
 
 from tests.onnx.models import assert_same, floats
 from tosakit import symbolic as sym
-from tosakit.onnx.lowerings.arithmetic import _floored_remainder
 from tosakit.onnx.quantized.propagation import lower
+from tosakit.symbolic.remainders import floored_remainder
 
 
 def folded(operator, *operands, **attributes):
@@ -23,7 +23,7 @@ def test_shifts_of_signed_integers(direction, expected):
 
 def test_a_floored_remainder_has_the_sign_of_the_divisor():
     a, b = np.float32([[5.5], [-5.5], [4]]), np.float32([2, -2, np.inf])
-    assert_same([_floored_remainder(sym.constant(a), sym.constant(b)).value()], [np.mod(a, b)])
+    assert_same([floored_remainder(sym.constant(a), sym.constant(b)).value()], [np.mod(a, b)])
 
 
 def test_gemm_of_a_batch():

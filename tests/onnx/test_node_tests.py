@@ -17,6 +17,8 @@ NAMES = node_tests.names()
 # Held to onnxruntime instead. The first wrap around where the definition says to saturate; the
 # second align corners on a length that is not whole, which later releases of onnx correct.
 STORED_WRONGLY = "qlinearmatmul_?D_int8_*", "resize_downsample_scales_*_align_corners"
+DRAWN = "bernoulli_seed", "bernoulli_seed_expanded"
+"""Their results are random. test_random.py holds the operators to their distributions."""
 
 
 def read_refusals():
@@ -37,12 +39,12 @@ def reason_for(name):
     return next((why for pattern, why in REFUSALS.items() if fnmatchcase(name, pattern)), None)
 
 
-PASSING = [name for name in NAMES if not reason_for(name)]
+PASSING = [name for name in NAMES if not reason_for(name) and name not in DRAWN]
 
 
 def run(name, engine="reference", suite="node"):
     graph = tosakit.load(node_tests.model_path(name, suite))
-    inputs = node_tests.stored_inputs(name, graph, suite)
+    inputs = node_tests.stored_inputs(name, suite)
     return inputs, list(tosakit.Session(graph, 1, engine).run(inputs).values())
 
 

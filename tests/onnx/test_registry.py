@@ -6,7 +6,7 @@ import pytest
 
 from scripts.onnx_docs import PAGE, page
 from tosakit.onnx.quantized.propagation import INTEGER_OPERATORS
-from tosakit.onnx.registry import LOWERINGS, NEWEST_OPSET, OLDEST_OPSET, REFUSALS
+from tosakit.onnx.registry import IN_EVERY_OPSET, LOWERINGS, NEWEST_OPSET, OLDEST_OPSET, REFUSALS
 from tosakit.onnx.schemas import schema_of
 
 
@@ -18,7 +18,7 @@ def test_tables_name_operators_that_exist():
     assert LOWERINGS.keys() >= INTEGER_OPERATORS
     assert not REFUSALS.keys() & LOWERINGS.keys()
     standard = (name for name in (*LOWERINGS, *REFUSALS) if "::" not in name)
-    unknown = {name for name in standard if not schema_of(name, NEWEST_OPSET)}
+    unknown = {name for name in standard if not schema_of(name, NEWEST_OPSET)} - {*IN_EVERY_OPSET}
     assert unknown <= {"Expm1", "Log1p"}  # of opset 29, which the installed onnx may lack
 
 

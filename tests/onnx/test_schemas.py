@@ -19,6 +19,8 @@ DTYPES = {
     for number in helper.get_all_tensor_dtypes()
     if number != onnx.TensorProto.STRING
 }
+NO_ONES = "BitCast", "MelWeightMatrix"
+"""Ones of just any type make no sense as their inputs."""
 
 
 def test_defaults_are_those_of_every_opset():
@@ -39,10 +41,14 @@ def test_defaults_are_those_of_every_opset():
     assert different == {("GridSample", 16, "mode")}  # "bilinear" became "linear"
 
 
-def test_every_listed_type_runs_or_is_refused_as_unsupported():
+RARE = {name for name in DTYPES if "fnuz" in name or "uint64" in name or "bfloat" in name}
+
+
+@pytest.mark.parametrize("names", [RARE, pytest.param({*DTYPES} - RARE, marks=pytest.mark.slow)])
+def test_every_listed_type_runs_or_is_refused_as_unsupported(names):
     ran, blamed = 0, {}
     for case in single_nodes():
-        for listed in sorted(DTYPES.keys() & case.types) if case.op_type != "BitCast" else ():
+        for listed in sorted(names & case.types) if case.op_type not in NO_ONES else ():
             try:
                 ours(*case.with_data(lambda x: np.ones(x.shape, DTYPES[listed])))  # noqa: B023
                 ran += 1
@@ -50,7 +56,7 @@ def test_every_listed_type_runs_or_is_refused_as_unsupported():
                 if {each.kind for each in error.diagnostics} != {Kind.UNSUPPORTED}:
                     blamed[case.name, listed] = error.diagnostics[0].message
     assert blamed == {}
-    assert ran > 1000
+    assert ran > 150
 
 
 @pytest.mark.parametrize("name", ["FLOAT8E4M3FNUZ", "FLOAT8E5M2FNUZ", "FLOAT8E4M3FN", "FLOAT8E5M2"])

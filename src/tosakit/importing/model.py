@@ -227,8 +227,11 @@ def _with_shapes(
             sizes.update((name, size) for name, size in named if isinstance(name, str))
 
     def bound(port: TensorInfo) -> TensorInfo:
-        if port.name in shapes or port.shape is None:
-            return replace(port, shape=shapes.get(port.name))
+        if port.name in shapes:  # an optional input that had no shape is now to be given
+            optional = port.optional and port.shape is not None
+            return replace(port, shape=shapes[port.name], optional=optional)
+        if port.shape is None:
+            return port
         return replace(port, shape=tuple(sizes.get(each, each) for each in port.shape))
 
     return tuple(map(bound, ports))

@@ -1,6 +1,6 @@
 """The standard `onnx.backend` interface. Use this module as the backend."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,15 +15,19 @@ from tosakit.runtime.session import Session
 
 
 class PreparedModel(base.BackendRep):
-    def __init__(self, model: Model, outputs: Sequence[str], **options: Any) -> None:
+    def __init__(self, model: Model, graph: onnx.GraphProto, **options: Any) -> None:
         self._session = Session(model, **options)
-        self._outputs = outputs
-        self._results = base.namedtupledict("Outputs", outputs)
+        stored = {each.name for each in graph.initializer}
+        self._inputs = [each.name for each in graph.input if each.name not in stored]
+        self._outputs = [each.name for each in graph.output]
+        self._results = base.namedtupledict("Outputs", self._outputs)
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` is a dict, one array, or a list in the order of those without an initializer."""
         if not isinstance(inputs, Mapping):
             inputs = [inputs] if isinstance(inputs, np.ndarray | np.generic) else list(inputs)
+            if len(inputs) == len(self._inputs):  # None is an empty optional
+                inputs = {k: x for k, x in zip(self._inputs, inputs, strict=True) if x is not None}
         outputs = self._session.run(inputs)
         return self._results(*(outputs[name] for name in self._outputs))
 
@@ -49,7 +53,7 @@ class Backend(base.Backend):
             raise malformed("option", f"the device is {device!r}; tosakit runs on the CPU")
         graph = open_model(model.SerializeToString(), "binary", None)
         options = {key: kwargs[key] for key in ("threads", "engine", "level") if key in kwargs}
-        return PreparedModel(graph, [each.name for each in model.graph.output], **options)
+        return PreparedModel(graph, model.graph, **options)
 
     @classmethod
     def run_model(

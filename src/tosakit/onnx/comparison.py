@@ -17,7 +17,16 @@ _FLOAT32_TOLERANCE = 1e-4
 _NARROW_FLOAT_TOLERANCE = 2e-2
 _QUANTIZED_TOLERANCE = 5e-2  # one value that rounds the other way moves all those after it
 
-_BYTE_PRODUCTS = ("MatMulInteger", "QGemm", "QLinearConv", "QLinearMatMul")
+_BYTE_PRODUCTS = (
+    "MatMulInteger",
+    "QGemm",
+    "QLinearConv",
+    "QLinearMatMul",
+    "QAttention",
+    "MatMulIntegerToFloat",
+    "DynamicQuantizeMatMul",
+    "DynamicQuantizeLSTM",
+)
 
 
 class Difference(NamedTuple):

@@ -22,7 +22,7 @@ from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.types import FLOAT32
 
 NOT_A_TENSOR = np.dtype(np.void)
-"""The dtype of a port that is a sequence, a map, an optional or a sparse tensor."""
+"""The dtype of a port that is a sequence, a map or a sparse tensor."""
 
 Opsets = Mapping[str, int]
 """The version of each domain. The standard domain is the empty string."""
@@ -122,7 +122,10 @@ def read_model(parsed: Parsed, source: str | None) -> OnnxModel:
         )
     if len(set(main.inputs)) < len(main.inputs):
         raise malformed("onnx-model", "two of its inputs have the same name")
-    inputs = tuple(_port(each, _text(each.name) in main.constants) for each in graph.input)
+    asked = {name for x in main.nodes if x.operator == "OptionalHasElement" for name in x.inputs}
+    optional = asked & {x.name for x in graph.input if x.type.HasField("optional_type")}
+    optional |= main.constants.keys()
+    inputs = tuple(_port(each, _text(each.name) in optional) for each in graph.input)
     outputs = tuple({port.name: port for port in map(_output_port, graph.output)}.values())
     functions = {
         (_domain(each.domain), _text(each.name), _text(each.overload)): reader.function(
@@ -161,6 +164,8 @@ def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
 
 def _port(info: onnx.ValueInfoProto, optional: bool = False) -> TensorInfo:
     name, declared = _text(info.name), info.type.tensor_type
+    if (content := info.type.optional_type.elem_type).HasField("tensor_type"):
+        return _port(onnx.ValueInfoProto(name=name, type=content), optional)
     if info.type.WhichOneof("value") not in ("tensor_type", None):
         return TensorInfo(name, None, NOT_A_TENSOR)
     try:

@@ -1,8 +1,8 @@
 """The table of lowerings.
 
 A lowering is a function from an ONNX operator's inputs to its outputs, with its attributes as
-keywords. An absent input is None. It may also take `opset`, and `outputs`, the number that the node
-has. Its docstring is its note in the operator table of the docs.
+keywords. An absent input is None. It may also take `opset`, `noise` for random numbers, and
+`outputs`, the number that the node has. Its docstring is its note in the docs' operator table.
 
 It raises `Refusal` for what TOSA cannot say, and `Malformed` for a node that makes no sense.
 """
@@ -11,10 +11,12 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from itertools import zip_longest
+from types import UnionType
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 from tosakit import symbolic as sym
-from tosakit.symbolic import Value
+from tosakit.symbolic import Refusal, Value
 from tosakit.symbolic.errors import Malformed
 
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
@@ -22,6 +24,14 @@ OLDEST_OPSET, NEWEST_OPSET = 7, 29
 
 Ints = Value | Iterable[int]
 """An argument that is an attribute in old opsets and an input in new ones."""
+
+# The operands of an operator that onnx has no schema of are held to these annotations.
+Real = Annotated[Value, lambda x: x.is_float and x.dtype.itemsize in (2, 4)]
+Whole = Annotated[Value, lambda x: x.dtype.kind == "i" and x.dtype.itemsize >= 4]
+Byte = Annotated[Value, lambda x: x.dtype.kind in "iu" and x.dtype.itemsize == 1]
+
+IN_EVERY_OPSET = ("LayerNormalization", "SimplifiedLayerNormalization")
+"""onnxruntime puts these in the standard domain, whatever its version."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -36,18 +46,49 @@ class Lowering:
 
     def check(self, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> None:
         """For an operator that onnx has no schema of: whether a node fits the function."""
-        try:
-            given = self.signature.bind(*inputs, **attributes).arguments
-        except TypeError as error:
-            raise Malformed(f"its inputs and attributes do not fit the operator: {error}") from None
+        parameters = self.signature.parameters.values()
+        kinds = {each.kind for each in parameters}
+        places = [each for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+        keywords = [each for each in parameters if each.kind is each.KEYWORD_ONLY]
+        if len(inputs) > len(places) and inspect.Parameter.VAR_POSITIONAL not in kinds:
+            raise Refusal(
+                f"it has {len(inputs)} inputs, and only the first {len(places)} are known"
+            )
         if any(isinstance(each, list) for each in inputs):
             raise Malformed("an input is a sequence; it must be a tensor")
-        for name, value in given.items():
-            wanted = self.signature.parameters[name]
-            is_single = wanted.kind not in (wanted.VAR_POSITIONAL, wanted.VAR_KEYWORD)
-            is_plain = is_single and wanted.annotation in (Value, int, float, str)
-            if is_plain and not isinstance(value, wanted.annotation):
-                raise Malformed(f"{name} is missing, or has the wrong type")
+        for at, (wanted, x) in enumerate(zip_longest(places, inputs[: len(places)])):
+            if not _fits(x, wanted.annotation):
+                raise Malformed(f"its input {at} ({wanted.name}) {_fault(x)}")
+        known = {each.name: each.annotation for each in keywords}
+        if inspect.Parameter.VAR_KEYWORD in kinds:  # the lowering checks the others
+            known = dict.fromkeys(attributes, Any) | known
+        missing = {each.name: None for each in keywords if each.default is each.empty}
+        require_attributes({**missing, **attributes}, known)
+
+
+def require_attributes(attributes: Mapping[str, Any], annotations: Mapping[str, Any]) -> None:
+    for name, value in attributes.items():
+        if name not in annotations:
+            raise Refusal(f"its attribute {name!r} is not known")
+        if not _fits(value, annotations[name]):
+            raise Malformed(f"its attribute {name} {_fault(value)}")
+
+
+def _fits(value: Any, annotation: Any) -> bool:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return isinstance(value, Value) and bool(arguments[1](value))
+    if origin is Sequence:
+        return isinstance(value, tuple) and all(_fits(each, arguments[0]) for each in value)
+    if origin in (Union, UnionType):
+        return any(_fits(value, each) for each in arguments)
+    return annotation is Any or isinstance(value, annotation)
+
+
+def _fault(value: Any) -> str:
+    if value is None:
+        return "is missing"
+    return f"cannot be {value}" if isinstance(value, Value) else "has the wrong type"
 
 
 LOWERINGS: dict[str, Lowering] = {}
@@ -97,6 +138,8 @@ def ints(argument: Ints | None, default: Iterable[int] = ()) -> list[int]:
 
 def padded(inputs: Sequence[Any], count: int) -> list[Any]:
     """A node's inputs, with None for those that it leaves off the end."""
+    if len(inputs) > count:
+        raise Malformed(f"it has {len(inputs)} inputs; it must have at most {count}")
     return [*inputs, *[None] * (count - len(inputs))]
 
 

@@ -39,6 +39,12 @@ class Schema:
         typed = (*schema.inputs[:1], *schema.outputs)
         self.keeps_type = bool(schema.inputs) and len({each.type_str for each in typed}) == 1
         """Whether its outputs have the type of its first input."""
+        variables = [each.type_str for each in schema.inputs]
+        self.types_from = [
+            variables.index(each.type_str) if each.type_str in variables else None
+            for each in schema.outputs
+        ]
+        """For each output, the place of an input that has its type."""
         self.attributes: dict[str, Any] = dict(schema.attributes)
         self._parameters = [
             _Parameter(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tosakit.errors import Diagnostic, Kind
 from tosakit.importing.importer import port_problem
 from tosakit.onnx.model import NOT_A_TENSOR, Body, OnnxModel, OnnxNode, Opsets
-from tosakit.onnx.registry import LOWERINGS, NEWEST_OPSET, OLDEST_OPSET, REFUSALS
+from tosakit.onnx.registry import IN_EVERY_OPSET, LOWERINGS, NEWEST_OPSET, OLDEST_OPSET, REFUSALS
 from tosakit.onnx.schemas import Schema, schema_of
 from tosakit.symbolic import Refusal, types
 
@@ -39,7 +39,7 @@ def node_problems(node: OnnxNode, opsets: Opsets) -> list[Diagnostic]:
 def _reason_to_refuse(node: OnnxNode, schema: Schema | None, opset: int) -> str | None:
     if node.operator in REFUSALS:
         return REFUSALS[node.operator]
-    if schema is None and not node.domain:
+    if schema is None and not node.domain and node.op_type not in IN_EVERY_OPSET:
         return f"opset {opset} has no such operator"
     if node.operator not in LOWERINGS:
         return None if schema and schema.is_function else "tosakit has no lowering of this operator"

@@ -1,8 +1,10 @@
 """Walking a model's nodes, and giving each to its lowering."""
 
+import re
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,9 @@ from tosakit import symbolic as sym
 from tosakit.importing.importer import Blocked
 from tosakit.importing.refusals import collecting
 from tosakit.ir.graph import Origin
+from tosakit.onnx.doubles import in_singles, is_computed_double
 from tosakit.onnx.model import Body, OnnxAttribute, OnnxFunction, OnnxModel, OnnxNode, Opsets
+from tosakit.onnx.noise import Noise, input_name
 from tosakit.onnx.quantized.interface import scales_in
 from tosakit.onnx.quantized.propagation import lower
 from tosakit.onnx.registry import LOWERINGS
@@ -25,6 +29,8 @@ from tosakit.symbolic.value import ORIGIN
 
 _UNKNOWN = object()
 """Stands for the outputs of a node that could not be lowered."""
+_TAKES_DOUBLES = re.compile("(Bit)?Cast.*|Loop|Scan|Optional.*|Sequence.*|SplitToSequence")
+"""The operators that convert a float64 or pass it on."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,10 +105,23 @@ class _Translator:
             replace(node, attributes=attributes, origin=ORIGIN.get()), scope.opsets
         ):
             raise Blocked(problems)
-        opset = scope.opsets[node.domain]
-        schema = schema_of(node.op_type, opset, node.domain)
+        schema = schema_of(node.op_type, scope.opsets[node.domain], node.domain)
         if schema:
             schema.check_types(inputs)
+        lowered = partial(self._lowered, schema, node, attributes, scope)
+        has_doubles = any(map(is_computed_double, inputs))
+        if schema and has_doubles and not _TAKES_DOUBLES.fullmatch(node.op_type):
+            return in_singles(lowered, inputs, schema.types_from)
+        return lowered(inputs)
+
+    def _lowered(
+        self,
+        schema: Schema | None,
+        node: OnnxNode,
+        attributes: Mapping[str, OnnxAttribute],
+        scope: _Environment,
+        inputs: list[Any],
+    ) -> list[Any]:
         if schema and node.operator not in LOWERINGS:
             return self._by_definition(schema, node, inputs, attributes, scope)
         keywords = {
@@ -112,7 +131,9 @@ class _Translator:
         }
         count = len(node.outputs) if schema and schema.has_many_outputs else _used(node.outputs)
         wanted = LOWERINGS[node.operator].signature.parameters
-        keywords |= {key: x for key, x in (("opset", opset), ("outputs", count)) if key in wanted}
+        keywords |= {"opset": scope.opsets[node.domain]} if "opset" in wanted else {}
+        keywords |= {"outputs": count} if "outputs" in wanted else {}
+        keywords |= {"noise": _noise(node, scope)} if "noise" in wanted else {}
         while inputs and inputs[-1] is None:
             inputs.pop()
         if not schema:
@@ -153,6 +174,11 @@ class _Translator:
         if not isinstance(value, Body):
             return value
         return lambda *arguments: self.body(value, arguments, replace(scope, depth=scope.depth + 1))
+
+
+def _noise(node: OnnxNode, scope: _Environment) -> Noise:
+    name = input_name(node)
+    return Noise(None) if scope.depth else Noise(name, scope.values.get(name))
 
 
 def _used(names: Sequence[str]) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 from tosakit.numerics.dtypes import DType
 from tosakit.numerics.floats import round_to
 from tosakit.symbolic import types
-from tosakit.symbolic.arithmetic import clamp, equal, shift_right, where
+from tosakit.symbolic.arithmetic import clamp, equal, minimum, shift_right, where
 from tosakit.symbolic.floats import (
     exactly,
     is_finite,
@@ -19,7 +19,7 @@ from tosakit.symbolic.floats import (
 from tosakit.symbolic.integers import widened, wrapped
 from tosakit.symbolic.layout import held
 from tosakit.symbolic.pointwise import pointwise, reinterpret
-from tosakit.symbolic.types import BOOL, FLOAT32, FLOAT64, INT32, INT64, Type
+from tosakit.symbolic.types import BOOL, FLOAT32, FLOAT64, INT32, INT64, POWER_OF_TWO, Type
 from tosakit.symbolic.value import Value, constant, integer_holder
 
 _LIMB_BITS = 24  # as many as a float32 holds exactly
@@ -41,6 +41,8 @@ def cast(x: Value, dtype: Type, saturate: bool = True) -> Value:
     x = as_float32(x)
     if dtype == FLOAT32:
         return x
+    if dtype == POWER_OF_TWO:
+        return to_power_of_two(x, saturate)
     if dtype.itemsize == 1:
         return _to_tiny_float(x, dtype, saturate)
     return pointwise("CAST", [x], dtype)
@@ -86,6 +88,17 @@ def _truncated(x: Value, dtype: Type) -> Value:
 
 def _whole_type(dtype: Type) -> Type:
     return dtype if dtype.itemsize == 8 else INT64
+
+
+def to_power_of_two(x: Value, saturate: bool, rounding: str = "up") -> Value:
+    """A float32's magnitude as a float8e8m0. `rounding` is up, down, or nearest with ties up."""
+    size, below = abs(x), constant(2.0**-127, FLOAT32)
+    for step in (64, 64, 64, 32, 16, 8, 4, 2, 1):  # the exponents span 254
+        below = where(below * 2.0**step <= minimum(size, 2.0**127), below * 2.0**step, below)
+    is_raised = size > below if rounding == "up" else size >= below * 1.5
+    near = below if rounding == "down" else where(is_raised, below * 2, below)
+    is_held = equal(x, x) if saturate else (size >= 2.0**-127) & (size <= 2.0**127)
+    return reinterpret(where(is_held, minimum(near, 2.0**127), np.nan), POWER_OF_TWO)
 
 
 def _to_tiny_float(x: Value, dtype: Type, saturate: bool) -> Value:

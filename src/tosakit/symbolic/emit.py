@@ -119,7 +119,7 @@ class _BlockWriter:
     def _add(self, value: Value) -> None:
         self._builder.origin = value.origin
         if value.op == "ALIAS":
-            self._tensors[value] = self._tensors[value.inputs[0]]
+            self._tensors[value] = self._tensor(value.inputs[0])
         elif is_sized_input(value):
             self._tensors[value] = self._given[_sized_label(value)]
         elif value.op == "CONST_SHAPE":

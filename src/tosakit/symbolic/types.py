@@ -25,6 +25,7 @@ INT32: Type = np.dtype(np.int32)
 INT64: Type = np.dtype(np.int64)
 FLOAT32: Type = np.dtype(np.float32)
 FLOAT64: Type = np.dtype(np.float64)
+POWER_OF_TWO: Type = np.dtype(ml_dtypes.float8_e8m0fnu)
 
 _HELD: dict[DType, tuple[type, ...]] = {
     DType.BOOL: (np.bool_,),
@@ -49,6 +50,7 @@ _HELD: dict[DType, tuple[type, ...]] = {
         ml_dtypes.float8_e4m3fnuz,
         ml_dtypes.float8_e5m2fnuz,
         ml_dtypes.float4_e2m1fn,
+        ml_dtypes.float8_e8m0fnu,
     ),
 }
 _HOLDERS: dict[Type, DType] = {

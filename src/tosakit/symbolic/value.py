@@ -204,6 +204,11 @@ def full(shape: Iterable[int], fill: ArrayLike, dtype: Type) -> Value:
     return apply("TILE", [one, shape_operand(sizes)], dtype, sizes, one.held_as, bounds)
 
 
+def unfolded(x: Value) -> Value:
+    """The same tensor, but what is computed from it stays in the graph though it is a constant."""
+    return Value("ALIAS", x.dtype, x.shape, x.held_as, (x,)) if x.is_constant and x.size else x
+
+
 def affordable(shape: Iterable[int], element_bytes: int = _WORKING_BYTES) -> Shape:
     """The shape, if a constant of it may be worked out."""
     sizes = tuple(map(simplified, shape))

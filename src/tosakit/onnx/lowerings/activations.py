@@ -151,25 +151,6 @@ def gelu(x: Value, *, approximate: str = "none") -> Value:
     return x * 0.5 * (step + 1)
 
 
-@lowers("Dropout")
-def dropout(
-    x: Value,
-    ratio: Value | float | None = None,
-    training_mode: Value | None = None,
-    *,
-    seed: int = 0,
-    opset: int,
-) -> tuple[Value, Value]:
-    """For inference."""
-    if (
-        training_mode
-        and training_mode.item()
-        and not (isinstance(ratio, Value) and ratio.item() == 0)
-    ):
-        raise Refusal("in training mode it draws random numbers, and TOSA has none")
-    return x, sym.full(x.shape, 1, types.BOOL if opset >= 10 else x.dtype)
-
-
 def softmax_axis(x: Value, axis: int | None, opset: int) -> int:
     return x.axis((-1 if opset >= 13 else 1) if axis is None else axis)
 

@@ -36,8 +36,8 @@ def attention(
     outputs: int,
 ) -> tuple[Value, ...]:
     """The scores and their softmax are always in float32."""
-    queries = _by_head(query, q_num_heads)
-    keys, values = _by_head(key, kv_num_heads), _by_head(value, kv_num_heads)
+    queries = by_head(query, q_num_heads)
+    keys, values = by_head(key, kv_num_heads), by_head(value, kv_num_heads)
     require_rank(4, past_key=past_key, past_value=past_value)
     require_shape(queries.shape[:1], nonpad_kv_seqlen=key_lengths)
     require_positive(head_size=queries.shape[3], kv_num_heads=keys.shape[1])
@@ -45,7 +45,7 @@ def attention(
     if past_key and past_value:
         keys, values = sym.concat([past_key, keys], 2), sym.concat([past_value, values], 2)
     factor = 1 / math.sqrt(queries.shape[3]) if scale is None else scale
-    scores = _grouped_product(queries, sym.move_axis(keys, 2, 3)) * factor
+    scores = grouped_product(queries, sym.move_axis(keys, 2, 3)) * factor
     count, length = scores.shape[2:]
     bias, places = _as_bias(mask, length), sym.iota(length)
     start = sym.constant(past_key.shape[2] if past_key else 0, INT64)
@@ -61,21 +61,18 @@ def attention(
         if most >= 0:
             bias += _as_bias(distance <= most, length)
     if outputs == 4 and _onnx_caps_after_the_mask():
-        stages = [scores, scores + bias, _capped(scores + bias, softcap)]
+        stages = [scores, scores + bias, capped(scores + bias, softcap)]
     else:
-        capped = _capped(scores, softcap)
-        stages = [scores, capped, capped + bias]
+        bounded = capped(scores, softcap)
+        stages = [scores, bounded, bounded + bias]
     sees_nothing = sym.equal(sym.greatest(sym.with_rank(bias, 4), [3]), -np.inf)
     stages.append(sym.where(sees_nothing, 0, probabilities(stages[2], 3)))
-    result = sym.demoted(_grouped_product(stages[3], values), query)
-    if query.rank == 3:
-        result = sym.reshape(
-            sym.move_axis(result, 1, 2), (query.shape[0], count, result.shape[1] * result.shape[3])
-        )
+    result = sym.demoted(grouped_product(stages[3], values), query)
+    result = heads_joined(result) if query.rank == 3 else result
     return result, keys, values, sym.demoted(stages[qk_matmul_output_mode], query)
 
 
-def _capped(scores: Value, softcap: float) -> Value:
+def capped(scores: Value, softcap: float) -> Value:
     return sym.function("TANH", scores / softcap) * softcap if softcap > 0 else scores
 
 
@@ -85,7 +82,7 @@ def _onnx_caps_after_the_mask() -> bool:
     return 0 <= diagram.find("at_mask---Add") < diagram.find("softcap (if provided)")
 
 
-def _by_head(x: Value, heads: int) -> Value:
+def by_head(x: Value, heads: int) -> Value:
     """`[batch, head, position, feature]`."""
     if x.rank == 4:
         return x
@@ -94,7 +91,12 @@ def _by_head(x: Value, heads: int) -> Value:
     return sym.move_axis(sym.reshape(x, (*x.shape[:2], heads, x.shape[2] // heads)), 2, 1)
 
 
-def _grouped_product(a: Value, b: Value) -> Value:
+def heads_joined(x: Value) -> Value:
+    """Back from `by_head`."""
+    return sym.reshape(sym.move_axis(x, 1, 2), (x.shape[0], x.shape[2], x.shape[1] * x.shape[3]))
+
+
+def grouped_product(a: Value, b: Value) -> Value:
     """Each head of `b` serves a run of the heads of `a`."""
     if not b.shape[1] or a.shape[1] % b.shape[1]:
         raise Malformed(f"{a.shape[1]} heads of queries cannot share {b.shape[1]} heads")

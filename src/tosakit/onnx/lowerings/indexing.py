@@ -6,7 +6,7 @@ import numpy as np
 
 from tosakit import symbolic as sym
 from tosakit.onnx.registry import choice, lowers, require_rank, require_shape
-from tosakit.symbolic import Refusal, Value, types
+from tosakit.symbolic import Value, types
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.types import BOOL, FLOAT32, INT64
 
@@ -185,7 +185,5 @@ def compress(x: Value, condition: Value, *, axis: int | None = None) -> Value:
 
 @lowers("NonZero")
 def non_zero(x: Value) -> Value:
-    """Only of a constant."""
-    if not x.is_constant:
-        raise Refusal("the shape of its output depends on data, and TOSA's shapes are static")
+    """Its input must be a constant, or the model is specialised to it."""
     return sym.constant(np.argwhere(np.atleast_1d(x.value())).T, INT64)

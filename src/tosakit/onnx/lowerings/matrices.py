@@ -14,6 +14,7 @@ from tosakit.symbolic.folding import affine
 from tosakit.symbolic.types import INT8
 
 _POINTWISE = {"pad": (0, 0, 0, 0), "stride": (1, 1), "dilation": (1, 1)}
+_MOST_ELIMINATED = 256
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 
 
@@ -76,6 +77,30 @@ def gemm(
     left = sym.move_axis(a, -1, -2) if transA and a.rank > 1 else a
     product = matmul(left, sym.transpose(b, (1, 0)) if transB else b)
     return affine(product, sym.constant(alpha, a.dtype), c * beta if c and beta else None)
+
+
+@lowers("Det")
+@in_float32
+def determinant(x: Value) -> Value:
+    """By Gaussian elimination, unrolled, for up to 256 rows."""
+    if x.rank < 2 or x.shape[-1] != x.shape[-2]:
+        raise Malformed(f"the input is {x}; it must hold square matrices")
+    if x.shape[-1] > _MOST_ELIMINATED:
+        raise sym.Refusal(f"it has {x.shape[-1]} rows, and up to {_MOST_ELIMINATED} are unrolled")
+    rest = sym.reshape(x, (math.prod(x.shape[:-2]), *x.shape[-2:]))
+    result = sym.full((rest.shape[0], 1, 1), 1, x.dtype)
+    for size in range(x.shape[-1], 0, -1):
+        place = sym.argmax(abs(sym.section(rest, 2, 0, 1)), 1)
+        top = sym.gather_rows(rest, sym.cast(sym.squeeze(place, 2), types.INT32))
+        swapped = sym.where(
+            sym.equal(sym.iota(size, 1, 3), place), sym.section(rest, 1, 0, 1), rest
+        )
+        pivot, below = sym.section(top, 2, 0, 1), sym.section(swapped, 1, 1, size)
+        result *= sym.where(place > 0, -pivot, pivot)
+        divisor = sym.where(sym.equal(pivot, 0), 1, pivot)
+        factors = sym.divide_by_any(sym.section(below, 2, 0, 1), divisor)
+        rest = sym.section(below - factors * top, 2, 1, size)
+    return sym.reshape(result, x.shape[:-2])
 
 
 @lowers("Einsum")

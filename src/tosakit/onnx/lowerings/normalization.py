@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.arithmetic import power
-from tosakit.onnx.registry import in_float32, lowers, require_positive, require_rank
+from tosakit.onnx.registry import Real, in_float32, lowers, require_positive, require_rank
 from tosakit.onnx.tensors import element_type
 from tosakit.symbolic import Refusal, Value
 from tosakit.symbolic.errors import Malformed
@@ -104,14 +104,15 @@ def group_normalization(
 
 @lowers("LayerNormalization")
 def layer_normalization(
-    x: Value,
-    scale: Value,
-    bias: Value | None = None,
+    x: Real,
+    scale: Real,
+    bias: Real | None = None,
     *,
     axis: int = -1,
     epsilon: float = 1e-5,
     stash_type: int = 1,
 ) -> tuple[Value, ...]:
+    """Also below opset 17, as onnxruntime has it."""
     mean, centred, variance = _moments(sym.promoted(x), range(x.axis(axis), x.rank))
     inverse = _inverse_root(variance, epsilon)
     result = centred * inverse * sym.promoted(scale)
@@ -124,9 +125,13 @@ def layer_normalization(
 def rms_normalization(
     x: Value, scale: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Value:
+    return rms_and_inverse(x, scale, axis, epsilon)[0]
+
+
+def rms_and_inverse(x: Value, scale: Value, axis: int, epsilon: float) -> tuple[Value, Value]:
     data = sym.promoted(x)
     inverse = _inverse_root(sym.mean(data * data, range(x.axis(axis), x.rank)), epsilon)
-    return sym.demoted(data * inverse * sym.promoted(scale), scale)
+    return sym.demoted(data * inverse * sym.promoted(scale), scale), inverse
 
 
 def p_norm(x: Value, p: int, total: Callable[[Value], Value]) -> Value:

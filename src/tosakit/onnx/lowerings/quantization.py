@@ -1,6 +1,6 @@
 """Quantisation, and the operators on quantised tensors: ONNX's, and those that onnxruntime adds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ from tosakit.numerics.dtypes import Array
 from tosakit.onnx.lowerings.convolution import conv
 from tosakit.onnx.quantized.products import centred_matmul, centred_product
 from tosakit.onnx.quantized.propagation import lower
-from tosakit.onnx.registry import lowers, padded
+from tosakit.onnx.registry import lowers, padded, require_attributes
 from tosakit.onnx.tensors import element_type
 from tosakit.symbolic import Value, types
 from tosakit.symbolic.errors import Malformed
@@ -219,15 +219,29 @@ def qlinear_concat(scale: Value, zero: Value, *inputs: Any, axis: int) -> Value:
 
 @lowers("com.microsoft::QLinearWhere")
 def qlinear_where(condition: Value, *inputs: Any) -> Value:
+    if condition.dtype != types.BOOL:
+        raise Malformed(f"its condition is {condition}; it must be a bool")
     *given, scale, zero = padded(inputs, 8)
     a, b = (_requantized(_real(*given[at : at + 3]), scale, zero, given[at]) for at in (0, 3))
     return sym.where(condition, a, b)
+
+
+_QLINEAR_ATTRIBUTES: dict[str, dict[str, Any]] = {
+    "AveragePool": {"auto_pad": str, "ceil_mode": int, "count_include_pad": int}
+    | dict.fromkeys(("kernel_shape", "pads", "strides"), Sequence[int]),
+    "LeakyRelu": {"alpha": float},
+    "Softmax": {"axis": int, "opset": int},
+}
+_QLINEAR_NEEDS = {"AveragePool": {"kernel_shape"}, "Softmax": {"opset"}}
 
 
 def _qlinear(operator: str, count: int) -> Callable[..., Value]:
     """An operator whose `count` inputs and whose output each come with a scale and a zero point."""
 
     def lowering(*inputs: Any, channels_last: int = 0, **attributes: Any) -> Value:
+        require_attributes(attributes, _QLINEAR_ATTRIBUTES.get(operator, {}))
+        if needed := _QLINEAR_NEEDS.get(operator, set()) - attributes.keys():
+            raise Malformed(f"its attribute {needed.pop()} is missing")
         *given, scale, zero = padded(inputs, 3 * count + 2)
         operands = [_real(*given[3 * at : 3 * at + 3]) for at in range(count)]
         if channels_last:

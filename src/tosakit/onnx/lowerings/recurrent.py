@@ -36,12 +36,14 @@ class _Direction:
     bias: Value
     activations: Sequence[_Activation]
     clip: float | None
+    coarsened: _Activation
+    """Applied to the left operand of each product."""
 
     def projected(self, hidden: Value, first: int = 0, last: int | None = None) -> Value:
         """The hidden state's share of the gates from `first` up to `last`."""
         size = self.weight.shape[0]
         ends = first * size, self.bias.size if last is None else last * size
-        product = matmul(hidden, sym.section(self.weight, 1, *ends))
+        product = matmul(self.coarsened(hidden), sym.section(self.weight, 1, *ends))
         return affine(product, None, sym.section(self.bias, 0, *ends))
 
     def gate(self, activation: int, x: Value) -> Value:
@@ -116,6 +118,7 @@ def _recur(
     direction: str = "forward",
     hidden_size: int = 0,
     layout: int = 0,
+    coarsened: _Activation = lambda x: x,
 ) -> tuple[Value, ...]:
     widened = [sym.promoted(each) if each and each.is_float else each for each in inputs]
     x, w, r, b, lengths, *initial = padded(widened, 5 + state_count)
@@ -147,8 +150,10 @@ def _recur(
     for number, is_backward in enumerate(backwards):
         input_bias, hidden_bias = sym.split(sym.element(b, 0, number), 0, 2)
         input_weight, weight = (sym.transpose(sym.element(y, 0, number), (1, 0)) for y in (w, r))
-        at = _Direction(number, weight, hidden_bias, functions[number * each_way :], clip)
-        projected = affine(matmul(x, input_weight), None, input_bias)
+        at = _Direction(
+            number, weight, hidden_bias, functions[number * each_way :], clip, coarsened
+        )
+        projected = affine(matmul(coarsened(x), input_weight), None, input_bias)
         state = [sym.element(each or zero, 0, number) for each in initial]
         passes.append(_one_pass(partial(cell, at), projected, state, lengths, is_backward))
     sequence, *last = (sym.stack(parts, 0) for parts in zip(*passes, strict=True))

@@ -4,7 +4,8 @@ import numpy as np
 
 from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.matrices import matmul
-from tosakit.onnx.registry import in_float32, lowers, require_positive
+from tosakit.onnx.registry import in_float32, lowers, require_positive, require_rank
+from tosakit.onnx.tensors import element_type
 from tosakit.symbolic import Value
 from tosakit.symbolic.errors import Malformed
 
@@ -61,14 +62,30 @@ def stft(
     *,
     onesided: int = 1,
 ) -> Value:
-    """As DFT."""
-    if signal.rank != 3 or not (window or length):
-        raise Malformed(
-            f"it needs a window or a frame_length, and a signal of rank 3, not {signal}"
-        )
+    """As DFT. A real signal may also have rank 2, as in onnxruntime."""
+    signal = sym.unsqueeze(signal, 2) if signal.rank == 2 else signal
+    require_rank(3, signal=signal)
+    if not (window or length):
+        raise Malformed("it needs a window or a frame_length")
     size = length.item() if length else window.size if window else 0
     require_positive(frame_step=step.item(), frame_length=size)
     starts = sym.iota((signal.shape[1] - size) // step.item() + 1, 0, 2) * step.item()
     frames = sym.take(signal, starts + sym.iota(size), 1)
     frames = frames * sym.along(window, 2, 4) if window else frames
     return _transform(frames, size, False, bool(onesided))
+
+
+@lowers("MelWeightMatrix")
+def mel_weight_matrix(*parameters: Value, output_datatype: int = 1) -> Value:
+    """Its inputs must be constants, or the model is specialised to them."""
+    count, length, rate, *edges = (each.item() for each in parameters)
+    require_positive(num_mel_bins=count, dft_length=length, sample_rate=rate)
+    if not all(0 <= each <= rate / 2 for each in edges):
+        raise Malformed(f"its edges are {edges}; they must be from 0 to half the sample rate")
+    bins = np.arange(sym.affordable([length // 2 + 1, count])[0])[:, None]
+    first, last = np.log10(1 + np.array(edges, float) / 700)
+    mels = np.linspace(first, last, count + 2, endpoint=False)
+    corners = (length + 1) * 700 * (10**mels - 1) // rate
+    low, peak, high = corners[:-2], corners[1:-1], corners[2:]
+    slopes = np.where(bins < peak, (bins - low) / (peak - low), (high - bins) / (high - peak))
+    return sym.constant(np.where(bins == peak, 1, slopes.clip(0)), element_type(output_datatype))

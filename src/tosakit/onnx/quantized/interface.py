@@ -18,7 +18,7 @@ from tosakit.symbolic.types import INT8, UINT8
 
 _QUANTIZE, _DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
 _WITHOUT_ARITHMETIC = ("CONST", "IDENTITY", "RESHAPE", "TRANSPOSE")
-_ON_INTEGERS = ("QLinear", "QGemm", "ConvInteger", "MatMulInteger", "DynamicQuantizeLinear")
+_ON_INTEGERS = ("QLinear", "QGemm", "ConvInteger", "MatMulInteger", "DynamicQuantize", "QAttention")
 _WRITING_CODES = {_QUANTIZE: 1, "QLinearConv": 6, "QLinearMatMul": 6, "QLinearAdd": 6, "QGemm": 7}
 """Which of a node's inputs is the scale of its output."""
 
