@@ -62,6 +62,11 @@ def written(text, opset=21):
     return onnx.parser.parse_model(f"{header}\n{text}")
 
 
+def with_weights(model, **arrays):
+    model.graph.initializer.extend(numpy_helper.from_array(x, name) for name, x in arrays.items())
+    return model
+
+
 def load(model, **options):
     return tosakit.load(model.SerializeToString(), **options)
 

@@ -7,6 +7,7 @@ import onnx
 import onnxruntime
 import pytest
 
+import tosakit
 from tests.onnx.contrib_cases import CASES, codes, node, scales
 from tests.onnx.models import (
     Fixed,
@@ -16,8 +17,11 @@ from tests.onnx.models import (
     floats,
     load,
     operators,
+    oracle,
     ours,
     theirs,
+    with_weights,
+    written,
 )
 from tests.onnx.mutations import mutated_contrib
 from tosakit.errors import Kind, UnpredictableError, UnusableError
@@ -148,3 +152,40 @@ def test_a_written_file_passes_its_check(cli, tmp_path, family):
     given = [each for name in inputs for each in ("-i", f"{name}={tmp_path / name}.npy")]
     outcome = cli("convert", tmp_path / "model.onnx", tmp_path / "g.tosa", "--check", *given)
     assert (outcome.status, "agrees" in outcome.out) == (0, True)
+
+
+def four_bit_decoder():
+    """A layer as onnxruntime's model builder writes it, with both kinds of attention."""
+    model = written("""g (int64[1,count] ids, int64[1,total] mask, float[1,1,past,16] keys,
+        float[1,1,past,16] values) => (float[1,count,32] y, keys2, values2)
+        <int64[1] axes = {1}, int64 one = {1}> {
+        shape = Shape(mask)  size = Gather(shape, one)  length = Cast<to = 6>(size)
+        sums = ReduceSum(mask, axes)  less = Sub(sums, one)  lasts = Cast<to = 6>(less)
+        e = com.microsoft.GatherBlockQuantized<block_size = 16>(table, ids, steps)
+        n = SimplifiedLayerNormalization(e, gain)
+        qkv = com.microsoft.MatMulNBits<K = 32, N = 64, block_size = 16>(n, weights, steps)
+        a, keys2, values2 = com.microsoft.GroupQueryAttention
+            <num_heads = 2, kv_num_heads = 1, do_rotary = 1>
+            (qkv, "", "", keys, values, lasts, length, cos, sin)
+        r = com.microsoft.RotaryEmbedding(a, ids, cos, sin)
+        m = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(r, r, a)
+        y = com.microsoft.SkipSimplifiedLayerNormalization(m, e, gain) }""")
+    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    constants = {"table": codes(64, 16), "weights": codes(64, 2, 8), "steps": scales(64, 2)}
+    constants |= {"gain": floats(32), "cos": floats(64, 8), "sin": floats(64, 8, seed=1)}
+    return with_weights(model, **constants)
+
+
+def test_a_decoder_is_lowered_once_for_all_lengths(caplog):
+    model = four_bit_decoder()
+    loaded = load(model)
+    session, peer = tosakit.Session(loaded, 1, "fast"), oracle(model)
+    caplog.set_level(logging.INFO, "tosakit.extents")
+    for at, (count, past) in enumerate([(3, 0), (1, 3), (3, 4), (5, 0), (1, 4), (1, 20), (4, 9)]):
+        if at == 3:  # it has seen a prompt, a token and a continuation
+            caplog.clear()
+        inputs = {"ids": np.arange(count)[None], "mask": np.ones((1, past + count), np.int64)}
+        inputs |= {"keys": floats(1, 1, past, 16), "values": floats(1, 1, past, 16, seed=1)}
+        assert_same(session.run(inputs).values(), peer.run(None, inputs))
+    assert caplog.messages == []
+    assert loaded.bind_any_size(inputs)

@@ -5,11 +5,10 @@ import logging
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
 
 import tosakit
 from tests.onnx import node_tests
-from tests.onnx.models import assert_same, floats, load, oracle, written
+from tests.onnx.models import assert_same, floats, load, oracle, with_weights, written
 from tosakit.errors import TosaError
 from tosakit.importing import any_size
 from tosakit.runtime import fast
@@ -55,11 +54,6 @@ decoder (int64[batch, length] ids, int64[batch, total] mask, float[batch, 2, pas
     logits = MatMul (hidden, tied)
 }
 """
-
-
-def with_weights(model, **arrays):
-    model.graph.initializer.extend(numpy_helper.from_array(x, name) for name, x in arrays.items())
-    return model
 
 
 def decoder():
