@@ -188,7 +188,7 @@ def opened_node_test(name):
         for dimension in port.type.tensor_type.shape.dim:
             dimension.Clear()
     graph = load(model)
-    return graph, node_tests.stored_inputs(name, graph)
+    return graph, node_tests.stored_inputs(name)
 
 
 @pytest.mark.parametrize(
