@@ -14,7 +14,7 @@ PEER_REFUSES = peer.Fail, peer.InvalidArgument, peer.InvalidGraph, peer.NotImple
 PEER_REFUSES += peer.RuntimeException, RuntimeError
 RECURRENT = {"RNN": 1, "GRU": 3, "LSTM": 4}
 """With the number of their gates."""
-NO_ORACLE_IF_EMPTY = {*RECURRENT, "Unique", "Compress", "ReduceMean"}
+NO_ORACLE_IF_EMPTY = {*RECURRENT, "Unique", "Compress", "NonMaxSuppression", "ReduceMean"}
 """onnxruntime aborts on the first four, and ONNX does not define the others."""
 
 

@@ -70,6 +70,7 @@ def test_selections(seed):
     boxes, scores = rng.random((2, 30, 4), np.float32), rng.random((2, 3, 30), np.float32)
     limits = np.int64([4 + 5 * seed]), np.float32([0.2]), np.float32([0.3]) if seed % 3 else None
     assert_agrees(*single("NonMaxSuppression", boxes, scores, *limits, center_point_box=seed % 2))
+    assert_agrees(*single("NonMaxSuppression", boxes[:, :0], scores[..., :0], *limits))
     x, axis = rng.integers(0, 2, (7, 2, 2)), [None, 0, -1][seed % 3]
     assert_agrees(*single("Unique", x, axis=axis, sorted=seed % 2, outputs=4))
 
