@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tosakit import compat
     from tosakit.api import Graph, check, load, save
     from tosakit.building import GraphBuilder, GraphValue
+    from tosakit.comparing.running import compare
     from tosakit.conformance.judging.verification import assert_conforms, verify
     from tosakit.errors import (
         Diagnostic,
@@ -39,6 +40,7 @@ __all__ = [
     "Verdict",
     "assert_conforms",
     "check",
+    "compare",
     "compat",
     "load",
     "save",
@@ -55,6 +57,7 @@ _HOMES = (
     "building",
     "judge.verdict",
     "conformance.judging.verification",
+    "comparing.running",
 )
 
 

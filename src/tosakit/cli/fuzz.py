@@ -8,6 +8,7 @@ import click
 
 from tosakit.cli import options, selecting
 from tosakit.cli.guards import termination_as_interrupt
+from tosakit.cli.systems import system_under_test
 from tosakit.errors import EXIT_INTERNAL, malformed, printable
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ _DEFAULT_SECONDS = 60.0
 
 @click.command("fuzz")
 @options.sut
+@options.compiler_pass
 @options.timeout
 @selecting.options("positive", "graph")
 @click.option(
@@ -42,6 +44,7 @@ _DEFAULT_SECONDS = 60.0
 @termination_as_interrupt()
 def command(
     sut: str | None,
+    compiler_pass: str | None,
     timeout: float,
     budget: float | None,
     count: int | None,
@@ -56,19 +59,16 @@ def command(
     The command is called as by `tosakit test`. An interrupt keeps what has been found.
 
     \b
-    Example:
+    Examples:
       tosakit fuzz --sut 'my-npu {desc} {out}' --profile PRO-INT --budget 600 -j 4
+      tosakit fuzz --pass 'mlir-opt --canonicalize {graph} -o {out}'
 
     Exit status: 0 nothing was found, 1 something was, 3 an option cannot be used.
     """
     from tosakit.mismatch.fuzzing import Campaign, Fuzzer
-    from tosakit.mismatch.system import CommandSystem
-    from tosakit.process.commands import Command
 
-    if sut is None:
-        raise click.UsageError("--sut CMD is needed")
+    system = system_under_test(sut, compiler_pass, timeout, scheduler is None)
     generator = selecting.generator(**choices)
-    system = CommandSystem(Command.parse(sut, scheduler is None), timeout)
     fuzzer = Fuzzer(Campaign(generator.selection, generator.seed, system), output)
     seconds = budget or (None if count else _DEFAULT_SECONDS)
     try:
@@ -76,7 +76,8 @@ def command(
             for find in finds:
                 click.echo(printable(f"test {find.number}: {find.signature}"), err=True)
     finally:
-        click.echo(fuzzer.json_report() if as_json else _summary(fuzzer, sut))
+        option = ["--sut", sut] if sut else ["--pass", compiler_pass or ""]
+        click.echo(fuzzer.json_report() if as_json else _summary(fuzzer, option))
     if fuzzer.groups:
         return 1
     if not fuzzer.tests and not fuzzer.lost:
@@ -84,7 +85,7 @@ def command(
     return EXIT_INTERNAL if fuzzer.lost else 0
 
 
-def _summary(fuzzer: "Fuzzer", sut: str) -> str:
+def _summary(fuzzer: "Fuzzer", option: list[str]) -> str:
     from tosakit.process.commands import command_line
 
     groups, lines = fuzzer.ranked_groups(), []
@@ -96,6 +97,6 @@ def _summary(fuzzer: "Fuzzer", sut: str) -> str:
     failures = sum(group.count for group in groups)
     lines.append(f"{fuzzer.tests:,} run, {failures:,} failed, in {len(groups):,} groups")
     if valid := [group for group in groups if not group.best.test.broken]:
-        words = ["tosakit", "shrink", str(valid[0].folder), "--sut", sut]
+        words = ["tosakit", "shrink", str(valid[0].folder), *option]
         lines.append(f"next: {command_line(words)}")
     return "\n".join(map(printable, lines))

@@ -19,6 +19,7 @@ _COMMANDS = (
     "test",
     "bench",
     "diff",
+    "compare",
     "extract",
     "generate",
     "fuzz",

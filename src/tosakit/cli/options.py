@@ -101,6 +101,12 @@ sut = click.option(
     metavar="CMD",
     help="The system under test: a command, in which {desc}, {graph} and {out} are filled in.",
 )
+compiler_pass = click.option(
+    "--pass",
+    "compiler_pass",
+    metavar="CMD",
+    help="In place of --sut: a command that rewrites the MLIR file {graph} into {out}.",
+)
 timeout = click.option(
     "--timeout",
     metavar="SECONDS",

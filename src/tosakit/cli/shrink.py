@@ -8,12 +8,14 @@ import click
 from tosakit.cli import options
 from tosakit.cli.guards import as_unusable, termination_as_interrupt
 from tosakit.cli.source import GraphArguments, with_source
+from tosakit.cli.systems import system_under_test
 from tosakit.errors import malformed, printable
 
 
 @click.command("shrink")
 @click.argument("path", metavar="TEST", type=options.FILE)
 @options.sut
+@options.compiler_pass
 @options.timeout
 @with_source
 @click.option(
@@ -29,6 +31,7 @@ from tosakit.errors import malformed, printable
 def command(
     source: GraphArguments,
     sut: str | None,
+    compiler_pass: str | None,
     timeout: float,
     budget: float | None,
     output: Path | None,
@@ -44,16 +47,13 @@ def command(
     """
     from tosakit.files import resolved
     from tosakit.mismatch.shrinking import shrink_failure
-    from tosakit.mismatch.system import CommandSystem, failure_of
-    from tosakit.process.commands import Command
+    from tosakit.mismatch.system import failure_of
     from tosakit.report.listing import graph_listing
     from tosakit.testgen.cutting import writable
     from tosakit.testgen.generated_test import GeneratedTest
     from tosakit.testgen.storing import SingleTestFolder
 
-    if sut is None:
-        raise click.UsageError("--sut CMD is needed")
-    system = CommandSystem(Command.parse(sut), timeout)
+    system = system_under_test(sut, compiler_pass, timeout)
     deadline = budget and time.monotonic() + budget
     with as_unusable():
         path, test = source.path, source.subject.test

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from tosakit.ir.types import TensorType
+from tosakit.ir.types import Shape, TensorType
 
 _CHANNELS_LAST, _TRANSPOSED, _SIGNED = ":nhwc", ":transposed", ":signed"
+_RESHAPED = ":reshaped"
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,12 +20,15 @@ class SourceTensor:
     zero_point: int | None = None
     is_unsigned: bool = False
     """Whether the source's integers are unsigned, and held as the same bits."""
+    shape: Shape | None = None
+    """The source's, if it differs from the TOSA tensor's in axes of size 1."""
 
     @property
     def label(self) -> str:
         """The TOSA tensor's name, which is all that a written file keeps of this."""
         layout = _CHANNELS_LAST if self.axes == _from_channels_last(len(self.axes)) else _TRANSPOSED
-        return self.name + (layout if self.axes else "") + (_SIGNED if self.is_offset else "")
+        layout = layout if self.axes else "" if self.shape is None else _RESHAPED
+        return self.name + layout + (_SIGNED if self.is_offset else "")
 
     @classmethod
     def from_label(cls, label: str, declared: TensorType) -> "SourceTensor | None":

@@ -40,6 +40,7 @@ def as_held(array: Array, source: SourceTensor, declared: TensorType) -> Array:
     """The source's tensor, which has the right number of elements, as TOSA holds it."""
     array = array.reshape(source_type(declared, source).shape)
     array = array.transpose(np.argsort(source.axes)) if source.axes else array
+    array = array.reshape(declared.shape)
     held = array.astype(declared.numpy, order="C")  # unsigned integers keep their bits
     return np.asarray(held ^ declared.dtype.limits[0]) if source.is_offset else held
 
@@ -48,6 +49,8 @@ def as_source(array: Array, source: SourceTensor) -> Array:
     """A tensor that TOSA holds, as the source has it."""
     if array.dtype.kind == "i" and (source.is_offset or source.is_unsigned):
         array = as_unsigned(np.asarray(array ^ np.iinfo(array.dtype).min * source.is_offset))
+    if source.shape is not None:
+        return array.reshape(source.shape)
     return array.transpose(source.axes) if source.axes else array
 
 
@@ -55,7 +58,7 @@ def source_type(declared: TensorType, source: SourceTensor) -> TensorType:
     shape = tuple(declared.shape[axis] for axis in source.axes) or declared.shape
     is_unsigned = source.is_offset or source.is_unsigned
     dtype = UNSIGNED.get(declared.dtype, declared.dtype) if is_unsigned else declared.dtype
-    return replace(declared, dtype=dtype, shape=shape)
+    return replace(declared, dtype=dtype, shape=shape if source.shape is None else source.shape)
 
 
 def source_expectation(expected: Expectation, source: SourceTensor) -> Expectation:

@@ -1,0 +1,34 @@
+"""`compare --data`, on real classifiers."""
+
+import json
+
+import numpy as np
+import onnx
+
+from tests.support import corpora
+from tests.support.onnx_network import classifier, images
+
+
+def test_the_digit_classifiers_have_their_published_accuracies(cli, shared_data):
+    folder = corpora.unpacked("pte")
+    models = (folder / name / "model.pte" for name in ("cnn_fp32", "cnn_int8"))
+    data = ["--data", folder / "digits.npy", "--labels", folder / "digit_labels.npy"]
+    report = json.loads(cli("compare", *models, *data, "--traced", 16, "--json").out)
+    accuracy = report["accuracy"]
+    assert (round(accuracy["a"], 3), round(accuracy["b"], 3)) == (0.916, 0.920)
+    assert [each["number"] for each in accuracy["changed"]] == [205, 370]
+    levels = [each["own"]["sqnr"] for each in report["tensors"] if each["reason"]]
+    assert report["samples"] == 597 and len(levels) == 5 and min(levels) > 25
+
+
+def test_a_bad_sample_or_label_is_named(cli, tmp_path):
+    onnx.save(classifier(), model := tmp_path / "m.onnx")
+    (folder := tmp_path / "set").mkdir()
+    for number, sample in enumerate(images(3)):
+        np.save(folder / f"{number}.npy", sample["x"][0])
+    (folder / "1.npy").write_bytes(b"")
+    outcome = cli("compare", model, model, "--data", folder)
+    assert "1.npy" in outcome.out and "agree; compared on 2 samples" in outcome.out
+    (labels := tmp_path / "labels.txt").write_text("1\n2\n10\n")
+    outcome = cli("compare", model, model, "--data", folder, "--labels", labels)
+    assert (outcome.status, "has the label 10" in outcome.err) == (3, True)
