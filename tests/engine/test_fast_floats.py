@@ -50,6 +50,8 @@ BOUNDS = {  # none is looser than the specification's
     "ERF": (floats.erf, ulps(5)),
     "RECIPROCAL": (lambda x: 1 / x, ulps(1)),
     "RSQRT": (lambda x: 1 / np.sqrt(x), ulps(2)),
+    "SIN": (np.sin, lambda x, y: ulps(0.51)(x, y) + np.abs(x, dtype=float) * 2.0**-51),
+    "COS": (np.cos, lambda x, y: ulps(0.51)(x, y) + np.abs(x, dtype=float) * 2.0**-51),
     "FLOOR": (np.floor, ulps(0)),
     "CEIL": (np.ceil, ulps(0)),
 }

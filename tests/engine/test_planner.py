@@ -100,9 +100,10 @@ def test_constants_are_folded_even_without_a_kernel():
 def test_only_the_operator_without_a_kernel_falls_back():
     maker = GraphMaker(0)
     add = maker.builder.add
-    graph, inputs = maker.finish(add("ABS", [add("COS", [add("ABS", [maker.input(FP32, (9,))])])]))
+    x, fill = add("ABS", [maker.input(FP32, (9,))]), maker.input(FP32, (1,))
+    graph, inputs = maker.finish(add("ABS", [add("PAD", [x, maker.builder.shape([1, 0]), fill])]))
     assert fused_operators(graph, inputs)[::2] == ["ABS", "ABS"]
-    assert fallbacks(graph) == ["COS"]
+    assert fallbacks(graph) == ["PAD"]
 
 
 def test_a_very_long_chain_with_many_operands():

@@ -11,12 +11,16 @@ from itertools import product
 import numpy as np
 
 from tosakit.errors import TosaError
+from tosakit.ir.types import BlockScale, TensorType
+from tosakit.numerics.block_scale import join
 from tosakit.numerics.dtypes import DType
 from tosakit.transform.builder import Builder
 from tosakit.versions import Version
 
 I4, I8, I16, I32, I48 = DType.INT4, DType.INT8, DType.INT16, DType.INT32, DType.INT48
 FP16, BF16, FP32, BOOL = DType.FP16, DType.BF16, DType.FP32, DType.BOOL
+FP8, SCALE = (DType.FP8E4M3, DType.FP8E5M2), DType.FP8UE8M0
+MX_VALUES = (DType.FP6E2M3, DType.FP6E3M2, DType.FP4E2M1, DType.MXINT8)
 
 DOT_TYPES = {  # input, weight, output, accumulator
     "int8": (I8, I8, I32, I32),
@@ -41,6 +45,8 @@ class GraphMaker:
         self.rng = np.random.default_rng(seed)
         self.builder = Builder(version)
         self.inputs = {}
+        self.is_dynamic = False
+        """Whether zero points, multipliers and shifts may be inputs."""
 
     def pick(self, *choices):
         return choices[self.rng.integers(len(choices))]
@@ -70,9 +76,17 @@ class GraphMaker:
             return self.input(dtype, shape)
         return self.builder.const(self.data(dtype, shape), dtype)
 
+    def argument(self, values, dtype):
+        """What is usually a constant. As an input, it now and then breaks its rule."""
+        if not (self.is_dynamic and self.number(0, 2)):
+            return self.builder.const(values, dtype)
+        values = np.array(values)
+        values[-1] = self.pick(-1, 63) if self.number(0, 29) == 0 else values[-1]
+        return self.input(dtype, values.shape, values)
+
     def zero_point(self, dtype):
         value = self.pick(0, -128, 127, self.number(-128, 127)) if dtype is I8 else 0
-        return self.builder.const([value], dtype)
+        return self.argument([value], dtype)
 
     def finish(self, *outputs):
         return self.builder.graph(dict.fromkeys(outputs)), self.inputs
@@ -139,8 +153,8 @@ class GraphMaker:
             self.rng.integers(least_shift, least_shift + self.pick(2, 5, 24), count), 62
         )
         operands = [
-            self.builder.const(multiplier, I32 if scale32 else I16),
-            self.builder.const(shift, I8),
+            self.argument(multiplier, I32 if scale32 else I16),
+            self.argument(shift, I8),
         ]
         unsigned = (
             self.pick("input", "output", *[None] * 4)
@@ -159,9 +173,10 @@ class GraphMaker:
         )
 
 
-def dot_product_graph(seed, op, type_name):
+def dot_product_graph(seed, op, type_name, is_dynamic=False):
     """One convolution or MATMUL, for integers sometimes with its RESCALE."""
     maker, types = GraphMaker(seed), DOT_TYPES[type_name]
+    maker.is_dynamic = is_dynamic
     while True:
         channels, columns = maker.pick(*AROUND_TILES), maker.pick(*AROUND_TILES)
         with suppress(TosaError):  # a transposed convolution may have cropped everything away
@@ -205,12 +220,41 @@ def common_layer_graph(seed, op, type_name):
     return maker.finish(result)
 
 
+def narrow_product_graph(seed):
+    """A matrix product of fp8 or of block-scaled data, as one tensor or as values and scales."""
+    maker = GraphMaker(seed, Version.V1_1)
+    b, depth, form = maker.builder, maker.pick(32, 64), ("fp8", "records", "pairs")[seed % 3]
+    dtype, operands = maker.pick(*FP8, *MX_VALUES * (form != "fp8")), []
+    for batch in (2, maker.pick(1, 2)):
+        shape = batch, maker.pick(1, 7, 17), depth
+        values = maker.rng.integers(-3, 4, shape).astype(dtype.numpy)
+        scales = np.exp2(maker.rng.integers(-2, 3, (*shape[:2], depth // 32))).astype(SCALE.numpy)
+        if form == "records":
+            parts = [(TensorType(dtype, shape, BlockScale(SCALE)), join(values, scales))]
+        else:
+            parts = [(dtype, values), (SCALE, scales)][: 1 + (form == "pairs")]
+        for type, data in parts:
+            is_input = not operands or maker.pick(False, True)
+            operands.append(
+                maker.input(type, data.shape, data) if is_input else b.const(data, type)
+            )
+    if form == "pairs":
+        return maker.finish(b.add("MATMUL_T_BLOCK_SCALED", operands, FP32, block_size=32))
+    zeros = [b.const([0], dtype if form == "fp8" else FP32)] * 2
+    return maker.finish(b.add("MATMUL_T", [*operands, *zeros], maker.pick(FP32, BF16)))
+
+
 def dot_product_graphs(rounds=1):
     """One of every kind in each round, and more of those whose kernels differ most by target."""
     cases = [*DOT_CASES, *(case for case in DOT_CASES if case[1] == "int8")] * rounds
     layers = [*product(("CONV2D", "DEPTHWISE_CONV2D"), ("int8", "int8", "bf16", "fp32"))] * rounds
     return [
         *(dot_product_graph(seed, *case) for seed, case in enumerate(cases)),
+        *(
+            dot_product_graph(seed, op, "int8", True)
+            for seed, op in enumerate(DOT_OPERATORS * rounds)
+        ),
+        *map(narrow_product_graph, range(3 * rounds)),
         *(common_layer_graph(seed, *case) for seed, case in enumerate(layers)),
     ]
 
@@ -221,6 +265,7 @@ class _Chain(GraphMaker):
     def __init__(self, seed):
         super().__init__(seed, Version.V1_1)
         self.tensors = []
+        self.is_dynamic = seed % 4 == 3
 
     def grow(self, count):
         adders = [getattr(self, name) for name in dir(self) if name.startswith("_add_")]
@@ -250,7 +295,7 @@ class _Chain(GraphMaker):
         return self.builder.add(op, [x, self.partner(x)])
 
     def _add_multiply(self, x):
-        shift = self.builder.const([self.pick(0, 1, 15, 31) if x.type.dtype is I32 else 0], I8)
+        shift = self.argument([self.pick(0, 1, 15, 31) if x.type.dtype is I32 else 0], I8)
         other = (
             self.operand(x.type.dtype, (1,) * x.type.rank)
             if x.type.dtype.is_float
@@ -353,6 +398,9 @@ class _Chain(GraphMaker):
         indices = self.input(
             I32, shape, self.rng.integers(0, rows + (self.number(0, 9) == 0), shape)
         )
+        if count := self.pick(0, 0, 1, 2):
+            self.inputs[indices.name] //= count
+            return self.builder.add("ROW_GATHER", [x, indices, self.builder.const([count], I32)])
         return self.builder.add("GATHER", [x, indices])
 
     def _add_pool(self, x):
@@ -391,13 +439,44 @@ class _Chain(GraphMaker):
     def _add_matmul(self, x):
         return self.multiply(x, I32 if x.type.dtype is I8 else FP32, self.pick(1, 5, 8, 20))
 
-    def _add_reference_operator(self, x):
-        """SCATTER has no kernel, so the run has to return to Python here."""
+    def _add_scatter(self, x):
         batch, rows, width = x.type.shape
-        indices = self.builder.const([self.rng.permutation(rows)[:1] for _ in range(batch)], I32)
+        shape, is_sound = (batch, self.number(1, rows)), self.number(0, 9) > 0
+        places = [
+            self.rng.choice(rows + 1 - is_sound, shape[1], not is_sound) for _ in range(batch)
+        ]
+        updates = self.operand(x.type.dtype, (*shape, width))
+        return self.builder.add("SCATTER", [x, self.input(I32, shape, places), updates])
+
+    def _add_wave(self, x):
+        return self.builder.add("FLOOR", [self.builder.add(self.pick("SIN", "COS"), [x])])
+
+    def _add_fp8(self, x):
+        bounded = self.builder.add("CLAMP", [x], min_val=-400, max_val=400)
         return self.builder.add(
-            "SCATTER", [x, indices, self.operand(x.type.dtype, (batch, 1, width))]
+            "CAST", [self.builder.add("CAST", [bounded], self.pick(*FP8))], FP32
         )
+
+    def _add_fourier(self, x):
+        b, (batch, *sides) = self.builder, (1, 1, *x.type.shape)[-3:]
+        sizes = [batch, *(1 << side.bit_length() - 1 for side in sides)]
+        x = b.add("RESHAPE", [x, b.shape([batch, *sides])])
+        x = b.add(
+            "CLAMP", [b.add("SLICE", [x, b.shape([0] * 3), b.shape(sizes)])], min_val=-9, max_val=9
+        )
+        if self.pick(False, True):
+            parts = b.add_many("RFFT2D", [x], [FP32] * 2)
+        else:
+            operands = [x, self.operand(FP32, sizes)]
+            parts = b.add_many("FFT2D", operands, [FP32] * 2, inverse=self.pick(False, True))
+        return b.add("CAST", [self.pick(*parts)], I32)
+
+    def _add_reference_operator(self, x):
+        """It has no kernel, so the run has to return to Python here."""
+        if self.number(0, 2):
+            return None
+        padding = self.builder.shape([0, 1] * x.type.rank)
+        return self.builder.add("PAD", [x, padding, self.input(x.type.dtype, (1,))])
 
 
 def chain_graph(seed, operators=10):

@@ -41,12 +41,14 @@ class Factor:
 
     view: View
     zero_point: int = 0
+    known: tuple[int, int] | None = None
+    """Bounds on elements that are no constants, if closer than those of their type."""
 
     @cached_property
     def limits(self) -> tuple[int, int]:
         """The bounds of an integer element less the zero point."""
-        data = self.view.buffer.data
-        low, high = self.view.buffer.type.limits if data is None else (data.min(), data.max())
+        data, bounds = self.view.buffer.data, self.known or self.view.buffer.type.limits
+        low, high = bounds if data is None else (data.min(), data.max())
         return int(low) - self.zero_point, int(high) - self.zero_point
 
     @property

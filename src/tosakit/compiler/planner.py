@@ -18,7 +18,7 @@ from tosakit.compiler.control_flow import (
 from tosakit.compiler.expr import Unsupported
 from tosakit.compiler.fusion import fused, needed
 from tosakit.compiler.in_place import RowBackup, StateUpdater
-from tosakit.compiler.lowering import LOWERINGS
+from tosakit.compiler.lowering import LOWERINGS, lowering_for
 from tosakit.compiler.lowering.context import NodeContext, StepList, TensorExpr
 from tosakit.compiler.lowering.elements import storage, stored_range
 from tosakit.compiler.steps import Fallback, PlanStep, Step
@@ -29,7 +29,7 @@ from tosakit.ir.graph import Block, Graph, Node, unused_name
 from tosakit.ir.tracing import has_extents
 from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import I64
-from tosakit.numerics.dtypes import Array, DType
+from tosakit.numerics.dtypes import Array
 from tosakit.ops import operator_named, operators_with
 from tosakit.ops.call import Call
 from tosakit.ops.folding import NEEDS_A_RUN
@@ -41,7 +41,6 @@ _MOST_PACKED_BYTES = 64 << 20
 _MAX_EXPRESSION_NODES = 150
 _MAX_CREDITED_OPERATORS = 150
 """How many a profile names for one expression. A chain of views is never cut by being stored."""
-_NOT_PLAIN_NUMBERS = (DType.UINT8, DType.UINT16, DType.MXINT8, DType.SHAPE)
 
 
 @dataclass
@@ -262,7 +261,8 @@ class _Planner:
     def _lower(self, node: Node) -> bool:
         """Give the output an expression if kernels can compute it, and say whether they can."""
         op = self._call(node)
-        if op is None:
+        lowering = lowering_for(op, self._graph.written_version) if op else None
+        if op is None or lowering is None:
             return False
 
         def credit_operators() -> None:
@@ -292,21 +292,22 @@ class _Planner:
             self._setting.packs_matrices,
         )
         try:
-            value = LOWERINGS[node.op](context)
+            value = lowering(context)
         except Unsupported:
             return False
         if value.expr.operation == "load" and value.expr.type != context.storage:
             value = TensorExpr(
                 value.expr.to(context.storage), value.shape
             )  # not in memory as it should be
-        self._values[node.outputs[0]] = value
+        results = value.unstacked() if len(node.outputs) > 1 else [value]
+        self._values.update(zip(node.outputs, results, strict=True))
         last = self._steps.steps[-1:]
         is_under_way = any(isinstance(step, Step) and node in step.nodes for step in last)
-        self._pending[node.outputs[0]] = () if is_under_way else self._steps.nodes
+        self._pending.update(dict.fromkeys(node.outputs, () if is_under_way else self._steps.nodes))
         return True
 
     def _call(self, node: Node) -> Call | None:
-        """The operator, if its types suit kernels and its arguments are known and valid."""
+        """The operator, if it has a lowering and its known arguments are valid."""
         block, version = self._block, self._graph.version
         operator = operator_named(node.op, version)
         inputs = [block.tensors[name].type for name in node.inputs]
@@ -314,13 +315,8 @@ class _Planner:
         if operator is None or node.op not in LOWERINGS:
             return None
         op = Call(operator, node, version, inputs, outputs, self._constants.get)
-        roles = list(zip(op.operands, node.inputs, inputs, strict=True))
-        tensors = [*outputs, *(type for operand, _, type in roles if not operand.constant)]
-        if any(type.scale or type.dtype in _NOT_PLAIN_NUMBERS or not type.size for type in tensors):
-            return None
-        arguments = [name for operand, name, _ in roles if operand.constant]
-        if any(name not in self._constants for name in arguments):
-            return None
+        roles = zip(op.operands, node.inputs, strict=True)
+        arguments = [name for operand, name in roles if operand.constant]
         if any(block.constant(name) is None for name in arguments):  # folded, so not yet checked
             level = self._interpreter.level
             unchecked = judge(replace(op, lookup=lambda name: None), level).findings

@@ -1,7 +1,8 @@
 """What a lowering is given: one operator, its operands, and the means to add steps."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +64,14 @@ class TensorExpr:
     def moved(self, move: Callable[[View], View], shape: Shape) -> "TensorExpr":
         """The same expression over other elements: `move` turns each view into one of `shape`."""
         return TensorExpr(self.expr.rewrite(move), shape)
+
+    def unstacked(self) -> list["TensorExpr"]:
+        """The parts of a stored tensor along its first axis."""
+        view = self.view
+        assert view is not None
+        return [
+            self.stored(view.along(0, at, 1).reshape(view.shape[1:])) for at in range(view.shape[0])
+        ]
 
     def permute(self, order: Sequence[int]) -> "TensorExpr":
         if list(order) == sorted(order):
@@ -150,6 +159,23 @@ class NodeContext:
         self.dtype = op.output.dtype
         self.storage = storage(op.output)
 
+    def with_operands(
+        self, operands: Mapping[int, TensorExpr], arguments: Mapping[str, Array]
+    ) -> "NodeContext":
+        """The operator with other values, in memory, for some operands, and for some arguments."""
+        op, other = self.op, copy(self)
+        roles = zip(op.operands, op.node.inputs, strict=True)
+        given = {f"\0{name}": value for name, value in arguments.items()}
+        inputs = tuple(f"\0{x.name}" if x.name in arguments else name for x, name in roles)
+        other.op = replace(
+            op,
+            node=replace(op.node, inputs=inputs, attrs={**op.node.attrs, **arguments}),
+            lookup=lambda name: given[name] if name in given else op.lookup(name),
+        )
+        other.operand = lambda index: operands.get(index) or self.operand(index)
+        other._weights = lambda index: None if index in operands else self._weights(index)
+        return other
+
     def repeatable(self, index: int) -> TensorExpr:
         """An operand in a form whose elements may be read any number of times, or never."""
         value = self.operand(index)
@@ -205,3 +231,4 @@ class NodeContext:
 
 
 Lowering = Callable[[NodeContext], TensorExpr]
+"""An operator with several outputs gives them stacked along a new first axis."""

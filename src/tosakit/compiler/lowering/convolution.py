@@ -22,13 +22,16 @@ from tosakit.compiler.views import NeedsCopy, View
 from tosakit.compiler.winograd import Convolution
 from tosakit.ir.extents import is_fixed, same, same_shape
 from tosakit.ir.types import Shape
-from tosakit.kernels.types import F32
+from tosakit.kernels.types import F32, I16
 from tosakit.kernels.window import InputAxis
+from tosakit.numerics.dtypes import DType
 
 
 def _factor(context: NodeContext, index: int, zero_point: str, view: View | None = None) -> Factor:
     view = view or (context.weights(index) if index else context.view(index))
-    return Factor(context.numbers(view, index), int(context.op.scalar(zero_point)))
+    is_centred = context.op.inputs[index].dtype is DType.INT8 and view.buffer.type == I16
+    known = (-255, 255) if is_centred else None
+    return Factor(context.numbers(view, index), int(context.op.scalar(zero_point)), known)
 
 
 def _bound(context: NodeContext, input: Factor, weights: Factor, summed: tuple[int, ...]) -> int:
@@ -156,12 +159,12 @@ def _unpacked_totals(context: NodeContext, input: Factor, weights: Factor) -> Ex
     return totals.rewrite(lambda view: view.reshape(context.shape))
 
 
-def _matmul(context: NodeContext) -> TensorExpr:
+def matmul(context: NodeContext) -> TensorExpr:
     *batch, rows, columns = context.shape
     count, depth = math.prod(batch), context.op.inputs[0].shape[-1]
     input, weights = _factor(context, 0, "A_zp"), _factor(context, 1, "B_zp")
     left = _in_shape(context, input.view.broadcast((*batch, rows, depth)), (count, rows, depth))
-    is_transposed = context.op.node.op == "MATMUL_T"
+    is_transposed = context.op.node.op != "MATMUL"
     last = (columns, depth) if is_transposed else (depth, columns)
     right = _in_shape(context, weights.view.broadcast((*batch, *last)), (count, *last))
     right = right if is_transposed else right.permute((0, 2, 1))
@@ -183,7 +186,6 @@ LOWERINGS: dict[str, Lowering] = {
     "CONV2D": _convolution,
     "CONV3D": _convolution,
     "DEPTHWISE_CONV2D": _depthwise,
-    "MATMUL": _matmul,
-    "MATMUL_T": _matmul,
+    "MATMUL": matmul,
     "TRANSPOSE_CONV2D": _transposed_convolution,
 }

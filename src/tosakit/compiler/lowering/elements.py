@@ -9,12 +9,14 @@ import numpy as np
 from tosakit.compiler.expr import Expr, Range, Unsupported, is_nan, look_up, minimum, select
 from tosakit.ir.types import TensorType
 from tosakit.kernels.targets import CpuTarget
-from tosakit.kernels.types import F16, F32, I16, I32, Type
+from tosakit.kernels.types import F16, F32, I8, I16, I32, Type
 from tosakit.numerics.dtypes import DType
 
 _MAGNITUDE_MASK = 0x7FFFFFFF
 _INFINITY_BITS = 0x7F800000
 _BF16_NAN_BITS = 0x7FC0
+# The bits of the fraction, the exponent's bias, and what too large a number and NaN become.
+_FP8 = {DType.FP8E4M3: (3, 7, 0x7F, 0x7F), DType.FP8E5M2: (2, 15, 0x7C, 0x7E)}
 
 
 def storage(type: TensorType) -> Type:
@@ -48,6 +50,8 @@ def encode(number: Expr, dtype: DType, target: CpuTarget) -> Expr:
         return number
     if dtype is DType.FP16 and target.converts_half:
         return number.to(F16).reinterpret(I16)
+    if dtype in _FP8:
+        return _to_fp8(number, *_FP8[dtype])
     if dtype is not DType.BF16:
         raise Unsupported
     bits = number.reinterpret(I32)
@@ -56,3 +60,15 @@ def encode(number: Expr, dtype: DType, target: CpuTarget) -> Expr:
     rounded = (magnitude + 0x7FFF + is_odd) >> 16
     sign = (bits >> 16) & -0x8000
     return select(is_nan(number), _BF16_NAN_BITS, rounded | sign).to(I16)
+
+
+def _to_fp8(number: Expr, fraction: int, bias: int, overflow: int, nan: int) -> Expr:
+    bits, dropped = number.reinterpret(I32), 23 - fraction
+    magnitude = minimum(bits & _MAGNITUDE_MASK, _INFINITY_BITS)
+    is_odd = (magnitude >> dropped) & 1
+    normal = (magnitude + ((1 << dropped - 1) - 1 - (127 - bias << 23)) + is_odd) >> dropped
+    # Adding a number whose last place is the least subnormal rounds to a count of those.
+    size, exponent = magnitude.reinterpret(F32), 24 - bias - fraction
+    subnormal = (size + 2.0**exponent).reinterpret(I32) & 0xFF
+    rounded = select(size < 2.0 ** (1 - bias), subnormal, minimum(normal, overflow))
+    return (select(is_nan(number), nan, rounded) | ((bits >> 24) & -0x80)).to(I8)

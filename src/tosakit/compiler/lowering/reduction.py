@@ -24,9 +24,11 @@ from tosakit.compiler.reductions import Reduction
 from tosakit.compiler.views import View
 from tosakit.ir.extents import bounds, ceiling
 from tosakit.kernels.types import F32, F64, I32, I64
-from tosakit.numerics.dtypes import Array
+from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.fixed_point import reciprocal_scale
 
+_GREATEST_FP8E4M3 = 448.0
+"""The type has no infinity."""
 _MOST_PADDING_PER_ELEMENT = 64
 """Pools read a padded copy. One that is nearly all padding is not worth the memory."""
 
@@ -134,7 +136,8 @@ def _windows(context: NodeContext, fill: Array) -> TensorExpr:
 def _max_pool(context: NodeContext) -> TensorExpr:
     combine = _with_nan_mode(context, "max")
     if context.dtype.is_float:
-        fill: float = -math.inf if combine == "max" else math.nan
+        least = -_GREATEST_FP8E4M3 if context.dtype is DType.FP8E4M3 else -math.inf
+        fill: float = least if combine == "max" else math.nan
     else:
         fill = context.dtype.limits[0]
     windows = _windows(context, np.array(fill).astype(context.dtype.numpy))

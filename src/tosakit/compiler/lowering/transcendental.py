@@ -18,7 +18,7 @@ from tosakit.compiler.expr import (
 )
 from tosakit.compiler.lowering.context import Lowering, NodeContext, TensorExpr
 from tosakit.compiler.lowering.elementwise import ROUNDING_OFFSET, rounded_bits
-from tosakit.kernels.types import F32, I32
+from tosakit.kernels.types import F32, F64, I32, I64
 from tosakit.versions import Version
 
 _LN2_HEAD = 355 / 512
@@ -42,6 +42,12 @@ _ERF_FAR = (
 _TANH_NEAR = (-0.3333333, 0.13333113, -0.05390943, 0.021309389, -0.0066102277)
 # The series of (2 * atanh(s) / s - 2) / s**2 in s**2
 _ATANH = (2 / 3, 2 / 5, 2 / 7, 2 / 9)
+# The series of sin(r) / r in r**2, enough for |r| <= pi / 2
+_SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(8))
+_PI_HEAD = 52707178 / 2**24
+"""Short enough that its product with a count of half turns is exact, up to 2**27 of them."""
+_PI_TAIL = math.pi - _PI_HEAD + math.sin(math.pi)
+_ROUNDING_OFFSET_64 = 1.5 * 2**52
 
 
 def _multiply_add(a: Expr, b: Expr | float, c: Expr | float) -> Expr:
@@ -49,7 +55,7 @@ def _multiply_add(a: Expr, b: Expr | float, c: Expr | float) -> Expr:
 
 
 def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
-    result = literal(coefficients[-1], F32)
+    result = literal(coefficients[-1], x.type)
     for coefficient in reversed(coefficients[:-1]):
         result = _multiply_add(result, x, coefficient)
     return result
@@ -112,6 +118,17 @@ def _erf(x: Expr) -> Expr:
     return intrinsic("copysign", select(size < 0.92, near, far), x)
 
 
+def _sine(x: Expr, quarter_turns: int = 0) -> Expr:
+    """In fp64, so that even the large angles of a rotary embedding keep all their bits."""
+    angle, shift = x.to(F64), quarter_turns / 2
+    offset = _multiply_add(angle, 1 / math.pi, shift) + _ROUNDING_OFFSET_64
+    half_turns = offset - _ROUNDING_OFFSET_64 - shift
+    rest = _multiply_add(half_turns, -_PI_TAIL, _multiply_add(half_turns, -_PI_HEAD, angle))
+    rest = clamp(rest, -math.pi / 2, math.pi / 2)  # beyond 2**51 no angle has a fraction of a turn
+    sine = rest * _polynomial(rest * rest, _SINE)
+    return select((offset.reinterpret(I64) & 1) > 0, -0.0 - sine, sine).to(F32)
+
+
 def _power(context: NodeContext) -> TensorExpr:
     base, exponent = context.number(0), context.number(1)
     may_be_negative = context.written_version < Version.V1_0
@@ -139,6 +156,7 @@ def _function(function: Callable[[Expr], Expr]) -> Lowering:
 
 LOWERINGS: dict[str, Lowering] = {
     "CEIL": _function(lambda x: intrinsic("ceil", x)),
+    "COS": _function(lambda x: _sine(x, quarter_turns=1)),
     "ERF": _function(_erf),
     "EXP": _function(_exp),
     "FLOOR": _function(lambda x: intrinsic("floor", x)),
@@ -147,5 +165,6 @@ LOWERINGS: dict[str, Lowering] = {
     "RECIPROCAL": _function(lambda x: 1 / x),
     "RSQRT": _function(lambda x: 1 / intrinsic("sqrt", x)),
     "SIGMOID": _function(_sigmoid),
+    "SIN": _function(_sine),
     "TANH": _function(_tanh),
 }

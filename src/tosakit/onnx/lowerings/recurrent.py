@@ -1,4 +1,4 @@
-"""RNN, GRU and LSTM. They are unrolled, with the inputs of all steps projected at once."""
+"""RNN, GRU and LSTM. The inputs of all steps are projected at once."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,12 +9,12 @@ from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.indexing import reverse_sequence
 from tosakit.onnx.lowerings.matrices import matmul
 from tosakit.onnx.registry import LOWERINGS, choice, lowers, padded, require_rank, require_shape
-from tosakit.symbolic import Refusal, Value
+from tosakit.symbolic import Value
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.folding import affine
+from tosakit.symbolic.recurrence import scan
 from tosakit.symbolic.types import INT64
 
-_MOST_STEPS = 4096
 _OWN_ACTIVATIONS: dict[str, Callable[..., Value]] = {
     "affine": lambda x, alpha=1.0, beta=0.0: x * alpha + beta,
     "scaledtanh": lambda x, alpha=1.0, beta=1.0: sym.function("TANH", x * beta) * alpha,
@@ -55,7 +55,7 @@ _Cell = Callable[..., Sequence[Value]]
 
 @lowers("RNN")
 def rnn(*inputs: Value | None, **attributes: Any) -> tuple[Value, ...]:
-    """Unrolled, for up to 4,096 steps."""
+    """Unrolled for up to 16 steps, and beyond that a WHILE_LOOP."""
 
     def cell(at: _Direction, x: Value, hidden: Value) -> list[Value]:
         return [at.gate(0, x + at.projected(hidden))]
@@ -135,8 +135,6 @@ def _recur(
     require_shape(
         (ways, batch, size), **dict(zip(("initial_h", "initial_c"), initial, strict=False))
     )
-    if x.shape[0] > _MOST_STEPS:
-        raise Refusal(f"it has {x.shape[0]} steps, and up to {_MOST_STEPS} are unrolled")
     names = activations or usual_activations * len(backwards)
     functions, each_way = (
         list(_activations(names, activation_alpha, activation_beta)),
@@ -175,15 +173,20 @@ def _one_pass(
     if not steps.shape[0]:  # as for a length of 0, the last state is zeros
         zeros = sym.full(state[0].shape, 0, steps.dtype)
         return [sym.full((0, *zeros.shape), 0, zeros.dtype), *[zeros] * len(state)]
-    steps, shown = in_order(steps), []
-    for step in range(steps.shape[0]):
-        following = cell(sym.element(steps, 0, step), *state)
-        is_live = sym.unsqueeze(lengths > step, 1) if lengths else sym.constant(True)
+
+    def step(state: Sequence[Value], elements: Sequence[Value]) -> list[Value]:
+        following = cell(elements[0], *state)
+        if not lengths:
+            return [*following, following[0]]
+        is_live = sym.unsqueeze(lengths > elements[1], 1)
         state = [sym.where(is_live, *pair) for pair in zip(following, state, strict=True)]
-        shown.append(sym.where(is_live, following[0], 0))
+        return [*state, sym.where(is_live, following[0], 0)]
+
+    numbers = [sym.cast(sym.iota(steps.shape[0]), lengths.dtype)] if lengths else []
+    *state, shown = scan(step, state, [in_order(steps), *numbers])
     if lengths:
         state = [sym.where(sym.unsqueeze(lengths > 0, 1), each, 0) for each in state]
-    return [in_order(sym.stack(shown, 0)), *state]
+    return [in_order(shown), *state]
 
 
 def _activations(
