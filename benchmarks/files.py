@@ -1,4 +1,4 @@
-"""Time and memory of opening large TOSA files: `python benchmarks/files.py [huge|text|operators]`.
+"""Time and memory of opening large files: `python benchmarks/files.py [huge|text|operators|mlir]`.
 
 Each figure is that of a fresh process, start-up included unless the row says otherwise. The files
 are made in the temporary folder, which needs 3 GB of room.
@@ -116,8 +116,19 @@ def operators(folder):
     print(f"{'ratio':>30}  ", *(f"{each:7.1f}" for each in rows[1] / rows[0]))
 
 
+def mlir(folder):
+    path, rng = folder / "graph.mlir", np.random.default_rng(0)
+    for size in (2_500_000, 25_000_000):
+        weights = rng.integers(0, 256, (20, size // 20), np.uint8).view(np.int32)
+        tosakit.save(sum_of(weights), path)
+        report("load, MLIR, hexadecimal weights", LOAD, path)
+    for count in (10_000, 100_000):
+        tosakit.save(sum_of(rng.integers(0, 1 << 20, (count // 2, 4), np.int32)), path)
+        report(f"load, MLIR, {count:,} operators, half constants", LOAD, path)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for part in (huge, text, operators):
+        for part in (huge, text, operators, mlir):
             if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
                 part(Path(scratch))

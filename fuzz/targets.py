@@ -29,6 +29,20 @@ def run(data: bytes, scratch: Path) -> None:
     tosakit.save(graph, scratch / "saved.tosa", ("1.0", "1.1", "0.80")[len(data) % 3])
 
 
+def mlir(data: bytes, scratch: Path) -> None:
+    """From MLIR to a result. What is written of a valid graph must read back as a valid one."""
+    graph = tosakit.load(data)
+    describe_model(graph)
+    str(graph)
+    tosakit.save(graph, scratch / "saved.mlir", "1.1")
+    try:
+        problems = tosakit.check(tosakit.load(scratch / "saved.mlir"))
+    except tosakit.TosaError as error:
+        problems = list(error.diagnostics)
+    assert not problems, problems
+    tosakit.Session(graph, engine="reference").run(random_inputs(graph, 0))
+
+
 def engines(data: bytes, scratch: Path) -> None:
     """From the bytes to generated code, which must end as the reference engine does."""
     graph = tosakit.load(data)
@@ -68,4 +82,11 @@ def pte(data: bytes, scratch: Path) -> None:
     run(data, scratch)
 
 
-TARGETS = {"parse": parse, "run": run, "engines": engines, "tensors": tensors, "pte": pte}
+TARGETS = {
+    "parse": parse,
+    "run": run,
+    "mlir": mlir,
+    "engines": engines,
+    "tensors": tensors,
+    "pte": pte,
+}

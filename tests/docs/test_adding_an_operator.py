@@ -36,3 +36,10 @@ def test_a_definition_and_a_layout_row_are_enough(tmp_path):
     a, b, result = (np.load(folder / f"{stem}.npy") for stem in stems)
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(result, np.abs(a - b))
+
+    command(f"convert {folder.relative_to(tmp_path)} graph.mlir")
+    assert '"tosa.absolute_difference"' in (tmp_path / "graph.mlir").read_text()
+    np.save(tmp_path / "a.npy", a)
+    np.save(tmp_path / "b.npy", b)
+    command("run graph.mlir -i input-0=a.npy -i input-1=b.npy -o out --engine reference")
+    np.testing.assert_array_equal(np.load(tmp_path / "out" / "result-0.npy"), result)

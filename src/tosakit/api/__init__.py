@@ -81,7 +81,9 @@ def check(
 
 
 def save(graph: Graph, path: StrPath, version: str = "1.0") -> None:
-    """Write a graph as TOSA "1.0", "1.1" or "0.80": text if the name ends in .json, else binary.
+    """Write a graph as TOSA "1.0", "1.1" or "0.80".
+
+    It is JSON if the name ends in .json, MLIR if it ends in .mlir, and otherwise binary.
 
     Raises:
         TosaError: The graph is not valid, the version cannot express it, or the name's suffix is
@@ -90,7 +92,7 @@ def save(graph: Graph, path: StrPath, version: str = "1.0") -> None:
     from tosakit.upgrade import convert
 
     model, write, wanted = as_model(graph, "save"), writer_for(path), Version.parse(version)
-    write(convert(model.standalone(wanted), wanted), path)
+    write(model.with_port_sources(convert(model.standalone(wanted), wanted)), path)
 
 
 def _is_content(text: str) -> bool:

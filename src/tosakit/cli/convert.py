@@ -9,7 +9,7 @@ from tosakit.cli import options
 from tosakit.errors import EXIT_VALID, printable
 from tosakit.files import require_distinct
 from tosakit.formats.options import ReadOptions
-from tosakit.versions import Version
+from tosakit.versions import OLDEST, Version
 
 if TYPE_CHECKING:
     from tosakit.conformance.conversion import Request
@@ -52,13 +52,15 @@ def command(
 ) -> int:
     """Convert a graph, a test or a whole suite to another version or form, or ONNX to TOSA.
 
-    A graph is written as text if DST ends in .json, and as a binary otherwise. For a test or a
-    suite, DST is a folder, which gets the descriptors and tensor files too. SRC is never changed.
+    A graph is written as JSON if DST ends in .json, as MLIR if it ends in .mlir, and otherwise as a
+    binary. For a test or a suite, DST is a folder, which gets the descriptors and tensor files too.
+    SRC is never changed.
 
     \b
     Examples:
       tosakit convert old.json model.tosa --to 1.0
       tosakit convert model.tosa model.json
+      tosakit convert model.tflite model.mlir
       tosakit convert model.onnx model.tosa --shape image=1x3x224x224 --check
       tosakit convert old-suite/ new-suite/ --to 1.0 --format binary
     """
@@ -86,13 +88,14 @@ def command(
     if has_onnx_options and (subject.test or not is_onnx):
         raise click.UsageError(_ONNX_ONLY)
     suffix = target.suffix.lower()
-    if subject.test and (target.is_dir() or suffix not in (".tosa", ".json")):
+    if subject.test and (target.is_dir() or suffix not in (".tosa", ".json", ".mlir")):
         _refuse_shapes(reading)
         _note_foreign(convert_test(subject.test, target, request))
         version = request.version or default_target(subject.model.graph)
     else:
-        if text not in (None, suffix == ".json"):
-            raise click.UsageError("a graph is text exactly if DST ends in .json; drop --format")
+        if text not in (None, suffix in (".json", ".mlir")):
+            message = "a graph is text exactly if DST ends in .json or .mlir; drop --format"
+            raise click.UsageError(message)
         for original in (source, subject.test.graph_path) if subject.test else (source,):
             require_apart(original, target)
         if input_files:
@@ -104,7 +107,8 @@ def command(
             conversion = Conversion.plan(subject, request.version, narrow_int64, integer_io)
             conversion.write(target)
             return conversion.check(source, target, input_files) if check else EXIT_VALID
-        version = request.version or default_target(subject.model.graph)
+        least = Version.V1_0 if suffix == ".mlir" else OLDEST
+        version = request.version or max(default_target(subject.model.graph), least)
         is_unchanged = suffix == ".tosa" and version is subject.model.graph.version
         if is_unchanged and (payload := subject.model.payload) is not None:
             with atomic_write(target) as file:

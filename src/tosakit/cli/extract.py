@@ -39,7 +39,8 @@ def command(
 ) -> None:
     """Write a part of a graph as a test, with the data that it meets in the whole.
 
-    --format adds its inputs, constants and results as vectors for a test bench.
+    --format adds its inputs, constants and results as vectors for a test bench. With -o NAME.mlir
+    it is one MLIR file, with that data as comments.
 
     \b
     Example:
@@ -47,10 +48,12 @@ def command(
     """
     from tosakit.testgen.cutting import extract
     from tosakit.testgen.generated_test import GeneratedTest
-    from tosakit.testgen.storing import SingleTestFolder
+    from tosakit.testgen.snippet import SnippetFile, destination
 
-    folder = SingleTestFolder(output)
     whole = source.example()
+    folder = destination(output, source.subject.files)
+    if form and isinstance(folder, SnippetFile):
+        raise click.UsageError("--format needs a folder for its files, not an .mlir file")
     part = extract(whole, sources, targets or whole.graph.main.outputs)
     test = GeneratedTest.solved(part)
     folder.store(test)

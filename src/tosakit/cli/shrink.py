@@ -39,7 +39,7 @@ def command(
     """Cut a failing test down for as long as the command fails it in the same way.
 
     TEST is a desc.json or its folder, or a graph with its inputs. An interrupt writes the smallest
-    test so far.
+    test so far. With -o NAME.mlir it is one MLIR file, with its data as comments.
 
     \b
     Example:
@@ -51,7 +51,7 @@ def command(
     from tosakit.report.listing import graph_listing
     from tosakit.testgen.cutting import writable
     from tosakit.testgen.generated_test import GeneratedTest
-    from tosakit.testgen.storing import SingleTestFolder
+    from tosakit.testgen.snippet import destination
 
     system = system_under_test(sut, compiler_pass, timeout)
     deadline = budget and time.monotonic() + budget
@@ -61,7 +61,7 @@ def command(
             raise malformed("option", "only a valid test can be shrunk", file=path)
         best = GeneratedTest.solved(writable(source.example()))
     name = resolved(test.folder).name if test else path.stem
-    folder = SingleTestFolder(output or Path(f"{name}_shrunk"))
+    folder = destination(output or Path(f"{name}_shrunk"), source.subject.files)
     failure = failure_of(best, system(best))
     if failure is None:
         message = "the command passes this test; there is nothing to shrink"

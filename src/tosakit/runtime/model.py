@@ -170,6 +170,23 @@ class Model(ABC):
         """Which of the source's tensors a tensor of a bound graph is, and in what form."""
         return tensor.source
 
+    def with_port_sources(self, graph: Graph) -> Graph:
+        """A `standalone` graph whose ports are unsigned or quantised as the model's are."""
+        main, tensors = graph.main, dict(graph.main.tensors)
+        for port in (*self.all_inputs, *self.outputs):
+            is_unsigned = port.dtype.kind == "u"
+            held = tensors.get(port.name)
+            if (
+                held
+                and held.type.numpy.itemsize == port.dtype.itemsize
+                and (is_unsigned or port.scale)
+            ):
+                source = SourceTensor(
+                    port.name, (), False, port.scale, port.zero_point, is_unsigned
+                )
+                tensors[port.name] = replace(held, source=source)
+        return replace(graph, blocks={**graph.blocks, main.name: replace(main, tensors=tensors)})
+
     @abstractmethod
     def with_shapes(self, shapes: Mapping[str, Shape]) -> "Model":
         """The model with these input shapes, and whatever follows from them."""

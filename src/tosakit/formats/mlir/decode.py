@@ -12,7 +12,7 @@ from typing import Any
 from tosakit.errors import Diagnostic
 from tosakit.formats.mlir import dialect
 from tosakit.formats.mlir.functions import Function
-from tosakit.formats.mlir.ports import ports
+from tosakit.formats.mlir.ports import coded, port_names
 from tosakit.formats.mlir.rules import MlirRule
 from tosakit.formats.mlir.storage import Storage, within
 from tosakit.formats.mlir.symbols import Locations, callee_of, require_within_limits
@@ -20,7 +20,6 @@ from tosakit.formats.mlir.syntax import FunctionType, Operation, Region, ValueTy
 from tosakit.formats.tosa.attributes import BLOCK_ATTRIBUTES
 from tosakit.formats.tosa.captures import with_captures_passed
 from tosakit.ir.graph import CONSTANT_OPERATORS, Block, Graph, Node, Origin, Tensor
-from tosakit.ir.source import SourceTensor
 from tosakit.ir.types import TensorType
 from tosakit.numerics.dtypes import DType
 from tosakit.ops.definition import DEFINITIONS
@@ -62,46 +61,45 @@ class _FunctionDecoder:
         self._taken: set[str] = set()
         self._uses: Counter[str] = Counter()
         self._variables: dict[str, Tensor] = {}
-        self._outputs: dict[tuple[Operation, str], tuple[str, ValueType]] = {}
+        self._returned: dict[tuple[Operation, str], str] = {}
 
     def graph(self) -> Graph:
-        function, main = self._function.op, _OpenBlock()
+        function, main, visible = self._function.op, _OpenBlock(), _Visible()
         body, origin = function.regions[0], Origin(function.name, function.place)
-        last = body.operations[-1]
-        inputs = ports(function, "inputs", [of for _, of in body.arguments])
-        outputs = ports(function, "outputs", _signature(function).results)
-        by_value = {
-            value: self._unused(port.name or value)
-            for (value, _), port in zip(body.arguments, inputs, strict=True)
-        }
-        returned = last.operands if last.name in dialect.TERMINATORS else ()
-        names, makers = [], {value: op for op in body.operations for value in op.results}
-        for number, (value, port) in enumerate(zip(returned, outputs, strict=False)):
-            is_known = port.name is not None and by_value.get(value) == port.name
-            names.append(
-                by_value[value] if is_known else self._unused(port.name or f"result{number}")
-            )
-            if value not in by_value and value in makers:
-                self._outputs[makers[value], value] = names[-1], port.type
-            by_value.setdefault(value, names[-1])
-
-        visible: _Visible = {}
-        for (value, of), port in zip(body.arguments, inputs, strict=True):
-            self._declare(main, by_value[value], port.type, origin)
-            _define(visible, value, _SsaValue(by_value[value], of, main), function)
-        arguments = tuple(each.tensor for each in visible.values())
+        inputs, outputs = self._name_ports(function, body)
+        for (value, of), name in zip(body.arguments, inputs, strict=True):
+            self._declare(main, name, of, origin)
+            _define(visible, value, _SsaValue(name, of, main), function)
         self._blocks["main"] = Block("main", (), {}, (), ())  # callers come first
-        results = self._run(function, body, visible, main)
-        for result, name, port in zip(results, names, outputs, strict=False):
-            if result.tensor != name and name not in main.tensors:
-                self._declare(main, name, port.type, origin)
-                main.nodes.append(
-                    Node("IDENTITY", (result.tensor,), (name,), {}, self._origin(last))
-                )
-        self._blocks["main"] = Block(
-            "main", tuple(main.nodes), main.tensors, arguments, tuple(names)
+        results, origin = (
+            self._run(function, body, visible, main),
+            self._origin(body.operations[-1]),
         )
+        for result, name, of in zip(results, outputs, _signature(function).results, strict=False):
+            if result.tensor != name and name not in main.tensors:
+                self._declare(main, name, of, origin)
+                main.nodes.append(Node("IDENTITY", (result.tensor,), (name,), {}, origin))
+        self._blocks["main"] = Block("main", tuple(main.nodes), main.tensors, inputs, outputs)
         return Graph(NEWEST, with_captures_passed(self._blocks), problems=tuple(self._problems))
+
+    def _name_ports(
+        self, function: Operation, body: Region
+    ) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Before any other value can take their names. A returned value is named as its port."""
+        last, arguments = body.operations[-1], [value for value, _ in body.arguments]
+        returned = last.operands if last.name in dialect.TERMINATORS else ()
+        stated = zip(arguments, port_names(function, "inputs", len(arguments)), strict=True)
+        inputs = [self._unused(name or value) for value, name in stated]
+        named, outputs = dict(zip(arguments, inputs, strict=True)), []
+        makers = {value: op for op in body.operations for value in op.results}
+        stated = zip(returned, port_names(function, "outputs", len(returned)), strict=True)
+        for number, (value, name) in enumerate(stated):
+            if name is None or named.get(value) != name:
+                name = self._unused(name or f"result{number}")
+            outputs.append(name)
+            if value not in named and value in makers:
+                self._returned[makers[value], value] = named[value] = name
+        return tuple(inputs), tuple(outputs)
 
     def _run(
         self, owner: Operation, region: Region, visible: _Visible, block: _OpenBlock
@@ -169,14 +167,11 @@ class _FunctionDecoder:
     def _results(self, op: Operation, block: _OpenBlock, origin: Origin) -> Iterator[_SsaValue]:
         types = op.type.results if op.type else [None] * len(op.results)
         for value, of in zip(op.results or ["unused"] * len(types), types, strict=True):
-            port = self._outputs.get((op, value))
-            name = port[0] if port else self._unused(value)
+            name = self._returned.get((op, value)) or self._unused(value)
             if of is None:
                 block.tensors[name] = Tensor(name, _UNTOLD)
             else:
-                self._declare(
-                    block, name, port[1] if port and port[1].tensor == of.tensor else of, origin
-                )
+                self._declare(block, name, of, origin)
             yield _SsaValue(name, of, block)
 
     def _inline(
@@ -235,14 +230,8 @@ class _FunctionDecoder:
             block.tensors.pop(name, None)
             node, message = Node("", (), (), {}, origin), f"TOSA has no type {of.text}"
             self._problems.append(MlirRule.TYPE.about(node, message, name))
-            return
-        source = None
-        if of.is_unsigned or of.scale is not None:
-            source = SourceTensor.from_label(name, of.tensor) or SourceTensor(name)
-            source = replace(
-                source, scale=of.scale, zero_point=of.zero_point, is_unsigned=of.is_unsigned
-            )
-        block.tensors[name] = Tensor(name, of.tensor, source=source)
+        else:
+            block.tensors[name] = coded(Tensor(name, of.tensor), of)
 
     def _require_types(
         self, op: Operation, values: Sequence[_SsaValue], types: Sequence[ValueType], what: str

@@ -37,8 +37,8 @@ NARROW_ARRAYS = ("perms",)
 
 TENSOR_NAME = "tosa.tensor_name"
 VERSION = "tosa.fbs_version"
-SCALE, ZERO_POINT = "tosakit.scale", "tosakit.zero_point"
-"""Of a port. A `!quant.uniform` type there would not match the plain integers inside."""
+ELEMENT, SCALE, ZERO_POINT = "tosakit.element", "tosakit.scale", "tosakit.zero_point"
+"""Of a port. They cannot be in its type, as `tosa-translate` takes only signless integers."""
 ELIDED = "__elided__"
 
 MODULES = ("module", "builtin.module")

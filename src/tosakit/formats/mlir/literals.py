@@ -22,15 +22,15 @@ def quoted(text: str | bytes) -> str:
     return f'"{escaped.decode()}"'
 
 
-def value_type(of: TensorType, is_unsigned: bool = False) -> str:
+def value_type(of: TensorType) -> str:
     if of.dtype is DType.SHAPE:
         return f"!tosa.shape<{of.size}>"
-    return tensor_type(of, "u" * is_unsigned + element_type(of))
+    return tensor_type(of)
 
 
-def tensor_type(of: TensorType, element: str) -> str:
+def tensor_type(of: TensorType, scales: str = "") -> str:
     sizes = ("?x" if size == DYNAMIC else f"{size}x" for size in of.shape)
-    return f"tensor<{''.join(sizes) if of.ranked else '*x'}{element}>"
+    return f"tensor<{''.join(sizes) if of.ranked else '*x'}{element_type(of, scales)}>"
 
 
 def element_type(of: TensorType, scales: str = "") -> str:
@@ -40,9 +40,9 @@ def element_type(of: TensorType, scales: str = "") -> str:
     return f"!tosa.block_scaled<{parts}{scales}>"
 
 
-def dense(array: Array, of: TensorType, is_unsigned: bool, elide: int | None) -> Iterator[str]:
+def dense(array: Array, of: TensorType, elide: int | None = None) -> Iterator[str]:
     """A constant's attribute, in pieces. One of more than `elide` elements loses its data."""
-    declared = tensor_type(of, "u" * is_unsigned + element_type(of))
+    declared = tensor_type(of)
     if of.scale:
         is_elided = elide is not None and array.size > elide
         yield f"dense_resource<{ELIDED}> : {declared}" if is_elided else _block_scaled(array, of)
@@ -60,7 +60,7 @@ def dense(array: Array, of: TensorType, is_unsigned: bool, elide: int | None) ->
     ):
         yield from _hexadecimal(bits, of.dtype)
     elif flat.size:
-        shown = (bits if is_unsigned else flat)[: 1 if is_splat else None]
+        shown = flat[:1] if is_splat else flat
         yield _nested(numbers(shown, of.dtype), () if is_splat else of.shape)
     yield f"> : {declared}"
 
@@ -111,6 +111,6 @@ def _block_scaled(records: Array, of: TensorType) -> str:
         f"{each} : {ELEMENTS[of.scale.dtype]}" if each.startswith("0x") else each
         for each in numbers(scales.ravel(), of.scale.dtype)
     )
-    declared = tensor_type(of, element_type(of, f", {{{', '.join(typed_scales)}}}"))
+    declared = tensor_type(of, f", {{{', '.join(typed_scales)}}}")
     items = [f"{each} : {suffix}" for each in numbers(values.ravel(), of.dtype)]
     return f"dense<{declared} : {_nested(items, of.shape)}>"

@@ -13,6 +13,12 @@ def with_sizes_stated(graph: Graph) -> Graph:
     return rewrite(graph, dict.fromkeys(_OPERAND_COUNTS, _state_sizes))
 
 
+def needs_shape_arithmetic(graph: Graph) -> bool:
+    """Whether `with_sizes_stated` has added any. The file need not know that 1.0 has none."""
+    nodes = (node for block in graph.blocks.values() for node in block.nodes)
+    return any(node.op == "DIM" and node.origin.operator == "tosa.slice" for node in nodes)
+
+
 def _state_sizes(graph: Rewriter, node: Node) -> None:
     declared = graph.source.tensors
     is_whole = len(node.inputs) == _OPERAND_COUNTS[node.op] and len(node.outputs) == 1

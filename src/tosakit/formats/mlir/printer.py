@@ -7,7 +7,7 @@ and each release parses only its own.
 import math
 import re
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from tosakit.limits import NESTING, OPERATORS
 from tosakit.numerics.dtypes import UNSIGNED, DType
 from tosakit.numerics.floats import round_to
 from tosakit.ops import operator_named
-from tosakit.ops.definition import Attribute, Trait
+from tosakit.ops.definition import Attribute
 from tosakit.validate.structure import schedule
 from tosakit.versions import Version
 
@@ -50,9 +50,8 @@ def to_text(graph: Graph, elide: int | None = None) -> str:
 class _Values:
     """The values that stand for the tensors of one block."""
 
-    def __init__(self, block: Block, indent: str, unsigned: Container[str] = ()) -> None:
+    def __init__(self, block: Block, indent: str) -> None:
         self.block = block
-        self.unsigned = unsigned
         self.indent = indent
         self.current: dict[str, str] = {}
 
@@ -62,7 +61,7 @@ class _Values:
 
     def type(self, name: str) -> str:
         tensor = self.block.tensors.get(name)
-        return literals.value_type(tensor.type, name in self.unsigned) if tensor else "none"
+        return literals.value_type(tensor.type) if tensor else "none"
 
     def types(self, names: Sequence[str]) -> str:
         return ", ".join(map(self.type, names))
@@ -79,7 +78,7 @@ class _Printer:
 
     def module(self) -> Iterator[str]:
         graph, main = self._graph, self._graph.main
-        values = _Values(main, "    ", _unsigned_tensors(graph))
+        values = _Values(main, "    ")
         stamp = f"{graph.version}.0{'d' if graph.version is Version.V1_1 else ''}"
         yield f"module attributes {{{dialect.VERSION} = {quoted(stamp)}}} {{\n"
         for name, tensor in graph.variables.items():
@@ -94,10 +93,10 @@ class _Printer:
         shape = TensorType(DType.SHAPE, (tensor.type.rank,))
         element = literals.element_type(tensor.type)
         yield f'  "tosa.variable"() {{sym_name = {quoted(name)}, type = {element}, var_shape = '
-        yield from literals.dense(np.array(tensor.type.shape, np.int64), shape, False, None)
+        yield from literals.dense(np.array(tensor.type.shape, np.int64), shape)
         if tensor.data:
             yield ", initial_value = "
-            yield from literals.dense(tensor.data.array, tensor.type, False, self._elide)
+            yield from literals.dense(tensor.data.array, tensor.type, self._elide)
         yield "} : () -> ()\n"
 
     def _body(self, values: _Values, terminator: str) -> Iterator[str]:
@@ -142,9 +141,7 @@ class _Printer:
         first = tensors.get(next(iter(node.inputs + node.outputs), ""))
         if node.op in CONSTANT_OPERATORS and first and first.data:
             yield " {values = "
-            yield from literals.dense(
-                first.data.array, first.type, first.name in values.unsigned, self._elide
-            )
+            yield from literals.dense(first.data.array, first.type, self._elide)
             yield "}"
         attrs = {name: value for name, value in node.attrs.items() if name not in subgraphs}
         yield _attributes(attrs, operator.attributes if operator else (), first)
@@ -191,37 +188,16 @@ class _Printer:
         return f"%{value}"
 
 
-def _unsigned_tensors(graph: Graph) -> set[str]:
-    """Those that the source has as unsigned, or none if a node would then mean something else."""
-    main = graph.main
-    unsigned = {
-        name
-        for name, tensor in main.tensors.items()
-        if tensor.source and tensor.source.is_unsigned and tensor.type.dtype in UNSIGNED
-    }
-    for node in main.nodes:
-        if node.op == "CONST" or unsigned.isdisjoint(node.inputs + node.outputs):
-            continue
-        operator = operator_named(node.op, graph.version)
-        moves = operator is not None and Trait.MOVES_DATA in operator.traits
-        sides = {"input_unsigned": node.inputs[:1], "output_unsigned": node.outputs}
-        if not unsigned.isdisjoint(node.inputs[1:]) or not all(
-            unsigned.issuperset(names) == (moves or bool(node.attrs.get(flag)))
-            for flag, names in sides.items()
-        ):
-            return set()
-    return set() if any(main.tensors[name].variable for name in unsigned) else unsigned
-
-
 def _port(values: _Values, name: str) -> str:
-    attrs = f"{dialect.TENSOR_NAME} = {quoted(name)}"
+    attrs = {dialect.TENSOR_NAME: quoted(name)}
     tensor = values.block.tensors.get(name)
-    source = tensor.source if tensor else None
-    is_alike = source and not source.is_offset and source.is_unsigned == (name in values.unsigned)
-    if source and is_alike and source.scale and math.isfinite(source.scale):
-        attrs += f", {dialect.SCALE} = {literals.real(source.scale)} : f64"
-        attrs += f", {dialect.ZERO_POINT} = {source.zero_point or 0} : i64"
-    return f"{values.type(name)} {{{attrs}}}"
+    if tensor and (source := tensor.source) and not source.is_offset:
+        if source.is_unsigned and tensor.type.dtype in UNSIGNED:
+            attrs[dialect.ELEMENT] = dialect.ELEMENTS[UNSIGNED[tensor.type.dtype]]
+        if source.scale and math.isfinite(source.scale):
+            attrs[dialect.SCALE] = f"{literals.real(source.scale)} : f64"
+            attrs[dialect.ZERO_POINT] = f"{source.zero_point or 0} : i64"
+    return f"{values.type(name)} {{{', '.join(map(' = '.join, attrs.items()))}}}"
 
 
 def _attributes(

@@ -11,7 +11,8 @@ from tosakit.formats.mlir import dialect
 from tosakit.formats.mlir.decode import decode
 from tosakit.formats.mlir.functions import Function, find_entry
 from tosakit.formats.mlir.old_forms import has_old_forms, modernised
-from tosakit.formats.mlir.open_sizes import with_sizes_stated
+from tosakit.formats.mlir.open_sizes import needs_shape_arithmetic, with_sizes_stated
+from tosakit.formats.mlir.ports import with_port_codings
 from tosakit.formats.mlir.rules import MlirRule
 from tosakit.formats.mlir.signatures import in_version
 from tosakit.formats.mlir.syntax import DialectAttribute, as_text
@@ -34,7 +35,7 @@ _MOST_SECONDS = 600
 def read(text: CleanText, source: str | None, entry: str | None, version: Version | None) -> Graph:
     with naming(source):
         function, notices = find_entry(text.text, entry)
-        graph = graph_of(function, version)
+        graph = with_port_codings(graph_of(function, version), function.op)
     return replace(graph, source=source, notices=(*text.notices, *notices))
 
 
@@ -43,7 +44,8 @@ def graph_of(function: Function, version: Version | None = None) -> Graph:
     graph = decode(function)
     is_old = has_old_forms(graph)
     graph = with_sizes_stated(modernised(graph) if is_old else graph)
-    version = version or (None if is_old else _stated_version(function))
+    if not (version or is_old or needs_shape_arithmetic(graph)):
+        version = _stated_version(function)
     if version:
         return in_version(graph, version, is_old or version < Version.V1_0)
     readings = []
