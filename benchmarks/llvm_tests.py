@@ -34,6 +34,13 @@ def target_of(command):
     }
 
 
+def is_about_validity(command):
+    """Not about what another pass cannot do, or about a target without any profile."""
+    if "attach-target" in command and "profiles=" not in command:
+        return False
+    return "validate" in command or not re.search(r"-tosa-|-canonicalize", command)
+
+
 def is_rejected(chunk, name, reading, target):
     try:
         return bool(tosakit.check(tosakit.load(chunk, entry=name, **reading), **target))
@@ -56,7 +63,7 @@ def main(folder, is_verbose=False):
                         counts["read"] += 1
                     except tosakit.TosaError as error:
                         note("not read:", path.name, name, error)
-            elif "validate" in command or not re.search(r"-tosa-|-canonicalize", command):
+            elif is_about_validity(command):
                 counts["invalid"] += 1
                 if any(is_rejected(data, name, *target_of(command)) for name in names or [None]):
                     counts["rejected"] += 1

@@ -24,9 +24,9 @@ def positive_tests(folder, stride):
             yield test, graph, Case(test, graph).inputs()
 
 
-def results(graph, inputs, engine="reference"):
+def results(graph, inputs):
     """The outputs in order, in a form that compares bit for bit."""
-    outputs = tosakit.Session(graph, engine=engine).run(inputs)
+    outputs = tosakit.Session(graph, engine="reference").run(inputs)
     return [(name, each.dtype, each.shape, each.tobytes()) for name, each in outputs.items()]
 
 

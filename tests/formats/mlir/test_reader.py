@@ -241,13 +241,14 @@ def test_the_version_is_the_first_that_fits_unless_one_is_stated():
 
 FOREIGN = unary(
     f"""%e = tensor.empty() : {F2}
+  %n = "tfl.no_value"() : () -> none
   %0 = linalg.generic {{indexing_maps = [affine_map<(d0) -> (d0)>]}}
       ins(%x : {F2}) outs(%e : {F2}) {{
   ^bb0(%in: f32, %out: f32):
     linalg.yield %in : f32
   }} -> {F2}
   %w = "tosa.const"() {{values = dense_resource<__elided__> : {F2}}} : () -> {F2}
-  %1 = "tfl.abs"(%0) : ({F2}) -> {F2}
+  %1 = "tfl.abs"(%0, %n) : ({F2}, none) -> {F2}
   %y = tosa.add %1, %w : ({F2}, {F2}) -> {F2}"""
 )
 
@@ -258,13 +259,14 @@ def test_what_cannot_run_is_named_and_the_rest_is_checked(cli, tmp_path):
 
     refused = [
         ("tensor.empty", "line 2, column 6", "mlir-dialect"),
-        ("linalg.generic", "line 3, column 8", "mlir-dialect"),
-        ("tosa.const", "line 8, column 8", "mlir-elided"),
-        ("tfl.abs", "line 9, column 8", "mlir-dialect"),
+        ("tfl.no_value", "line 3, column 8", "mlir-dialect"),
+        ("linalg.generic", "line 4, column 8", "mlir-dialect"),
+        ("tosa.const", "line 9, column 8", "mlir-elided"),
+        ("tfl.abs", "line 10, column 8", "mlir-dialect"),
     ]
     assert found(FOREIGN) == refused
     wrong = FOREIGN.replace("tosa.add", "tosa.bitwise_or")
-    assert found(wrong) == [*refused, ("tosa.bitwise_or", "line 10, column 8", "type-row")]
+    assert found(wrong) == [*refused, ("tosa.bitwise_or", "line 11, column 8", "type-row")]
     (tmp_path / "g.mlir").write_text(FOREIGN)
     assert cli("run", tmp_path / "g.mlir", "--random-inputs", 0).status == 3
     info = cli("info", tmp_path / "g.mlir")

@@ -23,16 +23,16 @@ def deserialized(path, scratch):
     return (scratch / "one.mlir").read_text()
 
 
-def differences(tests, scratch, engine):
+def differences(tests, scratch):
     """The tests for which the custom or the generic form gives other results than the binary."""
     custom = [deserialized(test.graph_path, scratch) for test, _, _ in tests]
     generic = llvm.reprinted(custom, scratch, "--mlir-print-op-generic", "--mlir-print-debuginfo")
     faults = []
     for (test, graph, inputs), *texts in zip(tests, custom, generic, strict=True):
-        expected = llvm.results(graph, inputs, engine)
+        expected = llvm.results(graph, inputs)
         for text in texts:
             read = tosakit.load(text.encode())
-            if llvm.results(read, inputs, engine) != expected or read.inputs != graph.inputs:
+            if llvm.results(read, inputs) != expected or read.inputs != graph.inputs:
                 faults.append(test.folder.name)
     return faults
 
@@ -42,14 +42,16 @@ def differences(tests, scratch, engine):
 def test_the_corpus_as_llvm_prints_it(corpus_1x, arm_tools, tmp_path, version, stride):
     tests = list(llvm.positive_tests(corpus_1x / version, stride))
     assert tests
-    assert differences(tests, tmp_path, "reference") == []
+    assert differences(tests, tmp_path) == []
 
 
-@pytest.mark.parametrize("stride", [11, pytest.param(1, marks=pytest.mark.slow)])
-def test_networks_as_llvm_prints_them(shared_data, arm_tools, tmp_path, stride):
-    tests = list(llvm.positive_tests(shared_data / "networks", 1))[-1::-stride][: 12 // stride]
-    assert tests
-    assert differences(tests, tmp_path, "reference") == []
+@pytest.mark.parametrize(
+    ("name", "count"), [("tflite_kws_int8", 1), pytest.param("", 12, marks=pytest.mark.slow)]
+)
+def test_networks_as_llvm_prints_them(shared_data, arm_tools, tmp_path, name, count):
+    tests = list(llvm.positive_tests(shared_data / "networks" / name, 1))
+    assert len(tests) == count
+    assert differences(tests, tmp_path) == []
 
 
 @pytest.mark.parametrize("version", [Version.V1_0, Version.V1_1])

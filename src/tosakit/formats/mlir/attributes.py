@@ -29,15 +29,16 @@ _RANK = re.compile(r"<\s*(\d{1,9})\s*>")
 _REAL = r"[-+]?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?"
 _NUMBER = re.compile(rf"0x[0-9A-Fa-f]+|{_REAL}")
 _QUANTIZED = re.compile(
-    rf"\s*([su]?i|u)(\d+)\s*(?:<[^<>]*>)?\s*(?::\s*\w+\s*"
-    rf"(?:,\s*({_REAL})\s*(?::\s*([-+]?\d{{1,18}})\s*)?|:.*)?)?",
+    rf"\s*+([su]?i|u)(\d+)\s*+(?:<[^<>]*>)?\s*+(?::\s*+\w+\s*+"
+    rf"(?:,\s*+({_REAL})\s*+(?::\s*+([-+]?\d{{1,18}})\s*+)?|:.*)?)?",
     re.DOTALL,
 )
 _BLOCK_SCALED = re.compile(
-    r"\s*BLOCK_SHAPE_(32)\s*:\s*(\w+)\s*:\s*([\w!.]+)\s*(?:,\s*\{([^{}]*)\}\s*)?"
+    r"\s*+BLOCK_SHAPE_(32)\s*+:\s*+(\w+)\s*+:\s*+([\w!.]+)\s*+(?:,\s*+\{([^{}]*)\}\s*+)?"
 )
 # Networks repeat these over and over. Each pattern ends where its parser would.
-_PLAIN_SIGNATURE = re.compile(r'\([^()"/\n]*+\) -> (?:tensor|!tosa\.shape)<[^<>"/\n]*+>')
+_PLAIN_TYPE = re.compile(r"(?:tensor|!tosa\.shape)<[\w?*]*+>")
+_PLAIN_SIGNATURE = re.compile(rf'\([^()"/\n]*+\) -> {_PLAIN_TYPE.pattern}')
 _PLAIN_DICTIONARY = re.compile(r'\{[^{}"/\n]{0,400}+\}')
 _PLAIN_ARGUMENT = re.compile(r'\([^()"/\n]{0,400}+\)')
 
@@ -76,26 +77,7 @@ class AttributeParser:
         return (self.type(),)
 
     def type(self) -> ValueType:
-        scanner, start = self._scanner, self._scanner.position
-        if scanner.at("("):
-            self.signature()
-            return ValueType("a function")
-        if element := scanner.match(_ELEMENT):
-            return _element(element[0])
-        name = (scanner.match(_ALIAS) or scanner.require(NAME, "a type"))[0]
-        if name == "tensor" and scanner.take("<"):
-            return self._tensor()
-        if name == "!tosa.shape" and (rank := scanner.match(_RANK)):
-            return ValueType(f"{name}<{rank[1]}>", TensorType(DType.SHAPE, (int(rank[1]),)))
-        if scanner.at("<"):
-            return _parametric(name, scanner.group())
-        if "." in name:
-            return _element(name)
-        if not name.startswith("!"):
-            scanner.advance(start)
-            raise scanner.expected("a type")
-        aliased: ValueType = self._aliased(name, start)
-        return aliased
+        return self._remembered(_PLAIN_TYPE, self._type)
 
     def attribute(self) -> Any:
         scanner, start = self._scanner, self._scanner.position
@@ -152,6 +134,28 @@ class AttributeParser:
         if name not in self._aliases:
             raise MlirRule.SYMBOL.error(f"{name} is not defined above", self._scanner.place(start))
         return self._aliases[name]
+
+    def _type(self) -> ValueType:
+        scanner, start = self._scanner, self._scanner.position
+        if scanner.at("("):
+            self.signature()
+            return ValueType("a function")
+        if element := scanner.match(_ELEMENT):
+            return _element(element[0])
+        name = (scanner.match(_ALIAS) or scanner.require(NAME, "a type"))[0]
+        if name == "tensor" and scanner.take("<"):
+            return self._tensor()
+        if name == "!tosa.shape" and (rank := scanner.match(_RANK)):
+            return ValueType(f"{name}<{rank[1]}>", TensorType(DType.SHAPE, (int(rank[1]),)))
+        if scanner.at("<"):
+            return _parametric(name, scanner.group())
+        if "." in name:
+            return _element(name)
+        if not name.startswith("!"):
+            scanner.advance(start)
+            raise scanner.expected("a type")
+        aliased: ValueType = self._aliased(name, start)
+        return aliased
 
     def _signature(self) -> FunctionType:
         self._scanner.expect("(")
@@ -225,8 +229,8 @@ class AttributeParser:
             body_start = scanner.position
             scanner.advance(start)
             return Elements(keyword, scanner.group()[body_start - start - 1 :], of)
-        if scanner.at('"0x') and (end := text.find('">', start, scanner.end)) > 0:
-            body = text[scanner.position : end + 1]  # no pattern is as quick over the weights
+        if scanner.at('"0x') and text.startswith('">', end := scanner.string_end()):
+            body = text[scanner.position : end + 1]
             scanner.advance(end + 2)
         else:
             scanner.advance(start)

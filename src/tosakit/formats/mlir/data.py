@@ -157,6 +157,8 @@ def _floats(items: list[str], dtype: DType) -> Array:
     """A hexadecimal literal gives the bits, as for an infinity or a NaN."""
     patterns = {at: each for at, each in enumerate(items) if each.startswith("0x")}
     reals = [0.0 if at in patterns else _real(each) for at, each in enumerate(items)]
+    if dtype is DType.FP8UE8M0 and min(reals, default=0) < 0:
+        raise BadLiteral(f"{min(reals)} is negative, and {dtype} has no sign")
     values = round_to(np.array(reals, np.float64), dtype)
     bits = values.view(f"u{values.itemsize}")
     for at, literal in patterns.items():

@@ -26,7 +26,8 @@ from tosakit.ops.definition import DEFINITIONS
 from tosakit.versions import NEWEST
 
 _UNTOLD = TensorType(DType.FP32, (), ranked=False)
-"""For a result of another dialect's custom form, until a use tells its type."""
+"""For a result of another dialect's custom form, until a use tells its type, and for
+one whose type is no concern of TOSA's."""
 _ACCESS = re.compile(r"tosa\.variable[._](read|write)")
 
 
@@ -130,7 +131,8 @@ class _FunctionDecoder:
             if operand.type is not stated and stated.text:
                 if operand.type is None:
                     operand.type = stated
-                    self._declare(operand.block, operand.tensor, stated, self._origin(op))
+                    if stated.is_tosa:
+                        self._declare(operand.block, operand.tensor, stated, self._origin(op))
                 elif operand.type != stated:
                     message = f"%{value} is {operand.type.text}, but is used as {stated.text}"
                     self._report(MlirRule.TYPE, op, message)
@@ -168,7 +170,7 @@ class _FunctionDecoder:
         types = op.type.results if op.type else [None] * len(op.results)
         for value, of in zip(op.results or ["unused"] * len(types), types, strict=True):
             name = self._returned.get((op, value)) or self._unused(value)
-            if of is None:
+            if of is None or (_is_foreign(op) and not of.is_tosa):
                 block.tensors[name] = Tensor(name, _UNTOLD)
             else:
                 self._declare(block, name, of, origin)
@@ -226,7 +228,7 @@ class _FunctionDecoder:
         return tensor.name
 
     def _declare(self, block: _OpenBlock, name: str, of: ValueType, origin: Origin) -> None:
-        if of.tensor is None or of.is_element:
+        if of.tensor is None or not of.is_tosa:
             block.tensors.pop(name, None)
             node, message = Node("", (), (), {}, origin), f"TOSA has no type {of.text}"
             self._problems.append(MlirRule.TYPE.about(node, message, name))

@@ -28,7 +28,7 @@ _TELLING = {
     *("value", "quantization_info", "double_round", "min_int", "min_fp", "out_shape"),
     *("new_shape", "identifier"),
 }
-_ZERO_POINT = re.compile(r"(\w+)\s*=\s*(-?\d{1,18})\b")
+_ZERO_POINT = re.compile(r"\b(\w+)\s*=\s*(-?\d{1,18})\b")
 
 
 def has_old_forms(graph: Graph) -> bool:

@@ -62,8 +62,8 @@ class _OperationParser:
         scanner = self._scanner
         for _ in scanner.within("#-}"):
             if name := scanner.match(_RESOURCE):
-                end = scanner.text.find('"', scanner.position + 1, scanner.end)
-                if end < 0 or not scanner.at('"0x'):
+                end = scanner.string_end()
+                if end == scanner.end or not scanner.at('"0x'):
                     scanner.string()
                     continue
                 self._chunk.resources[name[1].strip('"')] = scanner.text[scanner.position + 1 : end]

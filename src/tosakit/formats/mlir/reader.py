@@ -7,6 +7,7 @@ import sysconfig
 from dataclasses import replace
 
 from tosakit.errors import naming
+from tosakit.formats.collector import collector_paused
 from tosakit.formats.mlir import dialect
 from tosakit.formats.mlir.decode import decode
 from tosakit.formats.mlir.functions import Function, find_entry
@@ -33,7 +34,7 @@ _MOST_SECONDS = 600
 
 
 def read(text: CleanText, source: str | None, entry: str | None, version: Version | None) -> Graph:
-    with naming(source):
+    with naming(source), collector_paused():
         function, notices = find_entry(text.text, entry)
         graph = with_port_codings(graph_of(function, version), function.op)
     return replace(graph, source=source, notices=(*text.notices, *notices))

@@ -101,6 +101,11 @@ class Scanner:
 
         return _ESCAPE.sub(unescaped, data)
 
+    def string_end(self) -> int:
+        """Where the string here ends, if it has no escapes. No pattern is as quick over weights."""
+        end = self.text.find('"', self.position + 1, self.end)
+        return self.end if end < 0 else end
+
     def name(self, what: str) -> str:
         """A bare name, or one in quotes."""
         if self.at('"'):

@@ -12,7 +12,7 @@ from tosakit.formats.mlir.syntax import DialectAttribute, Operation, as_text
 from tosakit.limits import NESTING, OPERATORS
 
 _ALIAS = re.compile(rf"{STRING}|#[\w$.]+")
-_LONGEST_LOCATION = 1 << 14
+_LONGEST_LOCATION = 4096
 
 
 def callee_of(call: Operation, module: Module) -> Operation:

@@ -24,6 +24,11 @@ class ValueType:
     block_scales: str = field(default="", compare=False)
     """A block-scaled constant lists its scales in its type."""
 
+    @property
+    def is_tosa(self) -> bool:
+        """Whether a value of TOSA can have it."""
+        return self.tensor is not None and not self.is_element
+
 
 class FunctionType(NamedTuple):
     inputs: tuple[ValueType, ...]

@@ -1,12 +1,10 @@
 """A file of either form to a graph."""
 
-import gc
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from tosakit.errors import naming
+from tosakit.formats.collector import collector_paused
 from tosakit.formats.flatbuffers.binary_reader import read_binary, root_field_offsets
 from tosakit.formats.flatbuffers.schema import Document, Table, Vector
 from tosakit.formats.flatbuffers.text_reader import read_text
@@ -30,20 +28,8 @@ def read(data: Buffer, source: str | None = None, version: Version | None = None
 
     `source` names the file in messages. `version` is for files that do not state their own.
     """
-    with naming(source), _collector_paused():
+    with naming(source), collector_paused():
         return _read(data, source, version)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Reading makes millions of containers and no garbage. Scanning them would double its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _read(data: Buffer, name: str | None, version: Version | None) -> Graph:
