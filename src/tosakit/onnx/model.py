@@ -16,7 +16,7 @@ from tosakit.importing.refusals import node_problem
 from tosakit.ir.graph import Origin
 from tosakit.numerics.dtypes import Array
 from tosakit.onnx.parsing import Parsed
-from tosakit.onnx.tensors import element_type, read_sparse_tensor, read_tensor
+from tosakit.onnx.tensors import WeightMemory, element_type, read_sparse_tensor, read_tensor
 from tosakit.runtime.model import TensorInfo
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.types import FLOAT32
@@ -195,10 +195,11 @@ class Reader:
     """Turns protos into plain data."""
 
     source: str | None = None
+    memory: WeightMemory = field(default_factory=WeightMemory)
 
     def graph(self, graph: onnx.GraphProto, weights: Sequence[memoryview | None] = ()) -> Body:
         constants = {
-            _text(tensor.name): read_tensor(tensor, self.source, raw)
+            _text(tensor.name): read_tensor(tensor, self.source, raw, self.memory)
             for tensor, raw in zip_longest(graph.initializer, weights)
         }
         for sparse in graph.sparse_initializer:

@@ -17,6 +17,27 @@ from tosakit.symbolic.errors import Malformed, Refusal
 from tosakit.symbolic.types import Type
 from tosakit.symbolic.value import affordable
 
+_BLOCK_BYTES = 128 << 20
+_SMALL_BYTES = 1 << 18
+_ALIGNMENT = 64
+
+
+class WeightMemory:
+    """Room for external data, cut from blocks for which NumPy asks the system for huge pages.
+
+    Kernels read weights where they are loaded, and do that much faster from such pages.
+    """
+
+    def __init__(self) -> None:
+        self._free = np.empty(0, np.uint8)
+
+    def take(self, length: int) -> memoryview:
+        if len(self._free) < length + _ALIGNMENT:
+            self._free = np.empty(max(length + _ALIGNMENT, _BLOCK_BYTES), np.uint8)
+        start = -self._free.ctypes.data % _ALIGNMENT
+        room, self._free = self._free[start : start + length], self._free[start + length :]
+        return room.data
+
 
 def element_type(number: int) -> Type:
     """The dtype that a TensorProto.DataType stands for."""
@@ -26,18 +47,24 @@ def element_type(number: int) -> Type:
 
 
 def read_tensor(
-    tensor: onnx.TensorProto, source: str | None, raw: memoryview | None = None
+    tensor: onnx.TensorProto,
+    source: str | None,
+    raw: memoryview | None = None,
+    memory: WeightMemory | None = None,
 ) -> Array:
     """`raw` stands for the tensor's raw data, and `source` is the model's path."""
     try:
         dtype, shape = element_type(tensor.data_type), tuple(tensor.dims)
         if min(shape, default=0) < 0:
             raise Malformed(f"its shape is {list(shape)}")
+        is_plain = dtype.kind in "biuf" and dtype.isbuiltin == 1
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            raw = _external(tensor, source, _stored_bytes(dtype, shape))
+            raw = _external(
+                tensor, source, _stored_bytes(dtype, shape), memory if is_plain else None
+            )
         elif tensor.HasField("raw_data"):
             raw = memoryview(tensor.raw_data)
-        if raw is not None and dtype.kind in "biuf" and dtype.isbuiltin == 1:
+        if raw is not None and is_plain:
             if len(raw) != (needed := math.prod(shape) * dtype.itemsize):
                 facts = f"{dtype}{list(shape)} takes {needed}"
                 raise Malformed(f"it has {len(raw)} bytes of data, but {facts}")
@@ -76,7 +103,9 @@ def _stored_bytes(dtype: Type, shape: Shape) -> int:
     return -(-math.prod(shape) * bits // 8)
 
 
-def _external(tensor: onnx.TensorProto, source: str | None, needed: int) -> memoryview:
+def _external(
+    tensor: onnx.TensorProto, source: str | None, needed: int, memory: WeightMemory | None
+) -> memoryview:
     entries = {each.key: each.value for each in tensor.external_data}
     location = entries.get("location")
     if not location or not isinstance(location, str):
@@ -94,7 +123,10 @@ def _external(tensor: onnx.TensorProto, source: str | None, needed: int) -> memo
             raise Malformed(f"its data is at bytes {offset} to {offset + length}, but {facts}")
         limits.TENSOR_BYTES.enforce(length, f"the size in bytes of {tensor.name!r}")
         file.seek(offset)
-        return memoryview(file.read(length))
+        if memory is None or length < _SMALL_BYTES:
+            return memoryview(file.read(length))
+        room = memory.take(length)
+        return room[: file.readinto(room)].toreadonly()
 
 
 def _confined(model: Path, location: str) -> Path:
