@@ -1,5 +1,6 @@
 """Reading and writing files safely: clear errors, whole results, and names that stay text."""
 
+import mmap
 import os
 import re
 import stat
@@ -16,6 +17,7 @@ from tosakit.limits import FILE_BYTES, TEXT_BYTES
 StrPath = str | os.PathLike[str]
 
 _CHUNK_BYTES = 64 << 20
+_LARGE_BYTES = 32 << 20
 _LONGEST_STEM_BYTES = 180
 _UNSAFE_CHARACTER = re.compile(r"[^\w.\-+=,@ ]|^[. ]|[. ]$")
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
@@ -43,6 +45,21 @@ def read_bytes(path: StrPath) -> bytes:
     """The whole content of a file. It is never mapped: the file may change while it is in use."""
     with explained(path, "read"), Path(path).open("rb") as file:
         return _read_all(file, path)
+
+
+def read_weights(path: StrPath) -> bytes | memoryview:
+    """Like `read_bytes`, but a large file goes into huge pages where the system has them.
+
+    Kernels read a model's weights where they were loaded, and much faster from such pages.
+    """
+    with explained(path, "read"), Path(path).open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if sys.platform != "linux" or not _LARGE_BYTES <= size <= FILE_BYTES.value:
+            return _read_all(file, path)
+        memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+        with suppress(OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        return memoryview(memory)[: file.readinto(memory)].toreadonly()
 
 
 def _read_all(file: BinaryIO, path: StrPath) -> bytes:

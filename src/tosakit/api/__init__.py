@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from tosakit.api.formats import Format, detect, writer_for
 from tosakit.errors import Diagnostic, malformed
-from tosakit.files import StrPath, read_bytes
+from tosakit.files import StrPath, read_weights
 from tosakit.formats.options import ReadOptions
+from tosakit.formats.text import Buffer
 from tosakit.ir.types import Shape
 from tosakit.runtime.model import Model, as_model
 from tosakit.validate.target import Target
@@ -45,11 +46,11 @@ def load(
         raise malformed("option", "load reads a str as a path; give a graph's text as bytes")
     if not isinstance(source, str | os.PathLike):
         raise malformed("option", f"load takes a path or bytes, not {type(source).__name__}")
-    return decode(read_bytes(source), os.fspath(source), options)
+    return decode(read_weights(source), os.fspath(source), options)
 
 
 def decode(
-    data: bytes, source: str | None, options: ReadOptions, found: Format | None = None
+    data: Buffer, source: str | None, options: ReadOptions, found: Format | None = None
 ) -> Model:
     """`load`, for what has been read from the file `source`, and perhaps recognised."""
     found = found or detect(data, source)

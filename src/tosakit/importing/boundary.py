@@ -39,7 +39,10 @@ def require_known(ports: Sequence[TensorInfo], names: Iterable[str]) -> None:
 
 
 def require_shape(port: TensorInfo, shape: Shape) -> None:
-    if port.sizes is not None and not TensorType(DType.BOOL, port.sizes).admits_shape(shape):
+    if port.shape is None or port.shape == shape:
+        return
+    pairs = zip(port.shape, shape, strict=False)
+    if len(shape) != len(port.shape) or any(a != b and isinstance(a, int) for a, b in pairs):
         facts = f"has shape {format_shape(shape)}, but the model declares {port.type_text}"
         raise _refusal("input-shape", port, facts)
 

@@ -14,9 +14,8 @@ def open_model(
 ) -> ImportedModel:
     """From the bytes of a .tflite file, or the text of a C array that holds them."""
     with naming(source):
+        notices: tuple[str, ...] = ()
         if isinstance(content, CleanText):
-            data, notices = array_bytes(content.text), content.notices
-        else:
-            data, notices = bytes(content), ()
-        importer = TfliteImporter(data, options.entry, options.match)
+            notices, content = content.notices, array_bytes(content.text)
+        importer = TfliteImporter(content, options.entry, options.match)
         return ImportedModel(importer, source, (*notices, *importer.notices), options.shapes)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tosakit.errors import Diagnostic, Kind, malformed
+from tosakit.formats.text import Buffer
 from tosakit.importing.importer import port_problem
 from tosakit.importing.refusals import node_problem
 from tosakit.runtime.model import TensorInfo
@@ -23,7 +24,7 @@ class TfliteImporter:
 
     format = FORMAT
 
-    def __init__(self, data: bytes, entry: str | None, match: str) -> None:
+    def __init__(self, data: Buffer, entry: str | None, match: str) -> None:
         self.data, self.entry, self.match = data, entry, match
         self.model = read_model(data)
         self.signature = _chosen(self.model, entry)
@@ -32,7 +33,7 @@ class TfliteImporter:
         self.outputs = tuple(_port(*each) for each in self.signature.outputs.items())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.data, self.entry, self.match)
+        return type(self), (bytes(self.data), self.entry, self.match)
 
     @property
     def description(self) -> str:
