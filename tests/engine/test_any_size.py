@@ -7,39 +7,25 @@ import numpy as np
 import pytest
 
 import tosakit
+from tests.support.dynamic_graphs import attention, opened
 from tests.support.engines import assert_engines_agree, assert_same, outcome
 from tests.support.graphs import type_of
 from tests.support.random_graphs import (
     DOT_OPERATORS,
     FP32,
     I8,
-    I32,
     GraphMaker,
     chain_graph,
     dot_product_graph,
 )
+from tosakit.compiler import planner
 from tosakit.errors import TosaError
 from tosakit.ir.types import DYNAMIC
+from tosakit.kernels.targets import runnable_targets
 from tosakit.reference.interpreter import Interpreter
 from tosakit.versions import Version
 
 LENGTHS = (5, 2, 3, 4, 7, 8, 15, 16, 17, 33, 64, 65, 130)
-
-
-def opened(graph):
-    """With every size dynamic, but those of constants and of one element."""
-
-    def dynamic(tensor):
-        shape = tuple(
-            1 if size == 1 and is_input(tensor) else DYNAMIC for size in tensor.type.shape
-        )
-        return tensor if tensor.data else replace(tensor, type=replace(tensor.type, shape=shape))
-
-    def is_input(tensor):
-        return tensor.name in graph.main.inputs
-
-    main = replace(graph.main, tensors={name: dynamic(x) for name, x in graph.main.tensors.items()})
-    return replace(graph, version=Version.V1_1, blocks={main.name: main})
 
 
 def result(session, inputs):
@@ -88,27 +74,6 @@ def test_a_batch_of_any_size_takes_the_shorter_way_of_3x3_filters():
     assert_engines_agree(replace(graph, blocks={main.name: main}), inputs)
 
 
-def attention(dtype):
-    """The sums and peaks of (q k') v, for keys that are a cache and one more."""
-    maker = GraphMaker(0, Version.V1_1)
-    builder, name = maker.builder, dtype.label
-    wide = FP32 if dtype is FP32 else I32
-
-    def add(op, inputs, element=dtype, **attrs):
-        return builder.add(op, inputs, type_of(f"{element.label}[?,?,?]"), **attrs)
-
-    query, cache = (builder.input(type_of(f"{name}[3,?,20]"), name=each) for each in "qc")
-    keys = add("CONCAT", [cache, query], axis=1)
-    zero_points = [maker.zero_point(dtype) for _ in "ab"]
-    scores = add("MATMUL", [query, add("TRANSPOSE", [keys], perms=[0, 2, 1]), *zero_points], wide)
-    weights = scores if dtype is FP32 else add("CAST", [scores], I8)
-    mixed = add("MATMUL", [weights, keys, *zero_points], wide)
-    reduced = [
-        add(op, [scores], wide, axis=at) for op in ("REDUCE_SUM", "REDUCE_MAX") for at in (1, 2)
-    ]
-    return builder.graph([mixed, *reduced, add("TRANSPOSE", [scores], wide, perms=[0, 2, 1])])
-
-
 @pytest.mark.parametrize("dtype", [FP32, I8])
 def test_new_lengths_need_no_new_plan(dtype, caplog, monkeypatch, eager_threads):
     graph, maker = attention(dtype), GraphMaker(1)
@@ -149,3 +114,40 @@ def test_a_size_that_has_to_be_fixed_is_reported(caplog):
     (message,) = caplog.messages
     assert "planning again for the sizes s = [9]" in message
     assert "s[0]-4==0" in message
+
+
+@pytest.mark.parametrize("target", [None, "avx2", "portable"])
+@pytest.mark.parametrize("op", ["MATMUL", "MATMUL_T"])
+def test_many_weights_are_read_in_place(op, target, monkeypatch, eager_threads):
+    if target and target not in runnable_targets():
+        pytest.skip(f"this processor has no {target}")
+    monkeypatch.setenv("TOSAKIT_TARGET", target or "")
+    monkeypatch.setattr(planner, "_MOST_PACKED_BYTES", 0)
+    for rows, depth, columns in ((1, 131, 300), (3, 5, 70), (5, 9, 3), (8, 259, 65), (55, 77, 250)):
+        maker = GraphMaker(0, Version.V1_1)
+        shape = (1, depth, columns) if op == "MATMUL" else (1, columns, depth)
+        weights = maker.builder.const(maker.data(FP32, shape), FP32)
+        operands = [maker.input(FP32, (1, rows, depth)), weights]
+        product = maker.builder.add(op, [*operands, *(maker.zero_point(FP32) for _ in "ab")])
+        graph, inputs = maker.finish(product)
+        assert_engines_agree(graph, inputs, 2)
+        (launch,) = (
+            tosakit.Session(graph, 1, "fast")._program_for(inputs)[0].executable().schedule.launches
+        )
+        assert np.shares_memory(launch.reads[1].buffer.data, weights.data.array)
+
+
+def test_plans_share_their_packed_weights():
+    maker = GraphMaker(0, Version.V1_1)
+    x = maker.builder.input(type_of("int8[?,?,600]"), name="x")
+    weights = maker.builder.const(maker.data(I8, (1, 600, 512)), I8)
+    operands = [x, weights, maker.zero_point(I8), maker.zero_point(I8)]
+    graph = maker.builder.graph([maker.builder.add("MATMUL", operands, type_of("int32[?,?,512]"))])
+    session, packed = tosakit.Session(graph, 1, "fast"), []
+    for batch in (1, 2):
+        specialisation, _, sizes, _ = session._prepare(
+            {"x": maker.data(I8, (batch, 9, 600))}, False
+        )
+        (launch,) = specialisation.program.executable(sizes=sizes).schedule.launches
+        packed.append(max((view.buffer.data for view in launch.reads[1:]), key=len))
+    assert packed[0] is packed[1]

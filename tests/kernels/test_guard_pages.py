@@ -3,18 +3,25 @@
 import ctypes
 import mmap
 import sys
+from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
 
+import tosakit
+from tests.support.dynamic_graphs import attention, opened
 from tests.support.engines import assert_same, fallbacks, outcome
 from tests.support.random_graphs import (
+    FP32,
     I8,
     I32,
     GraphMaker,
     chain_graph,
     dot_product_graphs,
 )
+from tosakit.ir.extents import shape_at, value_of
+from tosakit.ir.tracing import Variants
 from tosakit.kernels.llvm import LoadedCode
 from tosakit.reference.interpreter import Interpreter
 from tosakit.runtime.build import Build
@@ -43,25 +50,27 @@ def guarded(size, at_end, content=None):
 
 def run_guarded(graph, inputs, at_end):
     """The outputs, or None if flagged, with every buffer and scratch area in memory of its own."""
-    build = Build(graph, Interpreter(graph), observed=False)
+    specialisation, _, sizes, _ = tosakit.Session(graph, 1, "fast")._prepare(inputs, observed=False)
+    graph = specialisation.graph
+    make = partial(Build, graph, Interpreter(graph), observed=False)
+    build = Variants(make, "planning").at(sizes) if sizes else make()
     schedule, library = build.schedule, build.library
     library.compile()
     code = LoadedCode(library.objects.values(), library.target.triple)
     given = {view.buffer: inputs[name] for name, view in schedule.inputs.items()}
     buffers = {view.buffer for launch in schedule.launches for view in launch.operands}
-    memory = {each: guarded(each.bytes, at_end, given.get(each, each.data)) for each in buffers}
-    for launch in schedule.launches:
-        function = KernelFunction(code.address(library.symbols[launch.kernel]))
-        scratch = guarded(launch.kernel.scratch_bytes, at_end)
-        addresses = np.array(
-            [view.array(memory[view.buffer]).ctypes.data for view in launch.operands]
-        )
-        tasks = range(launch.kernel.tasks)
+    memory = {x: guarded(value_of(x.bytes, sizes), at_end, given.get(x, x.data)) for x in buffers}
+    for launch, (kernel, extents) in zip(schedule.launches, schedule.calls, strict=True):
+        function = KernelFunction(code.address(library.symbols[kernel]))
+        scratch = guarded(value_of(launch.kernel.scratch_bytes, sizes), at_end)
+        arrays = (view.at(sizes).array(memory[view.buffer]) for view in launch.operands)
+        addresses = np.array([*shape_at(extents, sizes), *(each.ctypes.data for each in arrays)])
+        tasks = range(value_of(launch.kernel.tasks, sizes))
         flags = [function(addresses.ctypes.data, scratch.ctypes.data, task, -1) for task in tasks]
         if any(flags):
             return None
     return {
-        name: view.array(memory[view.buffer]).view(graph.main.tensors[name].type.numpy)
+        name: view.at(sizes).array(memory[view.buffer]).view(graph.main.tensors[name].type.numpy)
         for name, view in schedule.outputs.items()
     }
 
@@ -77,6 +86,17 @@ def test_random_graphs(at_end):
                 assert actual is None
             else:
                 assert_same(actual, expected)
+
+
+def test_kernels_of_any_size(at_end):
+    cases = [(opened(graph), inputs) for graph, inputs in list(dot_product_graphs())[::7]]
+    maker = GraphMaker(0)
+    for dtype, rows, past in product((FP32, I8), (1, 2, 7, 50), (2, 13, 35)):
+        shapes = {"q": (3, rows, 20), "c": (3, past, 20)}
+        cases.append((attention(dtype), {k: maker.data(dtype, x) // 2 for k, x in shapes.items()}))
+    for graph, inputs in cases:
+        if not isinstance(expected := outcome(graph, inputs, "reference"), str):
+            assert_same(run_guarded(graph, inputs, at_end), expected)
 
 
 @pytest.mark.parametrize("width", [1, 40])

@@ -76,4 +76,6 @@ class MatrixProduct(Accumulation):
         (matrices, depth, columns), right = self.right.shape, self.right.permute((0, 2, 1))
         shape = matrices, 1, columns, depth
         left = self.left.reshape((matrices, 1, 1, depth)).broadcast(shape)
-        return Reduction(load(left) * load(right.reshape(shape)), (depth,), "add")
+        # The product of integers is known to fit, and must not be widened.
+        products = Expr("mul", left.buffer.type, load(left), load(right.reshape(shape)))
+        return Reduction(products, (depth,), "add")

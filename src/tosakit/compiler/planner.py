@@ -30,6 +30,7 @@ from tosakit.ir.tracing import has_extents
 from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import I64
 from tosakit.numerics.dtypes import Array
+from tosakit.numerics.sharing import held_once
 from tosakit.ops import operator_named, operators_with
 from tosakit.ops.call import Call
 from tosakit.ops.folding import NEEDS_A_RUN
@@ -255,7 +256,8 @@ class _Planner:
             results = self._interpreter.run_node(self._block, node, arrays)
         except TosaError:
             return False  # it is for a run to report
-        self._constants.update(zip(node.outputs, results, strict=True))
+        shared = map(held_once, results) if is_tracing() else results  # with the other plans
+        self._constants.update(zip(node.outputs, shared, strict=True))
         return True
 
     def _lower(self, node: Node) -> bool:

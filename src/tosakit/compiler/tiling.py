@@ -22,7 +22,7 @@ _DEPTHWISE_TOTALS = 8
 _EPILOGUE_REGISTERS = 5
 """For each vector of channels: a multiplier and an addend, in two halves each, and a shift."""
 _TASK_CYCLES = 150
-_ASSURED_OUTPUTS = (32, 8, 1)
+_ASSURED_OUTPUTS = (32, 8, 4, 1)
 
 
 class Tile(NamedTuple):

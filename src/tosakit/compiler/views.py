@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tosakit.ir.extents import Sizes, same, shape_at, typical, value_of
+from tosakit.ir.extents import Sizes, is_tracing, same, shape_at, typical, value_of
 from tosakit.ir.types import Shape
 from tosakit.kernels.indexing import merge
 from tosakit.kernels.types import Type
 from tosakit.numerics.dtypes import Array
+from tosakit.numerics.sharing import held_once
 
 ALIGNMENT = 64
 
@@ -89,7 +90,9 @@ class View(NamedTuple):
         """What `make` gives for this view of a constant. It is made once for each `recipe`."""
         key = self.shape, self.strides, self.offset, recipe
         if key not in self.buffer.copies:
-            self.buffer.copies[key] = make()
+            copy = self.buffer.copies[key] = make()
+            if copy.buffer.data is not None and is_tracing():  # another plan may have made it
+                copy.buffer.data = held_once(copy.buffer.data)
         return self.buffer.copies[key]
 
     def permute(self, order: Sequence[int]) -> "View":

@@ -31,8 +31,12 @@ def _using_llvm() -> Iterator[None]:
 
 
 def _machine(triple: str, *, for_loading: bool = False) -> Any:
-    binding.initialize_all_targets()
-    binding.initialize_all_asmprinters()
+    if triple == binding.get_process_triple():  # the others would only take up memory
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+    else:
+        binding.initialize_all_targets()
+        binding.initialize_all_asmprinters()
     # The loader handles ELF best, on every system.
     name = f"{triple}-elf" if "windows" in triple else triple
     target = binding.Target.from_triple(name)

@@ -1,13 +1,13 @@
 """Writing expressions out as the blocks of a graph."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from weakref import WeakValueDictionary
 
 import numpy as np
 
 from tosakit.ir.extents import is_tracing
 from tosakit.ir.graph import Block, Constant, Graph, Tensor
 from tosakit.numerics.dtypes import Array, DType
+from tosakit.numerics.sharing import LARGE_BYTES, held_once
 from tosakit.symbolic import types
 from tosakit.symbolic.blocks import Subgraph
 from tosakit.symbolic.errors import Refusal
@@ -18,10 +18,6 @@ from tosakit.versions import Version
 
 _MAIN = "main"
 _MOST_BYTES_COMPARED = 256
-_LARGE_BYTES = 1 << 18
-"""From this size on a constant is not copied, even if its elements lie in another order."""
-_SAMPLES = 64
-_LARGE_CONSTANTS: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
 
 
 def emit(
@@ -198,8 +194,8 @@ class _BlockWriter:
 
     def _new_constant(self, value: Value, given: Array) -> Tensor:
         array = given if value.sizes is not None else types.to_held(given, value.held_as)
-        if array.nbytes >= _LARGE_BYTES:
-            data = Constant.of(_held_once(array) if self._to_run else array)
+        if array.nbytes >= LARGE_BYTES:
+            data = Constant.of(held_once(array) if is_tracing() else array)
         else:
             data = Constant(lambda: _contiguous(array)) if self._to_run else Constant.of(array)
         tensor = self._builder.declare(value.tosa_type, value.name, data=data, source=value.source)
@@ -234,18 +230,7 @@ def _identity(array: Array) -> Hashable:
 
 def _place(value: Value) -> Hashable:
     """Where a large constant's elements lie, whatever axes of size 1 it has."""
-    if value.array is None or value.array.nbytes < _LARGE_BYTES:
+    if value.array is None or value.array.nbytes < LARGE_BYTES:
         return None
     array = value.array.squeeze()
     return value.held_as, array.dtype, array.ctypes.data, array.shape, array.strides
-
-
-def _held_once(array: Array) -> Array:
-    """An equal array that is alive, if there is one: each lowering folds its weights anew."""
-    owner = array.base if isinstance(array.base, np.ndarray) else array
-    if not owner.flags.owndata:  # it lies in the model's file
-        return array
-    samples = array.flat[:: array.size // _SAMPLES]
-    known = _LARGE_CONSTANTS.setdefault((array.dtype, array.shape, samples.tobytes()), array)
-    bits = f"u{array.itemsize}"
-    return known if np.array_equal(known.view(bits), array.view(bits)) else array

@@ -101,7 +101,7 @@ def gather_along(view: View, axis: int, index: Expr, shape: Shape) -> Expr:
 
 
 def _gather(context: NodeContext) -> TensorExpr:
-    values, indices = context.view(0), context.repeatable(1)
+    values, indices = context.weights(0), context.repeatable(1)
     spread = indices.expr.rewrite(
         lambda view: view.reshape((*view.shape, 1)).broadcast(context.shape)
     )
