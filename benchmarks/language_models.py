@@ -81,12 +81,12 @@ def resident_megabytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
-def measure(runtime, path, threads, count):
+def measure(runtime, path, threads, count, clock):
     name = path.parent.name
     work = decode if name in DECODERS else embed if name in ENCODERS else repeat
-    marks, results, memory = [time.perf_counter()], [], []
+    marks, results, memory = [clock()], [], []
     for result in work(*opened(runtime, path, threads), count):
-        marks.append(time.perf_counter())
+        marks.append(clock())
         results.append(result)
         memory.append(resident_megabytes() if sys.platform == "linux" else 0)
     first, second, *later = np.diff(marks).tolist()
@@ -104,6 +104,7 @@ def measure(runtime, path, threads, count):
 
 def in_own_process(runtime, path, threads, count):
     command = [sys.executable, __file__, str(path), "--as", runtime, "--tokens", str(count)]
+    command += ["--cpu-time"] if "--cpu-time" in sys.argv else []
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"XDG_CACHE_HOME": cache}
         output = subprocess.check_output([*command, "--threads", str(threads)], env=environment)
@@ -129,10 +130,13 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", default=[*DECODERS, *ENCODERS, *OTHERS])
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--tokens", type=int, default=200)
+    parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
     parser.add_argument("--as", dest="runtime", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.runtime:
-        print(json.dumps(measure(given.runtime, given.folder, given.threads[0], given.tokens)))
+        clock = time.process_time if given.cpu_time else time.perf_counter
+        figures = measure(given.runtime, given.folder, given.threads[0], given.tokens, clock)
+        print(json.dumps(figures))
         sys.exit()
     print(f"{'':14}{'tosakit':>10}{'onnxruntime':>13}{'ratio':>8}")
     for name in given.names:

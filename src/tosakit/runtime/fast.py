@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from tosakit.ir.extents import Sizes, value_of
@@ -27,6 +27,7 @@ _REFERENCE_NODE = 5e-5
 _REFERENCE_ELEMENT = 8e-9
 _REFERENCE_MAC = 1e-10
 
+_STATIC_GRAPHS_KEPT = 4
 _LARGE_FLOAT_GRAPH = 1_000_000
 """A graph with floats is compiled if it has this many multiply-accumulates and results."""
 
@@ -35,6 +36,10 @@ def _compiled(graph: Graph, interpreter: Interpreter, threads: int) -> "Executab
     from tosakit.runtime.build import Build
 
     return Build(graph, interpreter, observed=False).finish(threads)
+
+
+def _at_sizes(interpreter: Interpreter, sizes: Sizes) -> Interpreter:
+    return replace(interpreter, graph=graph_at(interpreter.graph, sizes))
 
 
 class FastProgram:
@@ -58,6 +63,7 @@ class FastProgram:
         self._builds: dict[bool, Build] = {}
         self._executables: dict[bool, Executable] = {}
         self._plans = Variants(partial(_compiled, graph, interpreter, threads), "planning")
+        self._interpreter_at = lru_cache(_STATIC_GRAPHS_KEPT)(partial(_at_sizes, interpreter))
 
         block = graph.main
         macs = count_macs(graph, block)
@@ -82,9 +88,7 @@ class FastProgram:
                 tensors = self.executable(observed=observed, sizes=sizes).run(inputs, None, sizes)
         if tensors is None:  # perhaps flagged: the reference engine explains, or finds all well
             start = time.perf_counter()
-            interpreter = self._interpreter
-            if sizes:
-                interpreter = replace(interpreter, graph=graph_at(self.graph, sizes))
+            interpreter = self._interpreter_at(sizes) if sizes else self._interpreter
             outputs = interpreter.run(inputs, observe)
             self._seconds_spent += time.perf_counter() - start
             return outputs
@@ -96,7 +100,8 @@ class FastProgram:
     def executable(self, *, observed: bool = False, sizes: Sizes = ()) -> "Executable":
         """The loaded code, compiled now if need be. If `observed`, it gives every tensor."""
         if sizes:
-            return self._plans.at(sizes)
+            with self._lock:
+                return self._plans.at(sizes)
         if observed not in self._executables:
             with self._lock:
                 if observed not in self._executables:

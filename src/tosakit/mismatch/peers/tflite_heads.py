@@ -22,7 +22,7 @@ def head(importer: TfliteImporter, path: str, outputs: Sequence[str]) -> bytes:
     is_needed = [not set(wanted).isdisjoint(each.outputs) for each in subgraph.operators]
     length = max((at + 1 for at, needed in enumerate(is_needed) if needed), default=0)
 
-    file = _Patcher(importer.data)
+    file = _Patcher(bytes(importer.data))
     root = file.follow(0)
     first = file.follow(file.field(root, _SUBGRAPHS)) + _WORD.size
     table = file.follow(first + number * _WORD.size)
