@@ -6,6 +6,7 @@ OPENBLAS_NUM_THREADS=1 python benchmarks/stand_in.py [--folder DIR] [NAME...]
 import argparse
 import os
 import statistics
+import tempfile
 import time
 from pathlib import Path
 
@@ -24,6 +25,18 @@ def seconds_of(call, *arguments):
     start = time.perf_counter()
     call(*arguments)
     return time.perf_counter() - start
+
+
+def seconds_of_arms(binary, array):
+    """It prints notes on versions with each call."""
+    call, kept = arm_model(binary, {"x": array}), os.dup(1)
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+    try:
+        return seconds_of(call)
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def add(builder, x):
@@ -55,7 +68,7 @@ def first_calls():
             result = make(builder, builder.input(dtype, x.shape, f"x{number}"))
             binary = tosa.to_bytes(builder.graph([result]))
             ours.append(seconds_of(compat.run, binary, [x]))
-            arms.append(seconds_of(arm_model(binary, {"x": x})))
+            arms.append(seconds_of_arms(binary, x))
         print_row(f"{make.__name__}, {dtype}", *(statistics.median(t) * 1e3 for t in (ours, arms)))
 
 
@@ -68,10 +81,9 @@ def repeated_calls(folder):
     np.testing.assert_allclose(output, golden, rtol=0, atol=tolerance)
     copy = bytes(bytearray(binary))  # equal to what is kept, but not the same object
     (ours,) = best_times({"ours": lambda: compat.run(copy, [image])}, 0.3).values()
-    call = arm_model(binary, {"image": image})
-    arms = [seconds_of(call)]
+    arms = []
     while sum(arms) < 0.5:
-        arms.append(seconds_of(call))
+        arms.append(seconds_of_arms(binary, image))
     print_row(folder.name, *(t * 1e3 for t in (first, second, ours, min(arms))), min(arms) / ours)
 
 
@@ -82,6 +94,8 @@ def main():
     arguments = parser.parse_args()
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    cache = tempfile.TemporaryDirectory()
+    os.environ["XDG_CACHE_HOME"] = cache.name
     first_calls()
     calls = ("First call, ms", "Second, ms", "Later, ms", "Arm's model, ms", "Speed / Arm's")
     print_header("Network", *calls)

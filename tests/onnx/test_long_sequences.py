@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tosakit
 from tests.onnx.models import Fixed, assert_same, floats, load, operators, ours, single, theirs
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -27,3 +28,14 @@ def test_a_loop_gives_what_onnxruntime_does(op_type, lengths, engine):
 
 def test_the_graph_does_not_grow_with_the_steps():
     assert operators(load(layer("LSTM", 5000)[0])) == operators(load(layer("LSTM", 20)[0]))
+
+
+def test_a_new_length_is_an_argument(caplog):
+    model, _ = layer("LSTM", 20)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "steps"
+    session = tosakit.Session(load(model), 1, "fast")
+    with caplog.at_level("INFO", "tosakit.extents"):
+        for steps in (20, 33, 5):
+            inputs = {"x0": floats(steps, 3, 4)}
+            assert_same(list(session.run(inputs).values()), theirs(model, inputs))
+    assert caplog.messages == []

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from tosakit.ir.extents import is_fixed
 from tosakit.symbolic import blocks
 from tosakit.symbolic.arithmetic import add, compare
 from tosakit.symbolic.errors import Refusal
@@ -11,8 +12,8 @@ from tosakit.symbolic.layout import element, reshape, stack
 from tosakit.symbolic.types import INT32
 from tosakit.symbolic.value import NeedsValue, Value, constant, full, placeholder
 
-ALWAYS_UNROLLED = 16
-MOST_UNROLLED = 4096
+_ALWAYS_UNROLLED = 16
+_MOST_UNROLLED = 4096
 
 ScanStep = Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]]
 """From the state and an element of each sequence to the new state, and then what is to be kept."""
@@ -21,11 +22,12 @@ ScanStep = Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]]
 def scan(step: ScanStep, state: Sequence[Value], sequences: Sequence[Value]) -> list[Value]:
     """The last state, and then what each step kept, stacked. There must be a step."""
     steps, given = sequences[0].shape[0], (*state, *sequences)
-    if steps > ALWAYS_UNROLLED and all(each.size for each in given):
+    is_long = not is_fixed(steps) or steps > _ALWAYS_UNROLLED  # one loop serves every length
+    if is_long and all(each.size for each in given):
         with suppress(blocks.Mismatch, NeedsValue):
             return _looped(step, state, sequences)
-    if steps > MOST_UNROLLED:
-        raise Refusal(f"its {steps} steps have to be unrolled, and up to {MOST_UNROLLED} are")
+    if steps > _MOST_UNROLLED:
+        raise Refusal(f"its {steps} steps have to be unrolled, and up to {_MOST_UNROLLED} are")
     kept = []
     for number in range(steps):
         results = step(state, [element(each, 0, number) for each in sequences])

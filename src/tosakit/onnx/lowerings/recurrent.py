@@ -55,7 +55,7 @@ _Cell = Callable[..., Sequence[Value]]
 
 @lowers("RNN")
 def rnn(*inputs: Value | None, **attributes: Any) -> tuple[Value, ...]:
-    """Unrolled for up to 16 steps, and beyond that a WHILE_LOOP."""
+    """Unrolled for up to 16 steps; a WHILE_LOOP for more, or for a dynamic length."""
 
     def cell(at: _Direction, x: Value, hidden: Value) -> list[Value]:
         return [at.gate(0, x + at.projected(hidden))]
