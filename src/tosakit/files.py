@@ -124,11 +124,18 @@ def standard_stream(path: StrPath) -> TextIO | None:
 
 def require_distinct(written: Iterable[StrPath], read: Iterable[StrPath]) -> None:
     """Refuse to write over a file that the same job reads."""
-    sources = {resolved(path) for path in read if _is_possible(path) and Path(path).is_file()}
-    for path in written:
-        if _is_possible(path) and resolved(path) in sources:
+    replaced = {identity: path for path in written if (identity := _identity(path))}
+    for source in read if replaced else ():
+        if (identity := _identity(source)) in replaced:
             message = "writing it would replace a file that is read; name another place"
-            raise malformed("option", message, file=path)
+            raise malformed("option", message, file=replaced[identity])
+
+
+def _identity(path: StrPath) -> tuple[int, str] | None:
+    """Alike for a file's names, also where letter case is ignored, but not for its hard links."""
+    if not (_is_possible(path) and os.path.isfile(path)):  # noqa: PTH113 (it never raises)
+        return None
+    return Path(path).stat().st_ino, str(resolved(path)).casefold()
 
 
 def cache_root() -> Path:

@@ -1,5 +1,6 @@
 """Writing a result loses nothing: no link, no mode, and no file that was read."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,8 @@ import numpy as np
 import pytest
 
 from tests.support.corpora import ROOT
-from tosakit.files import atomic_write
+from tosakit.errors import UnusableError
+from tosakit.files import atomic_write, require_distinct
 
 EDGES = ROOT / "examples" / "edges.json"
 
@@ -64,3 +66,22 @@ def test_run_keeps_its_graph(cli, tmp_path):
 def test_a_dump_may_be_made_again_from_its_own_input(cli, tmp_path):
     assert cli("run", EDGES, "--random-inputs", 0, "--dump", tmp_path).status == 0
     assert cli("run", EDGES, "-i", tmp_path / "image.npy", "--dump", tmp_path).status == 0
+
+
+def test_run_keeps_a_tests_stored_results(cli, tmp_path):
+    assert cli("extract", EDGES, "--random-inputs", 0, "-o", tmp_path / "t").status == 0
+    fields = json.loads((tmp_path / "t/desc.json").read_text())
+    fields["ofm_file"] = fields["expected_result_file"]
+    (tmp_path / "t/desc.json").write_text(json.dumps(fields))
+    outcome = cli("run", tmp_path / "t", "-o", tmp_path / "t")
+    assert outcome.status == 3 and "expected-edges.npy" in outcome.err
+
+
+def test_a_name_in_another_letter_case_may_be_the_same_file(tmp_path):
+    (tmp_path / "y.npy").touch()
+    for name in ("Y.npy", "copy.npy"):
+        if not (tmp_path / name).exists():
+            (tmp_path / name).hardlink_to(tmp_path / "y.npy")
+    require_distinct([tmp_path / "copy.npy"], [tmp_path / "y.npy"])
+    with pytest.raises(UnusableError, match="would replace"):
+        require_distinct([tmp_path / "Y.npy"], [tmp_path / "y.npy"])

@@ -121,6 +121,20 @@ def test_external_data(external):
         tosakit.load(path.read_bytes())
 
 
+def test_external_data_is_never_written_over(external, cli):
+    path = external()
+    data = path.with_name("w.bin")
+    before = data.read_bytes()
+    path.with_name("y0.bin").symlink_to(data)
+    for command in (
+        ("convert", path, data),
+        ("run", path, "--random-inputs", 0, "-o", path.parent, "--format", "bin"),
+    ):
+        outcome = cli(*command)
+        assert outcome.status == 3 and "would replace a file that is read" in outcome.err
+    assert data.read_bytes() == before
+
+
 def test_external_data_in_a_download_cache(external, tmp_path):
     store, snapshot = external().parent, tmp_path / "snapshot"
     snapshot.mkdir()

@@ -80,7 +80,7 @@ def command(
         second = GraphArguments(other, (), None, reading)
         a, b, read, notes = source.model(), second.model(), list[Path](), list[str]()
         samples = _set_samples(source, data, read, notes) if data else _given_sample(source)
-        read += [*source.files(), *second.files()]
+        read += [*source.subject.files, *second.subject.files]
         require_distinct([html] if html else [], read)
         scale = data.preparation.input_scale if data else None
         report = compare_samples(a, b, samples, tolerance, traced, source.seed or 0, scale)
@@ -111,7 +111,7 @@ def _set_samples(
 
     model, fixed = source.subject.model, source.subject.given_inputs(source.input_files)
     ports = [port for port in ports_of(model) if port.name not in fixed]
-    data = arguments.open(ports, source.files())
+    data = arguments.open(ports, source.subject.files)
     read += [*data.files(), *filter(None, (arguments.label_file, arguments.class_file))]
     labels = arguments.labels(data)
     if labels and labels.classes not in (None, *(x.sizes[-1] for x in model.outputs if x.sizes)):

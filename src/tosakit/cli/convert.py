@@ -100,7 +100,7 @@ def command(
             require_apart(original, target)
         if input_files:
             subject.inputs(input_files)  # finds their files
-        require_distinct([target], subject.test.own_files if subject.test else subject.files)
+        require_distinct([target], subject.files)
         if is_onnx:
             from tosakit.cli.onnx_conversion import Conversion
 

@@ -114,4 +114,4 @@ def _with_peer(
 def _protect(html: Path | None, source: GraphArguments, others: Iterable[Path]) -> None:
     """Refuse a page that would replace a file that is read."""
     if html and html.is_file():
-        require_distinct([html], [*source.files(), *others])
+        require_distinct([html], [*source.subject.files, *others])

@@ -1,6 +1,7 @@
 """A run's tensors as files, and as lines of text."""
 
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from tosakit.errors import printable
 from tosakit.files import require_distinct, resolved
 from tosakit.formats.arrays import write_array
 from tosakit.formats.dumps import TensorStems
-from tosakit.formats.tensor_files import write_tensor
+from tosakit.formats.tensor_files import scale_path, write_tensor
 from tosakit.ir.types import format_shape
 from tosakit.numerics.block_scale import real
 from tosakit.numerics.dtypes import Array
@@ -33,7 +34,8 @@ def write_outputs(
     else:
         stems = TensorStems(subject.model.tensors, outputs)
         paths = {name: folder / f"{stems[name]}.npy" for name in outputs}
-    require_distinct((vectors.path_for(x) if vectors else x for x in paths.values()), subject.files)
+    written = (_files_of(subject.model, name, path, vectors) for name, path in paths.items())
+    require_distinct(chain.from_iterable(written), subject.files)
     if subject.test and (vectors is None or vectors.is_npy):
         subject.test.write_outputs(subject.model.graph, outputs, folder)
     elif vectors is None or vectors.is_npy:
@@ -46,7 +48,7 @@ def write_outputs(
 
 def dumper(subject: Subject, folder: Path, vectors: "VectorFolder | None") -> Observer:
     """An observer that writes each tensor to `folder/<name>.npy`, or as a vector."""
-    model = subject.model
+    model, read = subject.model, subject.files
     stems = TensorStems(model.tensors, model.tensors)
 
     def dump(name: str, array: Array) -> None:
@@ -55,12 +57,18 @@ def dumper(subject: Subject, folder: Path, vectors: "VectorFolder | None") -> Ob
         source = subject.input_files.get(name)
         is_there = source is not None and resolved(source) == resolved(path)  # from an earlier dump
         if not is_there and (vectors is None or vectors.is_npy):
-            require_distinct([path], subject.files)
+            require_distinct(_files_of(model, name, path, vectors), read)
             _write(model, name, array, path)
         if vectors:
             vectors.write(name, array, path, is_there)
 
     return dump
+
+
+def _files_of(model: Model, name: str, path: Path, vectors: "VectorFolder | None") -> list[Path]:
+    """Those that writing a tensor in place of the .npy file `path` makes."""
+    path, tensor = vectors.path_for(path) if vectors else path, model.tensors.get(name)
+    return [path, scale_path(path)] if tensor and tensor.type.scale else [path]
 
 
 def _write(model: Model, name: str, array: Array, path: Path) -> None:

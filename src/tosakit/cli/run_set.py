@@ -37,7 +37,7 @@ def run_set(
     scheduler: str | None,
 ) -> int:
     """The exit status is that of the worst sample. `settings` are all else that decides results."""
-    model, read = subject.model, [*subject.files, *(subject.test.own_files if subject.test else ())]
+    model, read = subject.model, subject.files
     ports = [port for port in ports_of(model) if port.name not in fixed]
     data = arguments.open(ports, [*read, *([output] if output else [])])
     if output and output.is_dir() and output.samefile(data.path):

@@ -49,11 +49,6 @@ class GraphArguments:
     def inputs(self) -> dict[str, "Array"]:
         return self.subject.inputs(self.input_files, self.seed)
 
-    def files(self) -> list[Path]:
-        """Those that have been read, which no result may replace."""
-        test = self.subject.test
-        return [*self.subject.files, *(test.own_files if test else ())]
-
     def example(self) -> "Example":
         from tosakit.testgen.cutting import example_of
 

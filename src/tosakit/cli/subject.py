@@ -14,6 +14,7 @@ from tosakit.conformance.descriptor import Descriptor, load_descriptor
 from tosakit.errors import printable
 from tosakit.files import read_weights
 from tosakit.formats.options import ReadOptions
+from tosakit.formats.tensor_files import scale_path
 from tosakit.numerics.dtypes import Array
 from tosakit.runtime.input_files import read_input
 from tosakit.runtime.model import Model
@@ -62,8 +63,16 @@ class Subject:
 
     @property
     def files(self) -> list[Path]:
-        """Those of the graph and of its inputs, which no result may replace."""
-        return [Path(self.model.source or ""), *self.input_files.values()]
+        """Those of the graph, its test and its inputs, which no result may replace."""
+        model, inputs = self.model, self.input_files
+        scaled = (x.name for x in model.all_inputs if x.tosa_type and x.tosa_type.scale)
+        return [
+            Path(model.source or ""),
+            *model.data_files,
+            *(self.test.own_files if self.test else ()),
+            *inputs.values(),
+            *(scale_path(inputs[name]) for name in scaled if name in inputs),
+        ]
 
     def variables(self) -> dict[str, Array]:
         """The starting values that a test stores for its variables."""

@@ -78,8 +78,7 @@ def command(
     if problems := check(model, profile=profile, extensions=extension or None, level=level):
         shown.append(overlays.problem_overlay(drawings, problems))
     if output:
-        own_files = subject.test.own_files if subject.test else ()
-        require_distinct([output], [*subject.files, *own_files, *filter(None, (diff, compare))])
+        require_distinct([output], [*subject.files, *filter(None, (diff, compare))])
         write_text(output, [json.dumps(document(label, drawings, shown))])
         return
     with ViewServer(label, drawings, shown, port) as server:

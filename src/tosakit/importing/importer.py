@@ -1,6 +1,7 @@
 """What a format must say for its models to be lowered to TOSA."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Protocol
 
 from tosakit.errors import Diagnostic, Kind
@@ -28,6 +29,10 @@ class Importer(Protocol):
 
     @property
     def description(self) -> str: ...
+
+    @property
+    def data_files(self) -> Sequence[Path]:
+        """As `Model.data_files`."""
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]: ...

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -92,6 +93,10 @@ class ImportedModel(Model):
     @property
     def description(self) -> str:
         return self.importer.description
+
+    @property
+    def data_files(self) -> Sequence[Path]:
+        return self.importer.data_files
 
     @property
     def all_inputs(self) -> tuple[TensorInfo, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import onnx
 
@@ -25,6 +26,10 @@ class OnnxImporter:
     def description(self) -> str:
         version = self.model.opsets.get("")
         return f"ONNX opset {version}" if version else "ONNX"
+
+    @property
+    def data_files(self) -> tuple[Path, ...]:
+        return self.model.data_files
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import zip_longest
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from tosakit.importing.refusals import node_problem
 from tosakit.ir.graph import Origin
 from tosakit.numerics.dtypes import Array
 from tosakit.onnx.parsing import Parsed
-from tosakit.onnx.tensors import WeightMemory, element_type, read_sparse_tensor, read_tensor
+from tosakit.onnx.tensors import ExternalData, element_type, read_sparse_tensor, read_tensor
 from tosakit.runtime.model import TensorInfo
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.types import FLOAT32
@@ -105,10 +106,12 @@ class OnnxModel:
     opsets: Opsets
     functions: Mapping[tuple[str, str, str], OnnxFunction]
     """By domain, name and overload."""
+    data_files: tuple[Path, ...]
+    """Those of its external data."""
 
 
 def read_model(parsed: Parsed, source: str | None) -> OnnxModel:
-    proto, graph, reader = parsed.proto, parsed.proto.graph, Reader(source)
+    proto, graph, reader = parsed.proto, parsed.proto.graph, Reader(ExternalData(source))
     if not graph.output:
         lack = "its graph has no outputs" if proto.HasField("graph") else "it has no graph"
         raise malformed("onnx-model", f"{lack}; the file may be truncated, or not a model")
@@ -133,7 +136,7 @@ def read_model(parsed: Parsed, source: str | None) -> OnnxModel:
         )
         for each in proto.functions
     }
-    return OnnxModel(main, inputs, outputs, opsets, functions)
+    return OnnxModel(main, inputs, outputs, opsets, functions, tuple(reader.external.files))
 
 
 def _require_known_opset(opsets: Opsets) -> None:
@@ -194,16 +197,15 @@ def _output_port(info: onnx.ValueInfoProto) -> TensorInfo:
 class Reader:
     """Turns protos into plain data."""
 
-    source: str | None = None
-    memory: WeightMemory = field(default_factory=WeightMemory)
+    external: ExternalData = field(default_factory=ExternalData)
 
     def graph(self, graph: onnx.GraphProto, weights: Sequence[memoryview | None] = ()) -> Body:
         constants = {
-            _text(tensor.name): read_tensor(tensor, self.source, raw, self.memory)
+            _text(tensor.name): read_tensor(tensor, self.external, raw)
             for tensor, raw in zip_longest(graph.initializer, weights)
         }
         for sparse in graph.sparse_initializer:
-            constants[_text(sparse.values.name)] = read_sparse_tensor(sparse, self.source)
+            constants[_text(sparse.values.name)] = read_sparse_tensor(sparse, self.external)
         inputs, outputs = (
             tuple(_text(x.name) for x in side) for side in (graph.input, graph.output)
         )
@@ -224,9 +226,9 @@ class Reader:
         if proto.type == AttributeProto.GRAPH:
             return OnnxAttribute(proto, self.graph(proto.g))
         if proto.type == AttributeProto.TENSOR:
-            return OnnxAttribute(proto, read_tensor(proto.t, self.source))
+            return OnnxAttribute(proto, read_tensor(proto.t, self.external))
         if proto.type == AttributeProto.SPARSE_TENSOR:
-            return OnnxAttribute(proto, read_sparse_tensor(proto.sparse_tensor, self.source))
+            return OnnxAttribute(proto, read_sparse_tensor(proto.sparse_tensor, self.external))
         value = helper.get_attribute_value(proto)
         if isinstance(value, list):
             return OnnxAttribute(

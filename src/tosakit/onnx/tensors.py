@@ -39,6 +39,39 @@ class WeightMemory:
         return room.data
 
 
+class ExternalData:
+    """The files beside the model whose path is `source`."""
+
+    def __init__(self, source: str | None = None) -> None:
+        self._source, self._memory = source, WeightMemory()
+        self.files: dict[Path, None] = {}
+        """Those that have been read."""
+
+    def read(self, tensor: onnx.TensorProto, needed: int, stays_raw: bool) -> memoryview:
+        entries = {each.key: each.value for each in tensor.external_data}
+        location = entries.get("location")
+        if not location or not isinstance(location, str):
+            raise Malformed("its data is external, but it names no file")
+        if self._source is None:
+            raise Malformed(f"its data is in the file {location!r}; load the model from its path")
+        path = _confined(Path(self._source), location)
+        if not path.is_file():
+            raise Malformed(f"its data is in {location!r}, which is not a file beside the model")
+        self.files[path] = None
+        with explained(path, "read"), path.open("rb") as file:
+            size, offset = path.stat().st_size, int(entries.get("offset", 0))
+            length = int(entries.get("length", needed))
+            if not 0 <= offset <= offset + length <= size:
+                facts = f"{location!r} has {size} bytes"
+                raise Malformed(f"its data is at bytes {offset} to {offset + length}, but {facts}")
+            limits.TENSOR_BYTES.enforce(length, f"the size in bytes of {tensor.name!r}")
+            file.seek(offset)
+            if not stays_raw or length < _SMALL_BYTES:
+                return memoryview(file.read(length))
+            room = self._memory.take(length)
+            return room[: file.readinto(room)].toreadonly()
+
+
 def element_type(number: int) -> Type:
     """The dtype that a TensorProto.DataType stands for."""
     if number not in helper.get_all_tensor_dtypes():
@@ -47,21 +80,16 @@ def element_type(number: int) -> Type:
 
 
 def read_tensor(
-    tensor: onnx.TensorProto,
-    source: str | None,
-    raw: memoryview | None = None,
-    memory: WeightMemory | None = None,
+    tensor: onnx.TensorProto, external: ExternalData, raw: memoryview | None = None
 ) -> Array:
-    """`raw` stands for the tensor's raw data, and `source` is the model's path."""
+    """`raw` stands for the tensor's raw data."""
     try:
         dtype, shape = element_type(tensor.data_type), tuple(tensor.dims)
         if min(shape, default=0) < 0:
             raise Malformed(f"its shape is {list(shape)}")
         is_plain = dtype.kind in "biuf" and dtype.isbuiltin == 1
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            raw = _external(
-                tensor, source, _stored_bytes(dtype, shape), memory if is_plain else None
-            )
+            raw = external.read(tensor, _stored_bytes(dtype, shape), stays_raw=is_plain)
         elif tensor.HasField("raw_data"):
             raw = memoryview(tensor.raw_data)
         if raw is not None and is_plain:
@@ -79,8 +107,8 @@ def read_tensor(
         raise _fault(tensor, error) from None
 
 
-def read_sparse_tensor(tensor: onnx.SparseTensorProto, source: str | None) -> Array:
-    values, places = read_tensor(tensor.values, source), read_tensor(tensor.indices, source)
+def read_sparse_tensor(tensor: onnx.SparseTensorProto, external: ExternalData) -> Array:
+    values, places = read_tensor(tensor.values, external), read_tensor(tensor.indices, external)
     try:
         dense = np.zeros(affordable(tensor.dims), values.dtype)
         if places.ndim == 2:
@@ -101,32 +129,6 @@ def _stored_bytes(dtype: Type, shape: Shape) -> int:
     narrow = re.match(r"(?:u?int|float)([1-7])(?!\d)", dtype.name)
     bits = int(narrow[1]) if narrow else 8 * dtype.itemsize
     return -(-math.prod(shape) * bits // 8)
-
-
-def _external(
-    tensor: onnx.TensorProto, source: str | None, needed: int, memory: WeightMemory | None
-) -> memoryview:
-    entries = {each.key: each.value for each in tensor.external_data}
-    location = entries.get("location")
-    if not location or not isinstance(location, str):
-        raise Malformed("its data is external, but it names no file")
-    if source is None:
-        raise Malformed(f"its data is in the file {location!r}; load the model from its path")
-    path = _confined(Path(source), location)
-    if not path.is_file():
-        raise Malformed(f"its data is in {location!r}, which is not a file beside the model")
-    with explained(path, "read"), path.open("rb") as file:
-        size, offset = path.stat().st_size, int(entries.get("offset", 0))
-        length = int(entries.get("length", needed))
-        if not 0 <= offset <= offset + length <= size:
-            facts = f"{location!r} has {size} bytes"
-            raise Malformed(f"its data is at bytes {offset} to {offset + length}, but {facts}")
-        limits.TENSOR_BYTES.enforce(length, f"the size in bytes of {tensor.name!r}")
-        file.seek(offset)
-        if memory is None or length < _SMALL_BYTES:
-            return memoryview(file.read(length))
-        room = memory.take(length)
-        return room[: file.readinto(room)].toreadonly()
 
 
 def _confined(model: Path, location: str) -> Path:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -129,6 +130,11 @@ class Model(ABC):
     def contents(self) -> Mapping[str, Any]:
         """What else the file holds, as facts for `info`."""
         return {}
+
+    @property
+    def data_files(self) -> Sequence[Path]:
+        """The files besides `source` that its constants were read from."""
+        return ()
 
     @property
     def payload(self) -> Array | None:

@@ -23,6 +23,7 @@ class TfliteImporter:
     """`data` are the bytes of a .tflite file."""
 
     format = FORMAT
+    data_files = ()
 
     def __init__(self, data: Buffer, entry: str | None, match: str) -> None:
         self.data, self.entry, self.match = data, entry, match
