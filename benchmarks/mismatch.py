@@ -2,7 +2,7 @@
 
     python -m benchmarks.mismatch ../shared/data/networks/tflite_mobilenet_v2_int8
 
-Run it from the repository's root. Times are CPU seconds of a whole process, its start included.
+Run it from the repository's root. Times are those of a whole process, its start included.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,19 +26,25 @@ TESTS = 2000
 
 
 def measured(*arguments):
-    """A command's output, CPU seconds and peak megabytes."""
+    """A command's output, CPU seconds, wall seconds and peak megabytes."""
     command = [sys.executable, "-m", "tosakit", *map(str, arguments)]
     environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    start = time.perf_counter()
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
         output = process.stdout.read()
         _, _, usage = os.wait4(process.pid, 0)
-    return output, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return (
+        output,
+        usage.ru_utime + usage.ru_stime,
+        time.perf_counter() - start,
+        usage.ru_maxrss / 1024,
+    )
 
 
 def generation(scratch):
     for number, options in enumerate((["--small"], [])):
         folder = scratch / f"suite{number}"
-        _, seconds, _ = measured("generate", "--count", TESTS, *options, "-o", folder)
+        _, seconds, _, _ = measured("generate", "--count", TESTS, *options, "-o", folder)
         written = sum(1 for _ in folder.rglob("desc.json"))
         print(f"generate {' '.join(options):8}{written / seconds:6.0f} tests a second")
 
@@ -66,10 +73,11 @@ def diffs(test, scratch):
     }
     for number, (scene, (npu, names)) in enumerate(scenes.items()):
         dumps = dump(npu, example, scratch / f"dumps{number}", names)
-        output, seconds, megabytes = measured("diff", test, "--against", dumps, "--json")
+        output, seconds, wall, megabytes = measured("diff", test, "--against", dumps, "--json")
         report = json.loads(output)
         found = [report["first"], *(cause["id"] for cause in report["causes"][:1])]
-        print(f"diff, {scene:47}{seconds:5.1f} s {megabytes:5.0f} MB  {found}", flush=True)
+        figures = f"{seconds:5.1f} s CPU {wall:5.1f} s wall {megabytes:5.0f} MB"
+        print(f"diff, {scene:47}{figures}  {found}", flush=True)
 
 
 def main():

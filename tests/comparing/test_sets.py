@@ -5,6 +5,7 @@ import json
 import numpy as np
 import onnx
 
+import tosakit
 from tests.support import corpora
 from tests.support.onnx_network import classifier, images
 
@@ -19,6 +20,21 @@ def test_the_digit_classifiers_have_their_published_accuracies(cli, shared_data)
     assert [each["number"] for each in accuracy["changed"]] == [205, 370]
     levels = [each["own"]["sqnr"] for each in report["tensors"] if each["reason"]]
     assert report["samples"] == 597 and len(levels) == 5 and min(levels) > 25
+
+
+def test_recovered_scales_give_the_figures_that_tflite_s_own_do(shared_data):
+    rng = np.random.default_rng(0)
+    patches = rng.integers(0, 256, (4, 1, 4, 4, 3)).repeat(8, 2).repeat(8, 3).astype(np.float32)
+
+    def worst_layers(file):
+        folders = (shared_data / "networks" / f"tflite_resnet8_{x}" for x in ("fp32", "int8"))
+        models = (tosakit.load(folder / file) for folder in folders)
+        return tosakit.compare(*models, [[each] for each in patches]).ranking[:4]
+
+    declared, recovered = worst_layers("model.tflite"), worst_layers("model.tosa")
+    assert declared[0].name == "model/average_pooling2d/AvgPool"
+    levels = ([each.own.sqnr for each in layers] for layers in (declared, recovered))
+    np.testing.assert_allclose(*levels, atol=1)
 
 
 def test_a_bad_sample_or_label_is_named(cli, tmp_path):

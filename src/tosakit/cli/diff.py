@@ -13,6 +13,7 @@ from tosakit.cli.guards import as_unusable, termination_as_interrupt
 from tosakit.cli.source import GraphArguments, with_source
 from tosakit.files import require_distinct
 from tosakit.mismatch.peers import PEERS
+from tosakit.startup import tune_process
 
 if TYPE_CHECKING:
     from tosakit.mismatch.diagnosis import Report
@@ -64,6 +65,7 @@ def command(
 
     Exit status: 0 all agree, 1 some do not, 3 nothing could be compared.
     """
+    tune_process(uses_kernels=against is not None)  # a command keeps the user's environment
     from tosakit.mismatch.against import compare_with_dumps
     from tosakit.mismatch.bisection import bisect
     from tosakit.mismatch.dumps import DumpFolder

@@ -1,7 +1,9 @@
 """Trying the usual suspects. One counts only if it gives the other side's values."""
 
 from collections.abc import Container, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -13,10 +15,12 @@ from tosakit.mismatch.suspects.faulty_run import SuspectSession
 from tosakit.mismatch.suspects.registry import swap_nibbles
 from tosakit.numerics.dtypes import Array
 from tosakit.reference.expectation import Expectation
+from tosakit.runtime.cores import available_cores
 from tosakit.testgen.example import Example
 
 # Work is counted in elements computed, not in seconds, so that a report is the same everywhere.
 _AFFORDABLE_ELEMENTS = 4_000_000
+_MOST_THREADS = 4
 
 Faults = Container[tuple[str, str]] | None
 """The ids and summaries of the faults to try, or None for all."""
@@ -86,16 +90,28 @@ def find_causes(
     causes = {each.id: each for each in storage_causes(name, expected, theirs, among)}
     session = SuspectSession(segment.graph, segment.inputs)
     work = sum(segment.type(each).size for node in segment.operations for each in node.outputs)
-    for suspect in SUSPECTS:
-        if causes and work > _AFFORDABLE_ELEMENTS:
-            break
-        if suspect.cause in causes or not _is_among(among, suspect.cause, suspect.summary):
-            continue
-        for scope in _scopes(session.exposed_to(suspect), work):
-            run = session.run_with(suspect, scope)
-            if run and _reproduces(expected, run.outputs[name], theirs):
-                causes[suspect.cause] = _blame(suspect, run.first_changed, segment)
-                break
+    trials = [
+        (suspect, scope)
+        for suspect in SUSPECTS
+        if _is_among(among, suspect.cause, suspect.summary)
+        for scope in _scopes(session.exposed_to(suspect), work)
+    ]
+
+    def attempt(trial: tuple[Suspect, frozenset[Node]]) -> Cause | None:
+        run = None if trial[0].cause in causes else session.run_with(*trial)
+        if run and _reproduces(expected, run.outputs[name], theirs):
+            return _blame(trial[0], run.first_changed, segment)
+        return None
+
+    if work <= _AFFORDABLE_ELEMENTS:
+        for cause in filter(None, map(attempt, trials)):
+            causes[cause.id] = cause
+    elif not causes:
+        threads = ThreadPoolExecutor(min(available_cores(), _MOST_THREADS))
+        try:
+            return list(islice(filter(None, threads.map(attempt, trials)), 1))
+        finally:
+            threads.shutdown(cancel_futures=True)
     return list(causes.values())
 
 

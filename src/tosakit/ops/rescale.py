@@ -161,10 +161,10 @@ def _rescale(op: Call, x: Array, multiplier: Array, shift: Array, *_zero_points:
         result += output_zp
         return result.clip(low, high, out=result)
 
-    return _in_slabs(rescaled, value, op.output.dtype)
+    return in_slabs(rescaled, value, op.output.dtype)
 
 
-def _in_slabs(function: Callable[[Array], Array], x: Array, dtype: DType) -> Array:
+def in_slabs(function: Callable[[Array], Array], x: Array, dtype: DType) -> Array:
     """`function(x)`, a few rows at a time, so that its 64-bit temporaries stay in the cache."""
     rows = x.reshape(-1, x.shape[-1] if x.ndim else 1)
     result = np.empty(rows.shape, dtype.numpy)

@@ -17,7 +17,7 @@ from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.floats import round_to
 from tosakit.numerics.precision import precision
 from tosakit.ops.call import Call
-from tosakit.ops.rescale import meaning, zero_point
+from tosakit.ops.rescale import in_slabs, meaning, zero_point
 from tosakit.ops.window import Window
 
 _Scale = Callable[[Array, Array, Array], Array]
@@ -39,14 +39,20 @@ def _rescale(
     x, multiplier, shift = inputs[:3]
     if not op.attr("per_channel"):
         multiplier, shift = multiplier.reshape(()), shift.reshape(())
-    value = np.asarray(
-        x.view(meaning(op, "input").numpy).astype(np.int64) - read_zero_point(op, "input")
+    input_zp, output_zp = (read_zero_point(op, side) for side in ("input", "output"))
+    factors, limits = (
+        (multiplier.astype(np.int64), shift.astype(np.int64)),
+        meaning(op, "output").limits,
     )
     is_double = op.attr("rounding_mode") == "DOUBLE_ROUND"
-    scale = scale or partial(fixed_point.scale, double_round=is_double)
-    scaled = scale(value, multiplier.astype(np.int64), shift.astype(np.int64))
-    result = np.asarray(scaled).astype(np.int64) + read_zero_point(op, "output")
-    return np.asarray(result.clip(*meaning(op, "output").limits) if saturates else result)
+    scaled = scale or partial(fixed_point.scale, double_round=is_double)
+
+    def rescaled(part: Array) -> Array:
+        result = scaled(np.subtract(part, input_zp, dtype=np.int64), *factors)
+        result = result.astype(np.int64, copy=False) + output_zp
+        return np.asarray(result.clip(*limits, out=result) if saturates else result)
+
+    return in_slabs(rescaled, x.view(meaning(op, "input").numpy), op.output.dtype)
 
 
 def _scaling(cause: str, summary: str, scale: _Scale, mode: str | None = None) -> None:

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,8 +15,9 @@ from tosakit.numerics.dtypes import Array
 from tosakit.numerics.floats import round_to
 from tosakit.ops.call import Call
 from tosakit.reference.interpreter import Interpreter
-from tosakit.runtime.session import Session
-from tosakit.runtime.specialisation import Program
+from tosakit.runtime.boundary import take_inputs
+from tosakit.runtime.specialisation import specialise
+from tosakit.validate.target import Target
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,15 +27,18 @@ class FaultyRun:
     outputs: Mapping[str, Array]
 
 
-class SuspectSession(Session):
-    """Runs a static graph on one set of inputs: rightly at first, then with any fault."""
+class SuspectSession:
+    """Runs a static graph on one set of inputs: rightly at first, then with any fault.
 
-    _interpreter: "_SuspectInterpreter"
+    Threads may share it.
+    """
 
     def __init__(self, graph: Graph, inputs: Mapping[str, Array]) -> None:
-        super().__init__(graph, engine="reference")
-        self._inputs = inputs
-        self.run(inputs)
+        self._inputs = take_inputs(graph, inputs)
+        self._right = specialise(graph, (), (), Target(), _SuspectInterpreter)
+        assert isinstance(self._right.program, _SuspectInterpreter)
+        self._interpreter = self._right.program
+        self._right.run(self._inputs, None)
 
     def exposed_to(self, suspect: Suspect) -> list[Node]:
         """The nodes that a fault could affect, in the order in which they first ran."""
@@ -41,18 +46,13 @@ class SuspectSession(Session):
 
     def run_with(self, suspect: Suspect, scope: Container[Node]) -> FaultyRun | None:
         """With a fault in these nodes. None if that changes nothing, or breaks a REQUIRE."""
-        interpreter = self._interpreter
-        interpreter.suspect, interpreter.scope, interpreter.first_changed = suspect, scope, None
-        interpreter.variables.clear()
+        interpreter = copy(self._interpreter)
+        interpreter.suspect, interpreter.scope, interpreter.variables = suspect, scope, {}
         try:
-            outputs = self.run(self._inputs)
+            outputs = replace(self._right, program=interpreter).run(self._inputs, None)
         except TosaError:
             return None
-        return interpreter.first_changed and FaultyRun(interpreter.first_changed, outputs)
-
-    def _program(self, graph: Graph) -> Program:
-        self._interpreter = _SuspectInterpreter(graph)
-        return self._interpreter
+        return FaultyRun(first, outputs) if (first := interpreter.first_changed) else None
 
 
 @dataclass(eq=False)

@@ -1,7 +1,9 @@
 """Integer dot products that saturate at 16 bits."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial, reduce
+from itertools import islice
 
 import numpy as np
 
@@ -44,10 +46,31 @@ def _products(factors: _Factors) -> Iterator[Array]:
     return (a * b for a, b in zip(left, right, strict=True))
 
 
-def _saturated_pairs(products: Iterator[Array]) -> Array:
-    """The sum of the products, where the sum of each two in turn is held to 16 bits."""
-    pairs = ((first + next(products, 0)).clip(*_LIMITS) for first in products)
-    return np.asarray(sum(pairs))
+def _terms(taps: Iterable[_Factors]) -> Iterator[tuple[Array, Array, Array]]:
+    """The factors of each product, and the most that it can be in each output channel."""
+    for tap in taps:
+        left, right = (np.moveaxis(each, -1, 0) for each in tap)
+        peaks = (np.abs(x).max(axis=tuple(range(1, x.ndim - 1))) for x in (left, right))
+        yield from zip(left, right, operator.mul(*peaks), strict=True)
+
+
+def _saturate_pairs(total: Array, taps: Iterable[_Factors]) -> Array:
+    """Take from a right result what is lost if each two products in turn are held to 16 bits.
+
+    Few pairs are large enough for that, and only those are computed.
+    """
+    terms = _terms(taps)
+    for first in terms:
+        pair = [first, *islice(terms, 1)]
+        (channels,) = np.nonzero(sum(reach for _, _, reach in pair) > _LIMITS[1])
+        if channels.size:
+            exact = np.asarray(sum(_picked(a, channels) * _picked(b, channels) for a, b, _ in pair))
+            total[..., channels] -= exact - exact.clip(*_LIMITS)
+    return total
+
+
+def _picked(factor: Array, channels: Array) -> Array:
+    return factor if factor.shape[-1] == 1 else factor[..., channels]
 
 
 def _with_bias(op: Call, total: Array) -> Array:
@@ -63,8 +86,7 @@ _saturates = partial(suspect, "saturation-16", operators=_OPERATORS, when=_is_8_
 
 @_saturates("saturates the sum of each pair of products at 16 bits")
 def _pairs_in_a_row(op: Call, inputs: Sequence[Array]) -> Array:
-    products = (product for tap in _taps(op, inputs) for product in _products(tap))
-    return _with_bias(op, _saturated_pairs(products))
+    return _saturate_pairs(op.evaluate(inputs)[0], _taps(op, inputs))
 
 
 @_saturates(
@@ -73,8 +95,7 @@ def _pairs_in_a_row(op: Call, inputs: Sequence[Array]) -> Array:
     when=lambda op: _is_8_bit(op) and op.inputs[0].shape[-1] % 2,
 )
 def _pairs_in_each_tap(op: Call, inputs: Sequence[Array]) -> Array:
-    sums = (_saturated_pairs(_products(tap)) for tap in _taps(op, inputs))
-    return _with_bias(op, np.asarray(sum(sums)))
+    return reduce(_saturate_pairs, ([tap] for tap in _taps(op, inputs)), op.evaluate(inputs)[0])
 
 
 @_saturates(
@@ -83,10 +104,9 @@ def _pairs_in_each_tap(op: Call, inputs: Sequence[Array]) -> Array:
 )
 def _unsigned_pairs(op: Call, inputs: Sequence[Array]) -> Array:
     """As x86's `pmaddubsw` is used: the input is moved up to 0..255, and that is undone exactly."""
-    offset, taps = inputs[-2].item() + 128, list(_taps(op, inputs))
-    products = (product for left, right in taps for product in _products((left + offset, right)))
-    surplus = offset * sum(right.sum(axis=-1) for _, right in taps)
-    return _with_bias(op, _saturated_pairs(products) - surplus)
+    offset = inputs[-2].item() + 128
+    taps = ((left + offset, right) for left, right in _taps(op, inputs))
+    return _saturate_pairs(op.evaluate(inputs)[0], taps)
 
 
 @_saturates("saturates the running sum at 16 bits")
