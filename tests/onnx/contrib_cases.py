@@ -246,9 +246,7 @@ def group_query_attention():
             options |= {"do_rotary": 1, "rotary_interleaved": 1, "softcap": 2.0}
         rest = (
             *(rotary_tables(8 if more else 16) if options["do_rotary"] else (None, None)),
-            np.arange(batch * count).reshape(batch, count) % count + 2
-            if more == "positions"
-            else None,
+            codes(batch, count, dtype=np.int64, low=0, high=9) if more == "positions" else None,
             floats(batch, 1, count, total) if more == "bias" else None,
             floats(4) if more == "sinks" else None,
         )

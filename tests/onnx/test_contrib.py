@@ -189,3 +189,20 @@ def test_a_decoder_is_lowered_once_for_all_lengths(caplog):
         assert_same(session.run(inputs).values(), peer.run(None, inputs))
     assert caplog.messages == []
     assert loaded.bind_any_size(inputs)
+
+
+@pytest.mark.parametrize(
+    ("keys", "more", "message"),
+    [(5, (), "more new keys"), (3, (None, None, None, floats(1, 2, 2, 4)), "or neither")],
+)
+def test_attention_without_a_clear_meaning_is_refused(keys, more, message):
+    operands = floats(1, 3, 8), floats(1, keys, 8), floats(1, keys, 8), *more
+    with pytest.raises(UnusableError, match=message):
+        load(node("MultiHeadAttention", *operands, num_heads=2, unidirectional=1)[0])
+
+
+def test_an_empty_attention_window_is_refused():
+    operands = *[floats(1, 3, 16)] * 3, None, None, np.int32([2]), Fixed(3, np.int32)
+    sizes = {"num_heads": 1, "kv_num_heads": 1, "local_window_size": 0}
+    with pytest.raises(UnusableError, match="no query sees any key"):
+        load(node("GroupQueryAttention", *operands, **sizes)[0])

@@ -66,3 +66,10 @@ def test_a_subgraph_may_not_draw():
         else_branch = e () => (float[2] b) { b = RandomUniform<shape = [2]>() }> }""")
     with pytest.raises(UnusableError, match="only the main graph"):
         ours(model, {"c": np.array(True)})
+
+
+@pytest.mark.parametrize("operator", ["RandomNormalLike", "RandomUniformLike"])
+def test_draws_are_never_cut_to_integers(operator):
+    assert drawn(operator, np.int32([1, 2]), dtype=1).dtype == np.float32
+    with pytest.raises(UnusableError, match="a type of floats"):
+        drawn(operator, np.int32([1, 2]))

@@ -25,7 +25,7 @@ def normal(
 ) -> Value:
     """Its [noise](onnx.md#random-numbers) times `scale`, plus `mean`."""
     draws = noise.draw(like.shape if like else tuple(shape), seed, is_normal=True)
-    return _typed(draws * scale + mean, dtype, like)
+    return _as_floats(draws * scale + mean, dtype, like)
 
 
 @lowers("RandomUniform", "RandomUniformLike")
@@ -41,7 +41,13 @@ def uniform(
 ) -> Value:
     """Its [noise](onnx.md#random-numbers) times `high - low`, plus `low`."""
     draws = noise.draw(like.shape if like else tuple(shape), seed)
-    return _typed(draws * (high - low) + low, dtype, like)
+    return _as_floats(draws * (high - low) + low, dtype, like)
+
+
+def _as_floats(x: Value, dtype: int | None, like: Value | None) -> Value:
+    if not (result := _typed(x, dtype, like)).is_float:
+        raise Malformed(f"its result would be {result}; dtype must name a type of floats")
+    return result
 
 
 def _typed(x: Value, dtype: int | None, like: Value | None) -> Value:

@@ -44,6 +44,13 @@ def _unless(is_seen: Value, penalty: float = -np.inf) -> Value:
     return sym.where(is_seen, sym.constant(0, FLOAT32), penalty)
 
 
+def _cache(key: Value | None, value: Value | None) -> list[Value]:
+    require_rank(4, past_key=key, past_value=value)
+    if (key is None) != (value is None):
+        raise Malformed("it must have both past_key and past_value, or neither")
+    return [key, value] if key and value else []
+
+
 def _parts(x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
     if len(sizes) != 3 or sum(sizes) != x.shape[x.axis(axis)]:
         raise Malformed(f"{x} does not divide into queries, keys and values of {list(sizes)}")
@@ -88,6 +95,8 @@ def _attended(
     require_shape(shape, **{"the sum of scores, bias and mask": scores})
     if unidirectional and count > 1:
         start = past[0].shape[2] if past else 0
+        if start + count < length:  # onnxruntime lets the last query alone see those left over
+            raise Refusal("it is unidirectional, but has more new keys than queries")
         scores += _unless(sym.iota(length) <= sym.iota(count, 0, 2) + start)
     return heads_joined(grouped_product(probabilities(scores, 3), values)), keys, values
 
@@ -109,8 +118,7 @@ def multi_head_attention(
     unidirectional: int = 0,
 ) -> tuple[Value, ...]:
     """Not with a cache that is updated in place."""
-    require_rank(4, past_key=past_key, past_value=past_value)
-    heads = []
+    past, heads = _cache(past_key, past_value), []
     for x in filter(None, (query, key, value)):
         is_packed = x.rank == 5
         parts = [sym.element(x, 3, at) for at in range(x.shape[3])] if is_packed else []
@@ -121,7 +129,6 @@ def multi_head_attention(
         shares = _parts(bias, 0, [x.shape[1] * x.shape[3] for x in heads])
         for at in range(1 if key and key.rank == 4 else 3):  # keys by head have theirs already
             heads[at] += sym.reshape(shares[at], (heads[at].shape[1], 1, heads[at].shape[3]))
-    past = [past_key, past_value] if past_key and past_value else []
     options = scale, unidirectional, mask_filter_value
     result, keys, values = _attended(heads, past, mask, attention_bias, *options)
     return sym.demoted(result, query), keys, values
@@ -263,8 +270,10 @@ def group_query_attention(
         v_quant_type=v_quant_type != "NONE",
         sliding_window_cache=sliding_window_cache,
     )
+    if local_window_size == 0:
+        raise Refusal("local_window_size is 0, so no query sees any key")
     require_rank(3, query=query, key=key, value=value)
-    require_rank(4, past_key=past_key, past_value=past_value, attention_bias=attention_bias)
+    require_rank(4, attention_bias=attention_bias)
     require_positive(num_heads=num_heads, kv_num_heads=kv_num_heads)
     require_shape([num_heads], head_sink=sinks)
     counts = num_heads, kv_num_heads, kv_num_heads
@@ -274,7 +283,8 @@ def group_query_attention(
         heads = _parts(by_head(query, sum(counts)), 1, counts)
     batch, _, count, size = heads[0].shape
     require_shape((batch, kv_num_heads, count, size), key=heads[1], value=heads[2])
-    total, stored = total_length.item(), past_key.shape[2] if past_key and past_value else 0
+    past = _cache(past_key, past_value)
+    total, stored = total_length.item(), past[0].shape[2] if past else 0
     if not 0 < count <= total <= stored + count:
         facts = f"there are {count} tokens and a cache of {stored}"
         raise Malformed(f"total_sequence_length is {total}, but {facts}")
@@ -288,6 +298,9 @@ def group_query_attention(
     if do_rotary:
         if not (cos and sin):
             raise Malformed("do_rotary needs cos_cache and sin_cache")
+        if positions and positions.size and total == count:  # a prompt has only its first read
+            first = sym.section(sym.reshape(positions, [positions.size]), 0, 0, 1)
+            positions = first + sym.cast(places, first.dtype)
         for at in range(2):
             tokens = sym.move_axis(heads[at], 1, 2)
             turned = rotated(tokens, positions or places, cos, sin, rotary_interleaved)
