@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import ml_dtypes
 import numpy as np
 import pytest
 from onnx import helper
@@ -174,3 +175,15 @@ def test_backend():
     assert (backend.supports_device("CPU"), backend.supports_device("CUDA")) == (True, False)
     assert backend.is_compatible(model)
     assert not backend.is_compatible(single("ImageDecoder", np.uint8([1]))[0])
+
+
+@pytest.mark.parametrize(
+    "name", ["float16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2fnuz", "float4_e2m1fn"]
+)
+def test_a_wider_float_input_must_fit(name):
+    dtype = np.dtype(getattr(ml_dtypes, name, name))
+    session = tosakit.Session(load(single("Cast", np.zeros(2, dtype), to=1, opset=23)[0]))
+    largest = float(ml_dtypes.finfo(dtype).max)
+    assert session.run([np.float32([1, -largest])])["y0"].tolist() == [1, -largest]
+    with pytest.raises(tosakit.UnusableError, match=r"at \[1\].* beyond the range"):
+        session.run([np.float32([1, -2 * largest])])

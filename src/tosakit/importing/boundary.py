@@ -5,6 +5,7 @@ An unsigned integer crosses as the same bits, which is TOSA's own convention.
 
 from collections.abc import Iterable, Mapping, Sequence
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -56,7 +57,7 @@ def _checked(port: TensorInfo, data: ArrayLike) -> Array:
     if holder.is_float:
         if given.dtype.kind == "V" and given.itemsize == port.dtype.itemsize == 1:
             return given.view(port.dtype)  # how NumPy stores a float that it does not know
-        return to_natural(given, TensorType(holder, given.shape), port.name).astype(port.dtype)
+        return _narrowed(port, to_natural(given, TensorType(holder, given.shape), port.name))
     if given.dtype.kind not in "biu":
         raise _refusal(
             "input-type", port, f"holds {given.dtype}, but the model declares {port.dtype}"
@@ -69,6 +70,19 @@ def _checked(port: TensorInfo, data: ArrayLike) -> Array:
                 "input-range", port, f"{facts}, but {port.dtype} runs from {low} to {high}"
             )
     return given.astype(port.dtype)
+
+
+def _narrowed(port: TensorInfo, held: Array) -> Array:
+    """A float that TOSA lacks is held in a wider one, whose range says nothing about its own."""
+    narrow = held.astype(port.dtype, copy=False)
+    if narrow is not held:
+        largest = float(ml_dtypes.finfo(port.dtype).max)  # type: ignore[no-untyped-call]
+        is_beyond = ~np.isfinite(narrow) | (np.abs(held) / 2 >= largest)  # some types saturate
+        lost = np.isfinite(held) & is_beyond
+        if lost.any():
+            facts = f"holds {held[lost][0]} at {list(first_index(lost))}"
+            raise _refusal("input-range", port, f"{facts}, beyond the range of {port.dtype}")
+    return narrow
 
 
 def _refusal(rule: str, port: TensorInfo, message: str) -> TosaError:
