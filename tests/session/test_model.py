@@ -83,6 +83,8 @@ def test_a_copied_session_has_its_own_variables(clone):
     assert original.run(one)["y"] == 11
     twin = clone(original)
     assert [twin.run(one)["y"], twin.run(one)["y"], original.run(one)["y"]] == [12, 13, 12]
+    twin.reset()
+    assert twin.run(one)["y"] == 11
 
 
 def test_a_large_file_may_change_under_a_session(tmp_path):

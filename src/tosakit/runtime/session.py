@@ -102,10 +102,13 @@ class Session:
             level=self._target.level.name,
             intermediates=self._intermediates,
             custom=self._custom,
-            variables=self.variables,
+            variables=self._first_state,
             loop_limit=self._loop_limit,
         )
-        return restored, (self._model, self._threads, self._engine)
+        return restored, (self._model, self._threads, self._engine), self.variables
+
+    def __setstate__(self, variables: Mapping[str, Array]) -> None:
+        self._state.update(take_variables(self._model, variables))
 
     @property
     def variables(self) -> dict[str, Array]:
