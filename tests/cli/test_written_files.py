@@ -85,3 +85,11 @@ def test_a_name_in_another_letter_case_may_be_the_same_file(tmp_path):
     require_distinct([tmp_path / "copy.npy"], [tmp_path / "y.npy"])
     with pytest.raises(UnusableError, match="would replace"):
         require_distinct([tmp_path / "Y.npy"], [tmp_path / "y.npy"])
+
+
+def test_a_graph_on_standard_output_is_all_that_goes_there(cli, tmp_path):
+    command = [sys.executable, "-m", "tosakit", "convert", EDGES, "/dev/stdout"]
+    piped = subprocess.run(command, capture_output=True, check=True)
+    assert cli("convert", EDGES, tmp_path / "g.tosa").status == 0
+    assert piped.stdout == (tmp_path / "g.tosa").read_bytes()
+    assert b"TOSA 1.0" in piped.stderr

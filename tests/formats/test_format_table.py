@@ -77,7 +77,9 @@ def test_what_users_bring_by_mistake(data, advice):
     assert advice in str(caught.value)
 
 
-@pytest.mark.parametrize("name", ["g.onnx", "g.ONNX", "g.tflite", "g.pte", "g.npy", "g.tosa.gz"])
+@pytest.mark.parametrize(
+    "name", ["g.onnx", "g.ONNX", "g.tflite", "g.pte", "g.npy", "g.tosa.gz", "g.vgf", "g.h"]
+)
 def test_a_suffix_of_a_format_that_is_not_written_is_refused(tmp_path, name):
     with pytest.raises(UnusableError, match="does not write"):
         tosakit.save(tosakit.load(as_text(clamped_sum())), tmp_path / name)

@@ -209,3 +209,13 @@ def test_arms_model_reads_what_we_write_of_1_0_and_1_1(corpus_1x, arm_tools, tmp
         for name, file in test.output_files:
             theirs, stored = np.load(new / file), np.load(test.expected_files[name])
             assert theirs.tobytes() == stored.tobytes(), folder
+
+
+@pytest.mark.parametrize(
+    ("source", "name"), [("suite/t", "g.onnx"), ("suite", "s.zip"), ("suite", "s.mlir")]
+)
+def test_no_folder_is_named_like_a_format_that_it_does_not_hold(tmp_path, cli, source, name):
+    rescale_test(tmp_path / "suite" / "t")
+    outcome = cli("convert", tmp_path / source, tmp_path / name)
+    assert outcome.status == 3 and "unsupported [format]" in outcome.err
+    assert not (tmp_path / name).exists()

@@ -169,11 +169,17 @@ FORMATS = (
     ),
     Format(
         partial(_open_tflite, "array"),
+        (".c", ".cc", ".cpp", ".h"),
         mark=r"(?i)\b(?:0x54|84)u?\s*,\s*(?:0x46|70)u?\s*,\s*(?:0x4c|76)u?\s*,\s*(?:0x33|51)",
         has_entries=True,
     ),
 )
 
+# Of formats that are neither read nor written, but that a user may hope to convert to.
+_OTHER_SUFFIXES = (
+    *(".vgf", ".vmfb", ".ort", ".safetensors", ".gguf", ".h5", ".mlmodel", ".mlpackage"),
+    *(".tar", ".tgz", ".xml", ".yaml", ".yml", ".dot", ".svg", ".png", ".pdf"),
+)
 _HEAD_BYTES = 1 << 16
 _COMMENTS = r"(?s)\s*+(?:(?://[^\n]*|#[^\n]*|/\*.*?\*/)\s*+)*+"
 _OPENINGS = "|".join(each.opening for each in FORMATS if each.opening)
@@ -197,11 +203,17 @@ def detect(data: Buffer, source: str | None = None) -> Format:
     return found
 
 
+def names_a_format(path: StrPath) -> bool:
+    """Whether the name's suffix is that of any format, written or not."""
+    suffix = Path(path).suffix.lower()
+    return suffix in _OTHER_SUFFIXES or any(suffix in each.suffixes for each in FORMATS)
+
+
 def writer_for(path: StrPath) -> Callable[[Graph, StrPath], None]:
     """By the name's suffix. One that names no format gets a TOSA binary."""
     suffix = Path(path).suffix.lower()
     found = next((each for each in FORMATS if suffix in each.suffixes), TOSA_BINARY)
-    if found.write is None:
+    if found.write is None or suffix in _OTHER_SUFFIXES:
         known = ", ".join(each.suffixes[0] for each in FORMATS if each.write)
         message = f"tosakit does not write {suffix} files; it writes TOSA, as {known}"
         raise unsupported("format", message, file=path)

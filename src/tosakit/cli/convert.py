@@ -1,12 +1,14 @@
 """`tosakit convert`."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from tosakit.cli import options
-from tosakit.errors import EXIT_VALID, printable
+from tosakit.errors import EXIT_VALID, printable, unsupported
 from tosakit.files import require_distinct
 from tosakit.formats.options import ReadOptions
 from tosakit.versions import OLDEST, Version
@@ -50,11 +52,11 @@ def command(
     check: bool,
     input_files: tuple[str, ...],
 ) -> int:
-    """Convert a graph, a test or a whole suite to another version or form, or ONNX to TOSA.
+    """Convert a graph, a test or a whole suite to TOSA of any version or form.
 
     A graph is written as JSON if DST ends in .json, as MLIR if it ends in .mlir, and otherwise as a
     binary. For a test or a suite, DST is a folder, which gets the descriptors and tensor files too.
-    SRC is never changed.
+    The suffix of another format is refused. SRC is never changed.
 
     \b
     Examples:
@@ -65,22 +67,32 @@ def command(
       tosakit convert old-suite/ new-suite/ --to 1.0 --format binary
     """
     from tosakit.api import save
+    from tosakit.api.formats import names_a_format
     from tosakit.cli.subject import Subject
     from tosakit.conformance.conversion import Request, convert_test, require_apart
     from tosakit.conformance.descriptor import DESCRIPTOR_NAME
     from tosakit.files import atomic_write
     from tosakit.importing.model import ImportedModel
+    from tosakit.report.text import is_standard_output
     from tosakit.upgrade.conversion import default_target
 
+    if is_standard_output(target):
+        click.get_current_context().with_resource(redirect_stdout(sys.stderr))
     text = None if form is None else form == "text"
     request = Request(Version.parse(to) if to else None, text, reading.tosa_version)
     if input_files and not check:
         raise click.UsageError("-i gives the inputs for --check")
+    is_folder = target.is_dir() or not names_a_format(target)
     has_onnx_options = narrow_int64 or integer_io or check
     if has_onnx_options and source.is_dir():
         raise click.UsageError(_ONNX_ONLY)
     if source.is_dir() and not (source / DESCRIPTOR_NAME).exists():
         _refuse_shapes(reading)
+        if not is_folder and target.suffix.lower() not in (".tosa", ".json"):
+            message = (
+                f"a suite is converted into a folder of TOSA tests, not a {target.suffix} file"
+            )
+            raise unsupported("format", message, file=target)
         return _convert_suite(source, target, request)
 
     subject = Subject.open(source, reading)
@@ -88,7 +100,7 @@ def command(
     if has_onnx_options and (subject.test or not is_onnx):
         raise click.UsageError(_ONNX_ONLY)
     suffix = target.suffix.lower()
-    if subject.test and (target.is_dir() or suffix not in (".tosa", ".json", ".mlir")):
+    if subject.test and is_folder:
         _refuse_shapes(reading)
         _note_foreign(convert_test(subject.test, target, request))
         version = request.version or default_target(subject.model.graph)
