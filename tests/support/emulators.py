@@ -18,7 +18,6 @@ from tosakit.compiler.planner import make_plan
 from tosakit.compiler.schedule import Schedule
 from tosakit.kernels.library import Library
 from tosakit.kernels.llvm import compile_source
-from tosakit.kernels.runner import COUNTER_WORDS
 from tosakit.kernels.targets import TARGETS
 from tosakit.reference.interpreter import Interpreter
 
@@ -112,11 +111,11 @@ class _Program:
         case, count = len(self.calls), len(schedule.launches)
         table = ", ".join(f"i64 {word}" for word in words)
         self.globals.append(f"@steps{case} = global [{len(words)} x i64] [{table}]")
-        counters = _address("work", self.reserve(2 * count * COUNTER_WORDS * 8))
+        job = f"ptr @steps{case}, i64 {count}, ptr @bases, i64 1, [4 x i64] zeroinitializer"
+        self.globals.append(f"@job{case} = global {{ptr, i64, ptr, i64, [4 x i64]}} {{{job}}}")
         self.calls.append(
-            f"%flag{case} = call i32 @{runner}(ptr @steps{case}, i64 {count}, "
-            f"ptr @bases, {counters}, {_address('work', self.scratch)}, i64 0, i64 1, ptr null, "
-            "ptr null, i64 0)\n"
+            f"%flag{case} = call i32 @{runner}(ptr @job{case}, {_address('work', self.scratch)}, "
+            "i32 0)\n"
             f"store i32 %flag{case}, {_address('work', self.flags + 4 * case)}"
         )
 

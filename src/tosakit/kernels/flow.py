@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tosakit.kernels.dsl import Code, KernelValue, Variable
 from tosakit.kernels.kernel import NativeFunction
 from tosakit.kernels.pointers import Pointer
-from tosakit.kernels.runner import STEP_FIELDS, Entry
+from tosakit.kernels.runner import Entry, run_alone
 from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import BOOL, I8, I64
 
@@ -50,7 +50,7 @@ class FlowRunner(NativeFunction):
         block, work = (Variable(KernelValue(code, I64, each)) for each in ("%start", "%work"))
         with code.repeat() as again:
             at = block.value
-            failed = self._run(code, _field(at, "first"), _field(at, "stop"))
+            failed = run_alone(_field(at, "first"), _field(at, "stop"), self.capacity)
             holds = self._holds(code, _field(at, "test"))
             counter = Pointer.parameter(code, "%turns", I64) + at
             turns = code.select(holds, counter.load() + 1, 0)
@@ -65,25 +65,10 @@ class FlowRunner(NativeFunction):
             again.value = code.compare("sle", 0, outcome) & is_own & has_time
         return code.module(name, _PARAMETERS, block.value)
 
-    def _run(self, code: Code, first: KernelValue, stop: KernelValue) -> KernelValue:
-        """Whether a kernel flagged the run. No later entry is begun then."""
-        failed, index = Variable(code.constant(BOOL, 0)), Variable(first)
-        with code.when(code.compare("slt", first, stop)), code.repeat() as again:
-            entry = _entry(index.value)
-            operands, previous = entry.operands(self.capacity), Variable(code.constant(I64, -1))
-            for turn in code.count_up(entry.tasks):
-                task = entry.first_task + turn
-                failed.value |= entry.call(operands, task, previous.value)
-                previous.value = task
-            index.value += 1
-            is_sound = code.compare("eq", failed.value, 0)
-            again.value = is_sound & code.compare("slt", index.value, stop)
-        return failed.value
-
     def _holds(self, code: Code, test: KernelValue) -> KernelValue:
         holds = Variable(code.constant(BOOL, 0))
         with code.when(code.compare("sle", 0, test)):
-            entry = _entry(test)
+            entry = Entry.at(test)
             output = entry.operands(self.capacity) + (entry.operand_count - 1)
             holds.value = code.compare("ne", output.follow(I8).load(), 0)
         return holds.value
@@ -92,7 +77,3 @@ class FlowRunner(NativeFunction):
 def _field(block: KernelValue, name: str) -> KernelValue:
     row = Pointer.parameter(block.code, "%blocks", I64) + block * len(BlockRow._fields)
     return (row + BlockRow._fields.index(name)).load()
-
-
-def _entry(index: KernelValue) -> Entry:
-    return Entry(Pointer.parameter(index.code, "%steps", I64) + index * STEP_FIELDS)

@@ -4,10 +4,15 @@ Every thread runs the same loop. In each step it claims tasks from its own share
 others' shares, and then waits for the tasks in flight. No thread is ever waited for, only tasks,
 so a worker that wakes late or never costs nothing, and it touches no tensor once the run is over.
 After a run a worker lingers a moment, since waking it for the next would take longer than many do.
+
+A thread adds its finished tasks to a counter with release order, and each thread reads that
+counter with acquire order before it goes on. So every step sees all of the steps before it, also
+on a processor that reorders memory accesses as freely as Arm's.
 """
 
 import ctypes
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tosakit.kernels.dsl import Code, Index, KernelValue, Variable
 from tosakit.kernels.indexing import round_up
@@ -24,15 +29,29 @@ The list of operands holds for each an index into the run's base addresses, and 
 COUNTER_WORDS = 8
 """Each step has a cache line of zeroed counters for each thread, and one more for all of them."""
 
-RunSteps = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 10)
-_PARAMETERS = (
-    "ptr %steps, i64 %count, ptr %bases, ptr %counters, ptr %scratch, i64 %thread, i64 %threads, "
-    "ptr %give_way, ptr %latest_run, i64 %run"
-)
+RunSteps = ctypes.CFUNCTYPE(ctypes.c_int32)
+"""Takes pointers to a `Job` and to scratch memory, and an int for the thread. Declaring those
+would have ctypes convert them, which takes longer than the call."""
 _SPINS_BEFORE_GIVING_WAY = 2000
 _LINGERING_TURNS = 400
 _SHARES_PER_WORKER = 4
 """Thread 0 looks into every share. If the others did too, many threads would only contend."""
+
+
+class Job(NamedTuple):
+    """The 64-bit fields of what the threads are to do. One thread needs only the first four."""
+
+    steps: int
+    length: int
+    bases: int
+    threads: int
+    counters: int = 0
+    give_way: int = 0
+    latest_run: int = 0
+    run: int = 0
+
+
+_ADDRESSES = ("steps", "bases", "counters", "give_way", "latest_run")
 
 
 @dataclass(frozen=True)
@@ -40,6 +59,10 @@ class Entry:
     """A row of the table of steps, within a function that has `%bases` and `%scratch`."""
 
     row: Pointer
+
+    @classmethod
+    def at(cls, index: KernelValue) -> "Entry":
+        return cls(Pointer.parameter(index.code, "%steps", I64) + index * STEP_FIELDS)
 
     @property
     def first_task(self) -> KernelValue:
@@ -72,7 +95,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Runner(NativeFunction):
-    """Runs `count` steps. It returns 1, early, if a kernel flags a failed requirement."""
+    """Runs a `Job`. It returns 1, early, if a kernel flags a failed requirement."""
 
     capacity: int
     """The most operands that a kernel may have."""
@@ -84,26 +107,54 @@ class Runner(NativeFunction):
 
     def to_ir(self, name: str, target: CpuTarget) -> str:
         code = Code(target)
-        count, threads = KernelValue(code, I64, "%count"), KernelValue(code, I64, "%threads")
-        thread, run = KernelValue(code, I64, "%thread"), KernelValue(code, I64, "%run")
-        latest_run = Pointer.parameter(code, "%latest_run", I64)
-        with code.when(code.compare("slt", 1, threads)):
-            code.effect(I64, f"atomicrmw max {latest_run}, {run} monotonic")
+        for index, field in enumerate(Job._fields):
+            place = Pointer.parameter(code, "%job", I64) + index
+            code.line(f"%{field} = load {'ptr' if field in _ADDRESSES else I64}, {place}")
+        code.line("%thread = sext i32 %number to i64")
+        length, threads = KernelValue(code, I64, "%length"), KernelValue(code, I64, "%threads")
         failed = Variable(code.constant(BOOL, 0))
-        index = Variable(code.constant(I64, 0))
-        with code.repeat() as again:
-            step = Entry(Pointer.parameter(code, "%steps", I64) + index.value * STEP_FIELDS)
-            lines = index.value * (threads + 1)
-            shared = Pointer.parameter(code, "%counters", I64) + lines * COUNTER_WORDS
-            _work_on(code, step, step.operands(self.capacity), shared)
-            _wait_for(code, shared, step.tasks)
-            flags = _atomic_load(shared + 1)
-            failed.value = code.compare("ne", flags, 0)
-            index.value += 1
-            again.value = code.compare("eq", flags, 0) & code.compare("slt", index.value, count)
-        with code.when(code.compare("ne", thread, 0)):
-            _linger(code, latest_run, run)
-        return code.module(name, _PARAMETERS, failed.value.to(I32))
+        with code.when(code.compare("eq", threads, 1)):
+            failed.value = run_alone(code.constant(I64, 0), length, self.capacity)
+        with code.when(code.compare("ne", threads, 1)):
+            failed.value = _run_together(length, threads, self.capacity)
+        return code.module(name, "ptr %job, ptr %scratch, i32 %number", failed.value.to(I32))
+
+
+def run_alone(first: KernelValue, stop: KernelValue, capacity: int) -> KernelValue:
+    """Run entries on this thread, and say whether one flagged the run. No later one is begun."""
+    code = first.code
+    failed, index = Variable(code.constant(BOOL, 0)), Variable(first)
+    with code.when(code.compare("slt", first, stop)), code.repeat() as again:
+        entry = Entry.at(index.value)
+        operands, previous = entry.operands(capacity), Variable(code.constant(I64, -1))
+        for turn in code.count_up(entry.tasks):
+            task = entry.first_task + turn
+            failed.value |= entry.call(operands, task, previous.value)
+            previous.value = task
+        index.value += 1
+        again.value = code.compare("eq", failed.value, 0) & code.compare("slt", index.value, stop)
+    return failed.value
+
+
+def _run_together(length: KernelValue, threads: KernelValue, capacity: int) -> KernelValue:
+    code = length.code
+    thread, run = KernelValue(code, I64, "%thread"), KernelValue(code, I64, "%run")
+    latest_run = Pointer.parameter(code, "%latest_run", I64)
+    code.effect(I64, f"atomicrmw max {latest_run}, {run} monotonic")
+    failed, index = Variable(code.constant(BOOL, 0)), Variable(code.constant(I64, 0))
+    with code.repeat() as again:
+        step = Entry.at(index.value)
+        lines = index.value * (threads + 1)
+        shared = Pointer.parameter(code, "%counters", I64) + lines * COUNTER_WORDS
+        _work_on(code, step, step.operands(capacity), shared)
+        _wait_for(code, shared, step.tasks)
+        flags = _atomic_load(shared + 1)
+        failed.value = code.compare("ne", flags, 0)
+        index.value += 1
+        again.value = code.compare("eq", flags, 0) & code.compare("slt", index.value, length)
+    with code.when(code.compare("ne", thread, 0)):
+        _linger(code, latest_run, run)
+    return failed.value
 
 
 def _work_on(code: Code, step: Entry, operands: Pointer, shared: Pointer) -> None:

@@ -2,7 +2,7 @@
 
 import ctypes
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -19,7 +19,7 @@ from tosakit.kernels.flow import FLAGGED, RunBlocks
 from tosakit.kernels.indexing import round_up
 from tosakit.kernels.library import Library
 from tosakit.kernels.llvm import LoadedCode
-from tosakit.kernels.runner import COUNTER_WORDS, STEP_FIELDS, RunSteps
+from tosakit.kernels.runner import COUNTER_WORDS, STEP_FIELDS, Job, RunSteps
 from tosakit.numerics.dtypes import Array
 from tosakit.ops.control_flow import LOOP_LIMIT, too_many_turns
 from tosakit.reference.interpreter import Interpreter
@@ -92,6 +92,15 @@ class Executable:
         self._idle.append(workspace)
         return dict(zip(self.schedule.outputs, outputs, strict=True)) if is_sound else None
 
+    def bound(self, tensors: list[Array]) -> Callable[[], int]:
+        """A run on these very inputs and outputs, one at a time. It gives 1 if it is flagged."""
+        tables = self._tabulator.at(())
+        workspace, parts = self._workspace(tables), tables.dispatch.whole
+        workspace.bind(tables, tensors)
+        if len(parts) == 1 and isinstance(parts[0], Stretch) and parts[0].threads == 1:
+            return self._work(parts[0], workspace)[0]
+        return lambda: not self._run_parts(parts, workspace)
+
     def _workspace(self, tables: Tables) -> _Workspace:
         try:
             if (workspace := self._idle.pop()).suits(tables):
@@ -122,33 +131,39 @@ class Executable:
         return True
 
     def _run_native(self, stretch: Stretch, workspace: _Workspace) -> bool:
-        # Counters are new for each run, so a worker that wakes too late finds all tasks taken.
-        lines = stretch.length * (stretch.threads + 1) + 1
-        counters = (ctypes.c_int64 * (lines * COUNTER_WORDS))()
-        run, tables = next(workers.RUN_NUMBERS), workspace.tables
-
-        def work(thread: int) -> int:
-            flagged: int = self._run_steps(
-                tables.address + stretch.first * STEP_FIELDS * 8,
-                stretch.length,
-                ctypes.addressof(workspace.bases),
-                round_up(ctypes.addressof(counters), ALIGNMENT),
-                workspace.scratch[thread],
-                thread,
-                stretch.threads,
-                workers.GIVE_WAY_ADDRESS,
-                workers.LATEST_RUN_ADDRESS,
-                run,
-            )
-            return flagged
-
+        if stretch.threads == 1:
+            return not self._work(stretch, workspace)[0]()
+        own, *others = self._work(stretch, workspace)
         try:
-            if stretch.threads > 1:
-                workers.offer([partial(work, thread) for thread in range(1, stretch.threads)])
+            workers.offer(others)
         finally:
             # Even after Ctrl-C, or a worker would wait for ever for the shares that nobody got.
-            flagged = work(0)
+            flagged = own()
         return not flagged
+
+    def _work(self, stretch: Stretch, workspace: _Workspace) -> list[Callable[[], int]]:
+        """For each thread, the call that does its part. It gives 1 if the run is flagged."""
+        # Counters are new for each run, so a worker that wakes too late finds all tasks taken.
+        lines = stretch.length * (stretch.threads + 1) + 1 if stretch.threads > 1 else 0
+        words = (ctypes.c_int64 * (len(Job._fields) + lines * COUNTER_WORDS))()
+        fields = Job(
+            workspace.tables.address + stretch.first * STEP_FIELDS * 8,
+            stretch.length,
+            ctypes.addressof(workspace.bases),
+            stretch.threads,
+            round_up(ctypes.addressof(words) + len(Job._fields) * 8, ALIGNMENT),
+            workers.GIVE_WAY_ADDRESS,
+            workers.LATEST_RUN_ADDRESS,
+            next(workers.RUN_NUMBERS),
+        )
+        words[: len(fields)] = list(fields)
+        # A late worker holds the job, and with it the code and the memory that it reads.
+        vars(words)["needs"] = self, workspace, workspace.tables
+        job = ctypes.byref(words)
+        return [
+            partial(self._run_steps, job, ctypes.c_void_p(scratch), thread)
+            for thread, scratch in enumerate(workspace.scratch[: stretch.threads])
+        ]
 
     def _run_flow(self, flow: Flow[Part], workspace: _Workspace) -> bool:
         tables, turns = workspace.tables, (ctypes.c_int64 * flow.end)()

@@ -109,6 +109,11 @@ class FastProgram:
                     del self._builds[observed]
         return self._executables[observed]
 
+    @property
+    def loaded(self) -> "Executable | None":
+        """The code of plain runs, once there is any."""
+        return self._executables.get(False)
+
     def _build(self, observed: bool) -> "Build":
         from tosakit.runtime.build import Build
 

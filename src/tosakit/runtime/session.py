@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ from tosakit.reference.custom import CustomOperator
 from tosakit.reference.interpreter import Interpreter, Observer
 from tosakit.runtime.boundary import by_name, take_inputs, take_variables, with_own_memory
 from tosakit.runtime.cores import available_cores
+from tosakit.runtime.direct import DirectRun, direct_run
 from tosakit.runtime.locks import ForkSafeLock
 from tosakit.runtime.model import Model, TosaModel, as_model
 from tosakit.runtime.specialisation import (
@@ -28,6 +29,9 @@ from tosakit.runtime.specialisation import (
     specialise_for_any_size,
 )
 from tosakit.validate.target import Target
+
+if TYPE_CHECKING:
+    from tosakit.runtime.fast import FastProgram
 
 ENGINES = ("auto", "reference", "fast")
 
@@ -84,6 +88,8 @@ class Session:
         self._state = take_variables(model, variables or {})
         self._first_state = dict(self._state)
         self._state_lock = ForkSafeLock()
+        self._direct: DirectRun | None = None
+        self._seeks_direct_run = engine != "reference" and not model.awaits
         this = weakref.proxy(self)  # so that a dropped session frees its memory at once
         options: dict[str, Any] = {"target": self._target, "program": lambda x: this._program(x)}
         self._specialise = lru_cache(_SPECIALISATIONS_KEPT)(partial(specialise, **options))
@@ -141,6 +147,8 @@ class Session:
             UnpredictableError: The data breaks a REQUIRE.
             InvalidGraphError: The data breaks an ERROR_IF.
         """
+        if self._direct and observe is None and (outputs := self._direct(inputs)) is not None:
+            return outputs
         inputs = by_name(self._model, {} if inputs is None else inputs)
         if not self._intermediates:
             return self._run(inputs, observe)
@@ -173,9 +181,27 @@ class Session:
     def _run(self, inputs: Mapping[str, ArrayLike], observe: Observer | None) -> dict[str, Array]:
         try:
             specialisation, arrays, sizes, finish = self._prepare(inputs, observe is not None)
-            return finish(self._run_graph(specialisation, arrays, observe, sizes))
+            outputs = finish(self._run_graph(specialisation, arrays, observe, sizes))
         except TosaError as error:
             raise error.in_file(self._model.source) from error.__cause__
+        if self._seeks_direct_run and observe is None and not sizes:
+            self._seek_direct_run(specialisation, inputs, outputs)
+        return outputs
+
+    def _seek_direct_run(
+        self,
+        specialisation: Specialisation,
+        inputs: Mapping[str, ArrayLike],
+        outputs: dict[str, Array],
+    ) -> None:
+        """Once, after the first run on kernels that was given the declared inputs and no others."""
+        executable = cast("FastProgram", specialisation.program).loaded
+        declared = {port.name: port.shape for port in self._model.inputs}
+        if executable and declared == {name: np.shape(x) for name, x in inputs.items()}:
+            self._seeks_direct_run = False
+            graph = specialisation.graph
+            if not graph.variables and not any(binding_names(self._model.graph)):
+                self._direct = direct_run(self._model, executable, outputs)
 
     def _run_graph(
         self,

@@ -5,11 +5,11 @@ import itertools
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import SimpleQueue
 
-Job = Callable[[], object]
+_Work = Callable[[], object]
 
 RUN_NUMBERS = itertools.count(1)
 _LATEST_RUN = ctypes.c_int64()
@@ -20,7 +20,7 @@ if sys.platform == "win32":
     _GIVE_WAY = ctypes.windll.kernel32.SwitchToThread
 else:
     _GIVE_WAY = ctypes.CDLL(None).sched_yield
-GIVE_WAY_ADDRESS = ctypes.cast(_GIVE_WAY, ctypes.c_void_p).value
+GIVE_WAY_ADDRESS = ctypes.cast(_GIVE_WAY, ctypes.c_void_p).value or 0
 """The system call with which a waiting thread offers its core to others."""
 
 
@@ -29,10 +29,10 @@ class _ThreadPool:
         self.reset()
 
     def reset(self) -> None:
-        self._jobs: SimpleQueue[Job] = SimpleQueue()
+        self._jobs: SimpleQueue[_Work] = SimpleQueue()
         self._threads: list[threading.Thread] = []
 
-    def offer(self, jobs: list[Job]) -> None:
+    def offer(self, jobs: Sequence[_Work]) -> None:
         """Have other threads do jobs that may just as well be done late, or never."""
         while len(self._threads) < len(jobs):
             thread = threading.Thread(target=_work, args=(self._jobs,), name="tosakit", daemon=True)
@@ -44,7 +44,7 @@ class _ThreadPool:
                 self._jobs.put(job)
 
 
-def _work(jobs: SimpleQueue[Job]) -> None:
+def _work(jobs: SimpleQueue[_Work]) -> None:
     while True:
         jobs.get()()
 
