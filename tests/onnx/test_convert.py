@@ -184,3 +184,15 @@ def test_check_keeps_onnxruntime_from_saturating(convert):
         codes = QuantizeLinear(size, s)
         y = MatMulInteger(codes, w) }"""
     assert "y: agrees with onnxruntime" in convert(model, "--check").out
+
+
+def test_a_tests_inputs_take_the_types_of_the_tosa_graph(tmp_path, cli):
+    model, inputs = single("Greater", np.int64([1, -2]), Fixed(0, np.int64))
+    (source := tmp_path / "old").mkdir()
+    (source / "m.onnx").write_bytes(model.SerializeToString())
+    np.save(source / "x.npy", inputs["x0"])
+    (source / "desc.json").write_text(
+        '{tosa_file: "m.onnx", ifm_name: ["x0"], ifm_file: ["x.npy"]}'
+    )
+    assert cli("convert", source, tmp_path / "new").status == 0
+    assert cli("run", tmp_path / "new").out == "y0: bool[2]  True False\n"

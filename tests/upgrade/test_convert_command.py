@@ -219,3 +219,18 @@ def test_no_folder_is_named_like_a_format_that_it_does_not_hold(tmp_path, cli, s
     outcome = cli("convert", tmp_path / source, tmp_path / name)
     assert outcome.status == 3 and "unsupported [format]" in outcome.err
     assert not (tmp_path / name).exists()
+
+
+def test_a_test_of_another_format_gets_a_tosa_file_of_the_entry_asked_for(tmp_path, cli):
+    function = """func.func @{0}(%x: tensor<2xi32>) -> tensor<2xi32> {{
+      %y = "tosa.{0}"(%x) : (tensor<2xi32>) -> tensor<2xi32>
+      return %y : tensor<2xi32>
+    }}"""
+    source, target = tmp_path / "old", tmp_path / "new"
+    source.mkdir()
+    (source / "g.mlir").write_text("\n".join(map(function.format, ("abs", "clz"))))
+    (source / "desc.json").write_text('{"tosa_file": "g.mlir"}')
+    assert cli("convert", source, target, "--entry", "clz").status == 0
+    graph_path = load_descriptor(target).graph_path
+    assert graph_path.name == "g.tosa"
+    assert [each.op for each in tosakit.load(graph_path).operators] == ["CLZ"]

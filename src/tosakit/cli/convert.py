@@ -79,7 +79,7 @@ def command(
     if is_standard_output(target):
         click.get_current_context().with_resource(redirect_stdout(sys.stderr))
     text = None if form is None else form == "text"
-    request = Request(Version.parse(to) if to else None, text, reading.tosa_version)
+    request = Request(Version.parse(to) if to else None, text, reading)
     if input_files and not check:
         raise click.UsageError("-i gives the inputs for --check")
     is_folder = target.is_dir() or not names_a_format(target)

@@ -3,10 +3,11 @@
 import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from tosakit.api import load
+from tosakit.api import decode
+from tosakit.api.formats import names_a_format
 from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import Descriptor, find_tests, load_descriptor
 from tosakit.conformance.provenance import MANIFEST_NAME, keep_only, remove_test
@@ -21,9 +22,11 @@ from tosakit.errors import (
 )
 from tosakit.files import atomic_write, explained, is_draft, read_bytes, require_distinct, resolved
 from tosakit.formats import tosa
+from tosakit.formats.options import ReadOptions
 from tosakit.formats.tensor_files import existing_twin, scale_path, write_tensor
 from tosakit.ir.graph import Block, Graph
 from tosakit.ir.types import TensorType
+from tosakit.numerics.containers import to_natural
 from tosakit.numerics.dtypes import Array
 from tosakit.ops import operator_named
 from tosakit.upgrade.conversion import convert, default_target, translate
@@ -46,8 +49,7 @@ class Request:
 
     version: Version | None = None
     text: bool | None = None
-    tosa_version: str | None = None
-    """The version of source binaries that do not state theirs."""
+    reading: ReadOptions = field(default_factory=ReadOptions)
 
     def __post_init__(self) -> None:
         if self.version is not None:
@@ -107,7 +109,8 @@ def convert_test(test: Descriptor, target: Path, request: Request) -> list[Path]
     Its descriptor comes last. Returns the folder's files that no conversion wrote.
     """
     require_apart(test.folder, target)
-    case = Case.of(test, load(test.graph_path, tosa_version=request.tosa_version))
+    model = decode(read_bytes(test.graph_path), str(test.graph_path), request.reading)
+    case = Case.of(test, model)
     graph = case.graph
     version = request.version or default_target(graph)
     problems = analyze(graph).problems if test.expected_failure else []
@@ -195,9 +198,11 @@ def _graph_forms(test: Descriptor) -> list[Path]:
 
 
 def _graph_files(test: Descriptor, text: bool | None) -> list[str]:
-    if text is None:
-        return [path.name for path in _graph_forms(test)]
-    name = test.graph_path.with_suffix(_TEXT if text else _BINARY).name
+    path = test.graph_path
+    is_foreign = names_a_format(path) and path.suffix.lower() not in (_TEXT, _BINARY)
+    if text is None and not is_foreign:
+        return [each.name for each in _graph_forms(test)]
+    name = path.with_suffix(_TEXT if text else _BINARY).name
     return [f"graph-{name}" if name == test.path.name else name]
 
 
@@ -231,6 +236,7 @@ class _TensorFiles:
                 try:
                     old, new = (test.tensor_type(each, name) for each in (graph, converted))
                     array = case.input(name) if key == "ifm_file" else read_wrapped(path, old, name)
+                    array = to_natural(array, old, name)  # another format has types of its own
                 except TosaError:
                     if test.expected_failure:
                         continue  # it may be wrong on purpose, so it is copied as it is
