@@ -1,4 +1,4 @@
-"""Open, check and run TOSA graphs and ONNX models, exactly and fast.
+"""Open, check and run TOSA, MLIR, ONNX, TFLite and ExecuTorch graphs, exactly and fast.
 
 The names in `__all__` and those of `tosakit.compat` are the public interface. They are imported on
 first use, so that the command line starts without NumPy or LLVM.

@@ -26,7 +26,7 @@ def load(
     entry: str | None = None,
     match: str = "litert",
 ) -> Graph:
-    """Open a TOSA graph or an ONNX model, text or binary, told apart by content.
+    """Open a TOSA, MLIR, ONNX, TFLite or ExecuTorch file, told apart by content.
 
     Args:
         source: A path, or the file's bytes.

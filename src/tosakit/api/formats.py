@@ -241,5 +241,6 @@ def _unrecognised(text: str, source: str | None) -> UnusableError:
     start = text.strip()[:24]
     if not start:
         return malformed("format", "the file is empty", file=source)
-    message = "this is not a TOSA graph, an ONNX model or a test descriptor, or it is truncated"
+    known = "a TOSA graph, a test descriptor, or an MLIR, ONNX, TFLite or ExecuTorch file"
+    message = f"this is not {known}, or it is truncated"
     return malformed("format", f"{message}; it starts with {start!r}", file=source)

@@ -43,7 +43,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="tosakit", message="tosakit %(version)s")
 def tosakit() -> None:
-    """Open, check and run TOSA graphs and ONNX models, exactly and fast.
+    """Open, check and run TOSA, MLIR, ONNX, TFLite and ExecuTorch graphs, exactly and fast.
 
     \b
     Examples:

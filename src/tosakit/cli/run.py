@@ -58,7 +58,7 @@ def command(
 ) -> int:
     """Run a graph or a test, and sum up its outputs.
 
-    GRAPH is a TOSA graph or an ONNX model; each output goes to DIR/<name>.npy. Or it is a test (a
+    GRAPH is a file of any known format; each output goes to DIR/<name>.npy. Or it is a test (a
     desc.json or its folder), whose ofm_files are written as its version's reference model does.
     With --data each file has a row for each sample, and an interrupted run is resumed.
 
