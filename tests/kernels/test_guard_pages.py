@@ -48,6 +48,10 @@ def guarded(size, at_end, content=None):
     return inner
 
 
+def amount(kernel, name, sizes):
+    return value_of(Variants(partial(getattr, kernel, name), "counting").at(sizes), sizes)
+
+
 def run_guarded(graph, inputs, at_end):
     """The outputs, or None if flagged, with every buffer and scratch area in memory of its own."""
     specialisation, _, sizes, _ = tosakit.Session(graph, 1, "fast")._prepare(inputs, observed=False)
@@ -62,10 +66,10 @@ def run_guarded(graph, inputs, at_end):
     memory = {x: guarded(value_of(x.bytes, sizes), at_end, given.get(x, x.data)) for x in buffers}
     for launch, (kernel, extents) in zip(schedule.launches, schedule.calls, strict=True):
         function = KernelFunction(code.address(library.symbols[kernel]))
-        scratch = guarded(value_of(launch.kernel.scratch_bytes, sizes), at_end)
+        scratch = guarded(amount(launch.kernel, "scratch_bytes", sizes), at_end)
         arrays = (view.at(sizes).array(memory[view.buffer]) for view in launch.operands)
         addresses = np.array([*shape_at(extents, sizes), *(each.ctypes.data for each in arrays)])
-        tasks = range(value_of(launch.kernel.tasks, sizes))
+        tasks = range(amount(launch.kernel, "tasks", sizes))
         flags = [function(addresses.ctypes.data, scratch.ctypes.data, task, -1) for task in tasks]
         if any(flags):
             return None

@@ -159,6 +159,15 @@ def test_strided_convolutions_take_any_length(counts):
     assert counts == [1, 1]
 
 
+def test_an_image_of_any_size_is_averaged_by_one_plan(counts):
+    model = written("m (float[n, 5, h, w] x) => (float[n, 5, 1, 1] y) { y = GlobalAveragePool(x) }")
+    session, peer = tosakit.Session(load(model), 1, "fast"), oracle(model)
+    for height, width in ((7, 9), (20, 3), (4, 4)):
+        inputs = {"x": floats(2, 5, height, width)}
+        assert_same(session.run(inputs).values(), peer.run(None, inputs))
+    assert counts == [1, 1]
+
+
 def test_a_model_that_needs_plain_sizes_says_so(caplog):
     text = """
     m (float[n] x) => (float[k] y) <float[1] half = {0.5}, int64[1] zero = {0}> {

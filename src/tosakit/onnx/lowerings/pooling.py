@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tosakit import symbolic as sym
+from tosakit.ir.extents import is_fixed
 from tosakit.onnx.lowerings.indexing import scatter_rows
 from tosakit.onnx.lowerings.normalization import p_norm
 from tosakit.onnx.lowerings.window import (
@@ -52,7 +53,7 @@ def lp_pool(x: Value, *, kernel_shape: Sequence[int], p: int = 2, **geometry: An
 
 @lowers("GlobalAveragePool")
 def global_average_pool(x: Value) -> Value:
-    if x.rank == 4 and x.size:
+    if x.rank == 4 and x.size and is_fixed(*x.shape[2:]):
         return average_pool(x, kernel_shape=x.shape[2:])
     return sym.mean(x, range(2, x.rank))
 

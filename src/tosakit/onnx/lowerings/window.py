@@ -13,7 +13,7 @@ AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 
 def per_axis(name: str, given: Sequence[int] | None, count: int, default: int) -> list[int]:
     values = list(given or [default] * count)
-    if len(values) != count or min(values, default=default) < default:
+    if len(values) != count or any(value < default for value in values):
         raise Malformed(f"{name} is {values}; it must have {count} entries of at least {default}")
     return values
 

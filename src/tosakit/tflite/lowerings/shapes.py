@@ -161,7 +161,7 @@ def split_v(op: Invocation) -> list[Value]:
 
 def _margins(op: Invocation, at: int, count: int, first: int = 0) -> dict[int, tuple[int, int]]:
     sides = op.ints(at, 2 * count)
-    if min(sides, default=0) < 0:
+    if any(side < 0 for side in sides):
         raise Malformed(f"the margins {sides} must not be negative")
     return dict(enumerate(zip(sides[::2], sides[1::2], strict=True), first))
 
