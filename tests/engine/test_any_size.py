@@ -61,6 +61,17 @@ def test_chains_agree_at_any_size(seeds, eager_threads):
         assert_agree_at_other_sizes(*chain_graph(seed, 6), seed)
 
 
+@pytest.mark.parametrize("channels", [1, 24])
+def test_an_unpadded_image_whose_channels_are_declared_dynamic(channels):
+    maker = GraphMaker(0)
+    x, shapes = maker.input(FP32, (2, 5, 4, channels)), ((8, 3, 3, channels), 8)
+    weights, bias = (maker.builder.const(maker.data(FP32, shape), FP32) for shape in shapes)
+    operands = [x, weights, bias, maker.zero_point(FP32), maker.zero_point(FP32)]
+    window = {"pad": [0] * 4, "stride": [1, 1], "dilation": [1, 1]}
+    graph, inputs = maker.finish(maker.builder.add("CONV2D", operands, acc_type=FP32, **window))
+    assert_engines_agree(opened(graph), inputs)
+
+
 def test_a_batch_of_any_size_takes_the_shorter_way_of_3x3_filters():
     maker = GraphMaker(0)
     x = maker.input(FP32, (3, 8, 8, 16))

@@ -20,8 +20,11 @@ _UNROLLED_EPILOGUE_COST = 20
 
 def depth_walk(window: InputWindow) -> tuple[Dims, int]:
     """The inputs of one output, as where each contiguous run starts, and the length of a run."""
-    dims = merge((*window.tap_walk, (window.channels, 1)))
-    if dims and dims[-1][1] == 1:
+    walk = *window.tap_walk, (window.channels, 1)
+    # What a trace knows of an extent, the kernel's code does not, so none is merged into a run.
+    fixed = max((at + 1 for at, (_, pitch) in enumerate(walk) if not is_fixed(pitch)), default=0)
+    dims = (*walk[:fixed], *merge(walk[fixed:]))
+    if dims and is_fixed(dims[-1][1]) and dims[-1][1] == 1:
         return dims[:-1], dims[-1][0]
     return dims, 1
 
