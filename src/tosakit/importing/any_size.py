@@ -8,8 +8,10 @@ import numpy as np
 
 from tosakit.errors import TosaError
 from tosakit.importing import boundary
+from tosakit.importing.cuts import Cut
 from tosakit.importing.importer import Importer
-from tosakit.importing.lowering import Lowered, Signature, lower
+from tosakit.importing.lowering import Lowered, lower
+from tosakit.importing.signature import Signature
 from tosakit.ir.extents import Sizes, shape_at, simplified
 from tosakit.ir.graph import Graph
 from tosakit.ir.tracing import SizeTable, with_sizes
@@ -34,6 +36,7 @@ class SizedLowering:
     makers: Mapping[str, Callable[[Sizes], Array]] = field(default_factory=dict)
     """Of the graph's other inputs, which follow from the sizes alone."""
     ports: tuple[TensorInfo, ...] = ()
+    cut: Cut | None = None
 
     def graph_inputs(self, arrays: Mapping[str, Array], sizes: Sizes) -> dict[str, Array]:
         inputs = {name: boundary.to_engine(arrays[name], x) for name, x in self.holders.items()}
@@ -58,16 +61,19 @@ def lower_for_any_size(importer: Importer, signature: Signature) -> SizedLowerin
 
 
 def _sized(lowered: Lowered) -> SizedLowering:
-    if lowered.awaits:
+    if lowered.awaits and not lowered.cut:
         return SizedLowering(lowered.awaits)
     graph = with_sizes(lowered.graph, simplified)
     holders = {name: value.held_as for name, value in lowered.inputs.items()}
     makers = {name: _maker(x) for name, x in sized_inputs(lowered.outputs, lowered.writes).items()}
-    return SizedLowering((), graph, holders, makers, lowered.ports)
+    return SizedLowering((), graph, holders, makers, lowered.ports, lowered.cut)
 
 
 def _maker(value: Value) -> Callable[[Sizes], Array]:
     dtype, shape = value.held_as.numpy, value.shape
+    if value.op == "MADE":
+        make, arguments = value.attrs["make"], value.attrs["sizes"]
+        return lambda sizes: np.ascontiguousarray(make(*shape_at(arguments, sizes)), dtype)
     if value.sizes is None:
         return lambda sizes: np.arange(*shape_at(shape, sizes), dtype=dtype)
     table = SizeTable(value.sizes.ravel().tolist())

@@ -1,23 +1,55 @@
 """What a format must say for its models to be lowered to TOSA."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from tosakit.errors import Diagnostic, Kind
 from tosakit.runtime.model import TensorInfo
 from tosakit.symbolic import Value
+from tosakit.symbolic.value import Use
+
+Translate = Callable[[Mapping[str, object], Sequence[str]], Mapping[str, object]]
+"""From some tensors of a model, and the names of others, to those others."""
+
+
+class Need(NamedTuple):
+    """A computed value that TOSA needs constant."""
+
+    refusal: Diagnostic
+    """Its reader's, less the message."""
+    value: Value
+    use: Use
+
+
+class Stop(NamedTuple):
+    """An operator of the main graph that waits for values."""
+
+    name: str
+    needs: Sequence[Need]
+    reads: Sequence[str]
+    outputs: Sequence[str]
+    is_compound: bool
+    """Whether it runs other operators."""
+
+
+class Rest(NamedTuple):
+    """What it takes to go on in a later stage, whose inputs are the `known` tensors."""
+
+    known: Mapping[str, object]
+    """The tensors that are still needed, but for those that follow from the weights alone."""
+    stops: Sequence[Stop]
+    translate: Translate
 
 
 class Blocked(Exception):
     """A model has operators that cannot be lowered, or not before some values are known."""
 
-    def __init__(
-        self, problems: Iterable[Diagnostic] = (), needs: Iterable[tuple[Diagnostic, Value]] = ()
-    ) -> None:
+    def __init__(self, problems: Iterable[Diagnostic] = (), needs: Iterable[Need] = ()) -> None:
         self.problems = list(problems)
         self.needs = list(needs)
-        """Each value that TOSA needs constant, with its reader's refusal, less the message."""
+        self.rest: Rest | None = None
+        """If the importer can go on from here. If not, the model is specialised to its inputs."""
 
 
 class Importer(Protocol):
@@ -45,7 +77,7 @@ class Importer(Protocol):
         """The problems that show without any shape. Those of the interface name no operator."""
 
     def translate(self, inputs: Mapping[str, Value]) -> Mapping[str, object]:
-        """The outputs, for values that stand for the inputs.
+        """The outputs, for values that stand for the inputs or for what a `Rest` knows.
 
         Raises:
             Blocked: With every operator that fails though its own inputs are known.

@@ -1,8 +1,8 @@
 """A model of another format: lowered at once if it can be, and else when inputs arrive."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,21 +19,19 @@ from tosakit.errors import (
     unsupported,
 )
 from tosakit.importing import boundary
-from tosakit.importing.any_size import SizedLowering, lower_for_any_size
 from tosakit.importing.importer import Importer
-from tosakit.importing.lowering import Input, Lowered, Signature, lower
+from tosakit.importing.lowering import Lowered
+from tosakit.importing.signature import CallInputs, Input, Signature
+from tosakit.importing.stages import Lowerings
 from tosakit.ir.graph import Graph
-from tosakit.ir.tracing import Variants, generalised
 from tosakit.ir.types import Shape
-from tosakit.numerics.dtypes import Array, DType
-from tosakit.runtime.model import Binding, Model, SizedBinding, TensorInfo, missing_shapes
+from tosakit.numerics.dtypes import DType
+from tosakit.runtime.model import Binding, Model, SizedBinding, Stages, TensorInfo, missing_shapes
 from tosakit.symbolic import Value
 from tosakit.symbolic.emit import emit
 from tosakit.symbolic.types import INT64
 from tosakit.symbolic.value import inputs_behind
 from tosakit.versions import Version
-
-_LOWERINGS_KEPT = 32
 
 
 class ImportedModel(Model):
@@ -52,8 +50,7 @@ class ImportedModel(Model):
         self._file_notices = notices
         self.shapes = dict(shapes or {})
         self.narrow_int64 = narrow_int64
-        self._lower = lru_cache(_LOWERINGS_KEPT)(partial(lower, importer))
-        self._lower_for_any_size = lru_cache(_LOWERINGS_KEPT)(partial(_variants, importer))
+        self._lowerings = Lowerings(importer, narrow_int64)
         with naming(source):
             self._admitted = _with_shapes(importer.inputs, self.shapes)
             self._ports = tuple(map(_as_usual, self._admitted))
@@ -78,7 +75,7 @@ class ImportedModel(Model):
         is_interface_sound = all(problem.operator for problem in problems)
         try:
             if not self._unshaped and is_interface_sound:
-                lowered = self._lower(self._declared)
+                lowered = self._lowerings.static(self._declared)
         except TosaError as error:
             problems += error.diagnostics
         if problems:
@@ -104,7 +101,7 @@ class ImportedModel(Model):
 
     @property
     def outputs(self) -> tuple[TensorInfo, ...]:
-        return self._lowered.ports or self.importer.outputs
+        return self.importer.outputs if self.awaits else self._lowered.ports
 
     @property
     def awaits(self) -> Sequence[str]:
@@ -116,50 +113,25 @@ class ImportedModel(Model):
         return ImportedModel(self.importer, self.source, notices, shapes, self.narrow_int64)
 
     def bind(self, inputs: Mapping[str, ArrayLike]) -> Binding:
-        arrays = boundary.take_inputs(self._admitted, inputs)
-        fixed: set[str] = set()
-        shapes = [array.shape for array in arrays.values()]
-        while (lowered := self._lower(self._signature(arrays, fixed, shapes))).awaits:
-            fixed.update(lowered.awaits)
-        return Binding(lowered.graph, lowered.graph_inputs(arrays), lowered.model_outputs)
+        return self._lowerings.whole(CallInputs(boundary.take_inputs(self._admitted, inputs)))
 
-    def bind_any_size(self, inputs: Mapping[str, ArrayLike]) -> SizedBinding | None:
-        if not (declared := self._dynamic_declarations):
+    def bind_any_size(self, inputs: Mapping[str, ArrayLike]) -> SizedBinding | Stages | None:
+        declared, is_cut = self._dynamic_declarations, self._lowered.cut is not None
+        if not (declared or is_cut):
             return None
         arrays = boundary.take_inputs(self._admitted, inputs)
-        if not self._unshaped and all(arrays[x.name].shape == x.shape for x in self.inputs):
-            return None  # it was lowered for these shapes when it was loaded
-        fixed: set[str] = set()
-        while True:
-            shapes, sizes = generalised(
-                (x.shape, x.shape if name in fixed else declared[name])
-                for name, x in arrays.items()
-            )
-            if not sizes:
-                return None
-            lowered = self._lower_for_any_size(self._signature(arrays, fixed, shapes)).at(sizes)
-            if lowered.graph:
-                given, finish = lowered.graph_inputs(arrays, sizes), lowered.model_outputs
-                return SizedBinding(lowered.graph, (), sizes, given, partial(finish, sizes))
-            if not lowered.awaits:
-                return None
-            fixed.update(lowered.awaits)
+        is_as_loaded = not self._unshaped and all(
+            arrays[x.name].shape == x.shape for x in self.inputs
+        )
+        if is_as_loaded and not is_cut:
+            return None
+        return self._lowerings.for_any_size(CallInputs(arrays, {} if is_as_loaded else declared))
 
     @cached_property
     def _dynamic_declarations(self) -> dict[str, Iterable[object] | None]:
         """Each input's shape as calls may have it, unless all are static."""
         is_static = all(port.is_static for port in self._admitted)
         return {} if is_static else {port.name: port.shape for port in self._admitted}
-
-    def _signature(
-        self, arrays: Mapping[str, Array], fixed: Collection[str], shapes: Iterable[Shape]
-    ) -> Signature:
-        inputs = tuple(
-            Input(name, x.dtype, shape, x.tobytes() if name in fixed else None)
-            for (name, x), shape in zip(arrays.items(), shapes, strict=True)
-        )
-        is_wide = any(boundary.exceeds_int32(x) for name, x in arrays.items() if name not in fixed)
-        return Signature(inputs, not is_wide, self.narrow_int64 and not is_wide)
 
     def standalone(self, version: Version) -> Graph:
         lowered = self.lowered_for(version)
@@ -174,17 +146,14 @@ class ImportedModel(Model):
                 raise UnusableError(*obstacles)
             has_wide_inputs = any(boundary.may_exceed_int32(x.dtype) for x in self._declared.inputs)
             if version >= Version.V1_1 and has_wide_inputs and not self.narrow_int64:
-                return self._lower(self._declared._replace(inputs_fit_int32=False))
+                return self._lowerings.static(self._declared._replace(inputs_fit_int32=False))
         return self._lowered
 
     def _require_lowered(self) -> None:
         if self._unshaped:
             raise missing_shapes(self._unshaped, self.source)
         if self.awaits:
-            listed = ", ".join(map(repr, self.awaits))
-            advice = "make each a constant, or run the model, which specialises it to them"
-            message = f"TOSA needs constants that depend on the inputs {listed}; {advice}"
-            raise unsupported(f"{self.importer.format}-constant", message, file=self.source)
+            raise error_for(self._lowered.obstacles).in_file(self.source)
 
     def _require_complete(self) -> None:
         self._require_lowered()
@@ -211,10 +180,6 @@ class ImportedModel(Model):
                 message = f"the output {name!r} passes on int64 input; {advice}"
                 problems.append(Diagnostic(Kind.UNSUPPORTED, "int64", message, tensor=name))
         return problems
-
-
-def _variants(importer: Importer, signature: Signature) -> Variants[SizedLowering]:
-    return Variants(partial(lower_for_any_size, importer, signature), "lowering")
 
 
 def _with_shapes(

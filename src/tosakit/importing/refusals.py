@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from tosakit.errors import Diagnostic, Kind
-from tosakit.importing.importer import Blocked
+from tosakit.importing.importer import Blocked, Need
 from tosakit.ir.graph import Origin
 from tosakit.ops.rules import Violation
 from tosakit.symbolic.errors import Malformed, Refusal
@@ -35,7 +35,7 @@ def collecting(format: str, origin: Origin, tensor: str | None, blocked: Blocked
         blocked.problems += inner.problems
         blocked.needs += inner.needs
     except NeedsValue as need:
-        blocked.needs.append((problem(Kind.UNSUPPORTED, ""), need.value))
+        blocked.needs.append(Need(problem(Kind.UNSUPPORTED, ""), need.value, need.use))
     except Refusal as refusal:
         blocked.problems.append(problem(Kind.UNSUPPORTED, refusal))
     except MemoryError:

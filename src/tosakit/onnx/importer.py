@@ -52,4 +52,4 @@ class OnnxImporter:
         return survey(self.model)
 
     def translate(self, inputs: Mapping[str, Value]) -> Mapping[str, object]:
-        return dict(zip(self.model.main.outputs, translate(self.model, inputs), strict=True))
+        return translate(self.model, inputs)

@@ -1,7 +1,7 @@
 """An ONNX model as plain data: sorted, without dead nodes, and with its tensors as arrays."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import zip_longest
@@ -89,6 +89,20 @@ class Body:
         written = (name for node in self.nodes for name in node.outputs)
         defined = {*self.inputs, *self.constants, *written}
         return [name for name in self.readers if name not in defined]
+
+    @cached_property
+    def _producers(self) -> dict[str, int]:
+        return {name: at for at, node in enumerate(self.nodes) for name in node.outputs if name}
+
+    def between(self, known: Container[str], wanted: Iterable[str]) -> list[OnnxNode]:
+        """The nodes that lead to some tensors, if others are known."""
+        places, pending = set(), list(wanted)
+        while pending:
+            at = None if (name := pending.pop()) in known else self._producers.get(name)
+            if at is not None and at not in places:
+                places.add(at)
+                pending += self.nodes[at].reads
+        return [self.nodes[at] for at in sorted(places)]
 
 
 @dataclass(frozen=True, slots=True)

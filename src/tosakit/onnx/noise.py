@@ -3,16 +3,19 @@
 import math
 import zlib
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from tosakit import symbolic as sym
 from tosakit.ir.types import Shape
+from tosakit.numerics.dtypes import Array
 from tosakit.onnx.model import Body, OnnxModel, OnnxNode
 from tosakit.runtime.model import TensorInfo
 from tosakit.symbolic import Refusal, Value
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.types import FLOAT32
+from tosakit.symbolic.value import made_from
 
 _RANDOM = (
     *("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike"),
@@ -39,20 +42,23 @@ class Noise:
             raise Refusal("it draws random numbers, which only the main graph can take as input")
         count, given = math.prod(shape), self.given
         if given is None:
-            return self._seeded(sym.affordable(shape), seed, is_normal)
+            return made_from(partial(_seeded, self._number(seed), is_normal), shape, shape, FLOAT32)
         if given.shape != shape and (given.rank != 1 or given.size < count):
             wanted = f"the shape {list(shape)}, or be a vector of at least {count} elements"
             raise Malformed(f"the input {self.name!r} is {given}; it must have {wanted}")
         return sym.reshape(sym.section(sym.reshape(given, [given.size]), 0, 0, count), shape)
 
-    def _seeded(self, shape: Shape, seed: float | None, is_normal: bool) -> Value:
-        """NumPy promises that RandomState's numbers never change."""
+    def _number(self, seed: float | None) -> int:
         is_whole = seed is not None and seed % 1 == 0
-        number = int(seed or 0) if is_whole else zlib.crc32(f"{seed or self.name}".encode())
-        state = np.random.RandomState(number % 2**32)
-        if is_normal:
-            return sym.constant(state.standard_normal(shape), FLOAT32)
-        return sym.constant(np.minimum(state.random_sample(shape), _BELOW_ONE), FLOAT32)
+        return int(seed or 0) if is_whole else zlib.crc32(f"{seed or self.name}".encode())
+
+
+def _seeded(seed: int, is_normal: bool, *shape: int) -> Array:
+    """NumPy promises that RandomState's numbers never change."""
+    state = np.random.RandomState(seed % 2**32)
+    if is_normal:
+        return state.standard_normal(shape)
+    return np.asarray(np.minimum(state.random_sample(shape), _BELOW_ONE))
 
 
 def with_noise_inputs(model: OnnxModel) -> tuple[OnnxModel, tuple[str, ...]]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tosakit import limits
 from tosakit import symbolic as sym
-from tosakit.importing.importer import Blocked
+from tosakit.importing.importer import Blocked, Need, Rest, Stop
 from tosakit.importing.refusals import collecting
 from tosakit.ir.graph import Origin
 from tosakit.onnx.doubles import in_singles, is_computed_double
@@ -31,6 +31,7 @@ _UNKNOWN = object()
 """Stands for the outputs of a node that could not be lowered."""
 _TAKES_DOUBLES = re.compile("(Bit)?Cast.*|Loop|Scan|Optional.*|Sequence.*|SplitToSequence")
 """The operators that convert a float64 or pass it on."""
+_Scales = Mapping[str, tuple[float, int]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,22 +45,45 @@ class _Environment:
     depth: int = 0
 
 
-def translate(model: OnnxModel, inputs: Mapping[str, Value]) -> list[Any]:
-    """The model's outputs, for values that stand for its inputs.
+def translate(model: OnnxModel, inputs: Mapping[str, Value]) -> dict[str, Any]:
+    """The model's outputs, for values that stand for its inputs or for other tensors.
 
     Raises:
         Blocked: With every node that fails though its own inputs are known.
     """
-    arguments = [inputs.get(name) for name in model.main.inputs]
+    return _between(model, scales_in(model.main), inputs, model.main.outputs)
+
+
+def _between(
+    model: OnnxModel, scales: _Scales, known: Mapping[str, Any], wanted: Sequence[str]
+) -> dict[str, Any]:
     with np.errstate(all="ignore"):
-        return _Translator(model).body(model.main, arguments, _Environment(model.opsets))
+        return _Translator(model, scales).main(known, wanted)
 
 
 class _Translator:
-    def __init__(self, model: OnnxModel) -> None:
+    def __init__(self, model: OnnxModel, scales: _Scales) -> None:
         self._model = model
         self._count = 0
-        self._scales = scales_in(model.main)
+        self._scales = scales
+
+    def main(self, known: Mapping[str, Any], wanted: Sequence[str]) -> dict[str, Any]:
+        body = self._model.main
+        values = ChainMap({**dict.fromkeys(body.inputs), **body.constants, **known})
+        scope, nodes = _Environment(self._model.opsets, values), body.between(known, wanted)
+        blocked, needs = self._walk(body, nodes, scope)
+        if needs:
+            stops = [self._stop(node, each) for node, each in needs.items()]
+            live = _live(nodes, known, wanted, values)
+            blocked.rest = Rest(live, stops, partial(_between, self._model, self._scales))
+        if blocked.problems or blocked.needs:
+            raise blocked
+        return {name: _read(scope, name) for name in wanted}
+
+    def _stop(self, node: OnnxNode, needs: Sequence[Need]) -> Stop:
+        is_call = (node.domain, node.op_type, node.overload) in self._model.functions
+        name, outputs = f"{node.operator} {node.origin.place}", list(filter(None, node.outputs))
+        return Stop(name, needs, _reads(node), outputs, is_call or bool(node.bodies))
 
     def body(self, body: Body, arguments: Sequence[Any], scope: _Environment) -> list[Any]:
         limits.NESTING.enforce(scope.depth, "the nesting of functions and subgraphs")
@@ -70,16 +94,26 @@ class _Translator:
         values.update(
             (name, x) for name, x in zip(body.inputs, arguments, strict=False) if x is not None
         )
-        scope, blocked = replace(scope, values=values), Blocked()
-        for node in body.nodes:
-            results = [_UNKNOWN] * len(node.outputs)
-            if all(values.get(name) is not _UNKNOWN for name in node.reads):
-                with collecting("onnx", scope.origin or node.origin, node.tensor, blocked):
-                    results = self._outputs(body, node, scope)
-            values.update(zip(node.outputs, results, strict=False))
+        scope = replace(scope, values=values)
+        blocked, _ = self._walk(body, body.nodes, scope)
         if blocked.problems or blocked.needs:
             raise blocked
         return [_read(scope, name) for name in body.outputs]
+
+    def _walk(
+        self, body: Body, nodes: Sequence[OnnxNode], scope: _Environment
+    ) -> tuple[Blocked, dict[OnnxNode, list[Need]]]:
+        """Lower all that can be. Gives what stopped the others, and the needs of each."""
+        blocked, needs, values = Blocked(), {}, scope.values
+        for node in nodes:
+            results, earlier = [_UNKNOWN] * len(node.outputs), len(blocked.needs)
+            if all(values.get(name) is not _UNKNOWN for name in node.reads):
+                with collecting("onnx", scope.origin or node.origin, node.tensor, blocked):
+                    results = self._outputs(body, node, scope)
+            if own := blocked.needs[earlier:]:
+                needs[node] = own
+            values.update(zip(node.outputs, results, strict=False))
+        return blocked, needs
 
     def _outputs(self, body: Body, node: OnnxNode, scope: _Environment) -> list[Any]:
         self._count += 1
@@ -174,6 +208,32 @@ class _Translator:
         if not isinstance(value, Body):
             return value
         return lambda *arguments: self.body(value, arguments, replace(scope, depth=scope.depth + 1))
+
+
+def _reads(node: OnnxNode) -> list[str]:
+    return [*node.reads, input_name(node)]
+
+
+def _live(
+    nodes: Sequence[OnnxNode],
+    known: Mapping[str, Any],
+    wanted: Sequence[str],
+    values: Mapping[str, Any],
+) -> dict[str, Any]:
+    """What the nodes that are left read. A later stage folds the weights again for itself."""
+    varying, needed = set(known), list(wanted)
+    for node in nodes:
+        if not varying.isdisjoint(_reads(node)):
+            varying.update(filter(None, node.outputs))
+        if node.tensor and values[node.tensor] is _UNKNOWN:
+            needed += _reads(node)
+    present = {name: values.get(name) for name in needed}
+    return {
+        name: x
+        for name, x in present.items()
+        if x is not None and x is not _UNKNOWN
+        if name in varying or (isinstance(x, Value) and not x.is_constant)
+    }
 
 
 def _noise(node: OnnxNode, scope: _Environment) -> Noise:

@@ -98,6 +98,17 @@ class SizedBinding(NamedTuple):
     finish: Callable[[dict[str, Array]], dict[str, Array]]
 
 
+RunStage = Callable[[Binding | SizedBinding], dict[str, Array] | None]
+"""Gives the finished outputs. It may decline a `SizedBinding`, and is then given a static one."""
+
+
+class Stages(NamedTuple):
+    """One call of a model with shapes that depend on data. Each stage settles sizes of the next."""
+
+    run: Callable[[RunStage, Callable[[str], None] | None], dict[str, Array] | None]
+    """Given a second function, it tells that of each cut. None means that the call needs `bind`."""
+
+
 class Model(ABC):
     """A graph of any format, from `tosakit.load`. It never changes, so threads may share it."""
 
@@ -205,7 +216,7 @@ class Model(ABC):
     def bind(self, inputs: Mapping[str, ArrayLike]) -> Binding:
         """The graph that runs these inputs."""
 
-    def bind_any_size(self, inputs: Mapping[str, ArrayLike]) -> SizedBinding | None:
+    def bind_any_size(self, inputs: Mapping[str, ArrayLike]) -> SizedBinding | Stages | None:
         """Like `bind`, with extents for the dynamic sizes. None if that gains nothing."""
         return None
 

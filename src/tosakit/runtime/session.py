@@ -19,7 +19,7 @@ from tosakit.runtime.boundary import by_name, take_inputs, take_variables, with_
 from tosakit.runtime.cores import available_cores
 from tosakit.runtime.direct import DirectRun, direct_run
 from tosakit.runtime.locks import ForkSafeLock
-from tosakit.runtime.model import Model, TosaModel, as_model
+from tosakit.runtime.model import Binding, Model, SizedBinding, Stages, TosaModel, as_model
 from tosakit.runtime.specialisation import (
     Program,
     Specialisation,
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 ENGINES = ("auto", "reference", "fast")
 
 _SPECIALISATIONS_KEPT = 16
+_STAGES_KEPT = 64
 
 _Prepared = tuple[
     Specialisation, dict[str, Array], Sizes, Callable[[dict[str, Array]], dict[str, Array]]
@@ -93,9 +94,8 @@ class Session:
         this = weakref.proxy(self)  # so that a dropped session frees its memory at once
         options: dict[str, Any] = {"target": self._target, "program": lambda x: this._program(x)}
         self._specialise = lru_cache(_SPECIALISATIONS_KEPT)(partial(specialise, **options))
-        self._for_any_size = lru_cache(_SPECIALISATIONS_KEPT)(
-            partial(specialise_for_any_size, **options)
-        )
+        self._static_stage = lru_cache(_STAGES_KEPT)(partial(specialise, **options))
+        self._for_any_size = lru_cache(_STAGES_KEPT)(partial(specialise_for_any_size, **options))
         if isinstance(model, TosaModel) and not any(binding_names(model.graph)):
             self._specialise(model.graph, (), ())
         elif problems := model.problems(self._target):
@@ -168,19 +168,46 @@ class Session:
         return specialisation.program, specialisation.program_inputs(arrays)
 
     def _prepare(self, inputs: Mapping[str, ArrayLike], observed: bool) -> _Prepared:
+        """For profiling: how these inputs run on one graph."""
+        sized = self._bind_any_size(inputs, observed)
+        return self._prepare_whole(inputs, None if isinstance(sized, Stages) else sized)
+
+    def _bind_any_size(
+        self, inputs: Mapping[str, ArrayLike], observed: bool
+    ) -> SizedBinding | Stages | None:
         """A run that is observed or on the reference engine has a static graph of its own."""
         is_plain = not observed and self._engine != "reference"
-        if is_plain and (sized := self._model.bind_any_size(inputs)):
-            specialisation = self._for_any_size(sized.graph, sized.shapes).at(sized.sizes)
-            if specialisation:
-                return specialisation, sized.inputs, sized.sizes, sized.finish
-        graph, given, finish = self._model.bind(inputs)
+        return self._model.bind_any_size(inputs) if is_plain else None
+
+    def _prepare_whole(
+        self, inputs: Mapping[str, ArrayLike], sized: SizedBinding | None
+    ) -> _Prepared:
+        prepared = sized and self._prepare_sized(sized)
+        return prepared or self._prepare_static(self._model.bind(inputs))
+
+    def _prepare_sized(self, sized: SizedBinding) -> _Prepared | None:
+        specialisation = self._for_any_size(sized.graph, sized.shapes).at(sized.sizes)
+        return (specialisation, sized.inputs, sized.sizes, sized.finish) if specialisation else None
+
+    def _prepare_static(self, binding: Binding) -> _Prepared:
+        graph, given, finish = binding
         arrays = take_inputs(graph, given)
         return self._specialise(graph, *binding_key(graph, arrays)), arrays, (), finish
 
+    def _prepare_stage(self, binding: Binding | SizedBinding) -> _Prepared | None:
+        if isinstance(binding, SizedBinding):
+            return self._prepare_sized(binding)
+        graph, given, finish = binding
+        return self._static_stage(graph, (), ()), take_inputs(graph, given), (), finish
+
     def _run(self, inputs: Mapping[str, ArrayLike], observe: Observer | None) -> dict[str, Array]:
         try:
-            specialisation, arrays, sizes, finish = self._prepare(inputs, observe is not None)
+            sized = self._bind_any_size(inputs, observe is not None)
+            if isinstance(sized, Stages):
+                if (outputs := sized.run(self._run_stage, None)) is not None:
+                    return outputs
+                sized = None
+            specialisation, arrays, sizes, finish = self._prepare_whole(inputs, sized)
             outputs = finish(self._run_graph(specialisation, arrays, observe, sizes))
         except TosaError as error:
             raise error.in_file(self._model.source) from error.__cause__
@@ -202,6 +229,12 @@ class Session:
             graph = specialisation.graph
             if not graph.variables and not any(binding_names(self._model.graph)):
                 self._direct = direct_run(self._model, executable, outputs)
+
+    def _run_stage(self, binding: Binding | SizedBinding) -> dict[str, Array] | None:
+        if not (prepared := self._prepare_stage(binding)):
+            return None
+        specialisation, arrays, sizes, finish = prepared
+        return finish(self._run_graph(specialisation, arrays, None, sizes))
 
     def _run_graph(
         self,

@@ -50,6 +50,8 @@ def sized_inputs(outputs: Mapping[str, Value], writes: Mapping[Value, Value]) ->
 
 
 def _sized_label(value: Value) -> str:
+    if value.op == "MADE":
+        return f"MADE:{value.serial}"
     content = list(value.shape) if value.sizes is None else value.sizes.tolist()
     return f"{value.op}:{value.held_as}:{content}"
 

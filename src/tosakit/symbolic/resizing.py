@@ -5,18 +5,22 @@ weighted. `channel_axis` tells the layout of an image, whose batch comes first.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
 from tosakit import symbolic as sym
+from tosakit.ir.extents import ceiling, is_fixed
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.symbolic.types import INT32
-from tosakit.symbolic.value import Value, shape_operand
+from tosakit.symbolic.value import Value, made_from, shape_operand
 
 Places = Mapping[int, Array]
 """For each axis that is resized, where each output lies, in input elements."""
+PlacesFor = Callable[[int, int], Array]
+"""The same for one axis, from its lengths before and after."""
 
 _Ratio = tuple[int, int, int]
 """RESIZE puts output `i` at `(i * denominator + offset) / numerator`."""
@@ -24,6 +28,7 @@ _Ratio = tuple[int, int, int]
 _LARGEST_NUMERATOR, _LARGEST_SIDE, _LARGEST_SCALE = 2048, 16383, 256  # of RESIZE at level 8K
 _NATIVE_TYPES = (DType.FP32, DType.FP16, DType.BF16, DType.INT8)
 _SAME_PLACE = 1e-6
+_LONGEST_SCALED = 1 << 20
 
 
 def nearest(x: Value, picks: Places, channel_axis: int = -1) -> Value:
@@ -53,21 +58,83 @@ def interpolated(
         return native
     result = sym.promoted(x)
     for axis, at in places.items():
-        size, radius = x.shape[axis], math.ceil(widths[axis] * (1 if cubic is None else 2))
-        sym.affordable([at.size, 2 * radius])
-        taps = np.floor(at).astype(np.int64) + np.arange(1 - radius, radius + 1)[:, None]
-        distances = np.abs(taps - at) / widths[axis]
-        weights = (1 - distances).clip(0) if cubic is None else cubic_weights(distances, cubic)
-        if exclude_outside:
-            weights *= (taps >= 0) & (taps < size)
-        totals = weights.sum(0)
-        source, result = result, sym.constant(0, result.dtype)
-        for tap, weight in zip(
-            taps.clip(0, size - 1), weights / (totals + (totals == 0)), strict=True
-        ):
-            factor = sym.along(sym.constant(weight, source.dtype), axis, x.rank)
-            result += sym.take(source, sym.constant(tap), axis) * factor
+        taps, weights = _taps(at, x.shape[axis], cubic, widths[axis], exclude_outside)
+        factors = (sym.constant(each, result.dtype) for each in weights)
+        result = _blend(result, axis, map(sym.constant, taps), factors)
     return sym.demoted(result, x)
+
+
+def _taps(
+    places: Array, size: int, cubic: float | None, width: float, exclude_outside: bool
+) -> tuple[Array, Array]:
+    """The neighbours of each place and their weights, with a row for each neighbour."""
+    radius = _radius(cubic, width)
+    sym.affordable([places.size, 2 * radius])
+    taps = np.floor(places).astype(np.int64) + np.arange(1 - radius, radius + 1)[:, None]
+    distances = np.abs(taps - places) / width
+    weights = (1 - distances).clip(0) if cubic is None else cubic_weights(distances, cubic)
+    if exclude_outside:
+        weights *= (taps >= 0) & (taps < size)
+    totals = weights.sum(0)
+    return taps.clip(0, size - 1), weights / (totals + (totals == 0))
+
+
+def _radius(cubic: float | None, width: float) -> int:
+    return math.ceil(width * (1 if cubic is None else 2))
+
+
+def _blend(x: Value, axis: int, taps: Iterable[Value], weights: Iterable[Value]) -> Value:
+    result = sym.constant(0, x.dtype)
+    for tap, weight in zip(taps, weights, strict=True):
+        result += sym.take(x, tap, axis) * sym.along(weight, axis, x.rank)
+    return result
+
+
+def nearest_at_any_size(x: Value, axis: int, count: int, picks: PlacesFor) -> Value:
+    """Like `nearest`, along one axis whose length is an extent."""
+
+    def make(size: int, count: int) -> Array:
+        return picks(size, count).clip(0, size - 1)
+
+    bounds = 0, ceiling(x.shape[axis])
+    return sym.take(x, made_from(make, (x.shape[axis], count), [count], INT32, bounds), axis)
+
+
+def interpolated_at_any_size(
+    x: Value, axis: int, count: int, places: PlacesFor, cubic: float | None, exclude_outside: bool
+) -> Value:
+    """Like `interpolated`, for float32 and along one axis whose length is an extent."""
+
+    @lru_cache(1)
+    def tables(size: int, count: int) -> tuple[Array, Array]:
+        return _taps(places(size, count), size, cubic, 1, exclude_outside)
+
+    sizes, shape = (x.shape[axis], count), (2 * _radius(cubic, 1), count)
+    taps = made_from(lambda *n: tables(*n)[0], sizes, shape, INT32, (0, ceiling(sizes[0])))
+    weights = made_from(lambda *n: tables(*n)[1], sizes, shape, x.dtype)
+    rows = (sym.split(each, 0, shape[0]) for each in (taps, weights))
+    return _blend(x, axis, *([sym.squeeze(row, 0) for row in each] for each in rows))
+
+
+def scaled_length(size: int, factor: float) -> int:
+    """`int(size * factor)` in float32. An extent stays one if the factor is a simple fraction."""
+    if not is_fixed(size):
+        ratio, limit = _as_ratio(factor)
+        if size < limit:
+            return size * ratio.numerator // ratio.denominator
+    return int(np.float32(int(size)) * np.float32(factor))
+
+
+@lru_cache(64)
+def _as_ratio(factor: float) -> tuple[Fraction, int]:
+    """A fraction, and the least length that it scales otherwise than the float32 does."""
+    ratio = Fraction(factor).limit_denominator(_LARGEST_NUMERATOR)
+    if ratio.numerator > _LONGEST_SCALED:
+        return ratio, 0
+    lengths = np.arange(_LONGEST_SCALED)
+    scaled = np.floor(lengths.astype(np.float32) * np.float32(factor))
+    (others,) = np.nonzero(scaled != lengths * ratio.numerator // ratio.denominator)
+    return ratio, int(others[0]) if others.size else _LONGEST_SCALED
 
 
 def weighted_sums(x: Value, places: Places) -> tuple[Value, int] | None:

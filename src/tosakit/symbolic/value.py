@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,11 +39,15 @@ _WORKING_BYTES = 16  # for each element of a folded constant: itself, and its op
 _serials = itertools.count()
 
 
+Use = Literal["sizes", "parameters", "data"]
+"""Of a value's elements: as numbers that may be extents, as plain ones, or to pick from."""
+
+
 class NeedsValue(Exception):
     """TOSA needs a constant where the model has this computed value."""
 
-    def __init__(self, value: "Value") -> None:
-        self.value = value
+    def __init__(self, value: "Value", use: Use = "parameters") -> None:
+        self.value, self.use = value, use
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -53,7 +57,7 @@ class Value:
     op: str
     """A TOSA operator, or INPUT, or ALIAS for its input's bits, or RESULT for one of a list.
 
-    With extents there are also SIZES, IOTA, and EMPTY for a tensor without elements.
+    With extents there are also SIZES, IOTA, MADE, and EMPTY for a tensor without elements.
     """
     dtype: Type
     shape: Shape
@@ -106,31 +110,31 @@ class Value:
     def tosa_type(self) -> TensorType:
         return TensorType(self.held_as, self.shape)
 
-    def value(self) -> Array:
-        """The elements. If they depend on inputs, the model is specialised to those inputs."""
+    def value(self, use: Use = "parameters") -> Array:
+        """The elements. If they depend on inputs, a stage of the model ends here."""
         if self.sizes is not None:
             return self.sizes.astype(self.dtype)  # which pins them
         if self.array is None:
-            raise NeedsValue(self)
+            raise NeedsValue(self, use)
         return self.array
 
     def ints(self) -> list[int]:
         """The elements as `value` has them, but with any extents kept."""
         if self.sizes is not None:
             return list(self.sizes.flat)
-        return [int(each) for each in self.value().ravel().tolist()]
+        return [int(each) for each in self.value("sizes").ravel().tolist()]
 
     def item(self) -> Any:
         if self.size != 1:
             raise Malformed(f"an operand is {self}, but must have one element")
-        return (self.value() if self.sizes is None else self.sizes).item()
+        return (self.value("sizes") if self.sizes is None else self.sizes).item()
 
     def axis(self, axis: int, extra: int = 0) -> int:
         """An axis counted from the front, of this tensor or of one with `extra` more axes."""
         rank = self.rank + extra
         if not -rank <= axis < rank:
             raise Malformed(f"axis is {axis}; for {self} it must be from {-rank} to {rank - 1}")
-        return axis % rank
+        return int(axis) % rank
 
     def __repr__(self) -> str:
         return f"{self.dtype.name}{format_shape(self.shape)}"
@@ -202,6 +206,21 @@ def full(shape: Iterable[int], fill: ArrayLike, dtype: Type) -> Value:
     one = constant(element.value().reshape([1] * len(sizes)))
     bounds = one.bounds if one.held_as.is_integer else None
     return apply("TILE", [one, shape_operand(sizes)], dtype, sizes, one.held_as, bounds)
+
+
+def made_from(
+    make: Callable[..., Array],
+    sizes: Sequence[int],
+    shape: Iterable[int],
+    dtype: Type,
+    bounds: Bounds | None = None,
+) -> Value:
+    """The constant `make(*sizes)`. If the sizes hold extents, each call makes its own."""
+    shape = affordable(shape)
+    if is_fixed(*sizes) or 0 in shape:
+        return constant(make(*map(int, sizes)), dtype)
+    attrs = {"make": make, "sizes": tuple(sizes)}
+    return Value("MADE", dtype, shape, types.holder(dtype), attrs=attrs, known_bounds=bounds)
 
 
 def unfolded(x: Value) -> Value:
@@ -332,7 +351,7 @@ def ancestry(roots: Iterable[Value], stops: Callable[[Value], bool] | None = Non
 
 def is_sized_input(value: Value) -> bool:
     """Whether a call's sizes alone give it, so that a graph takes it as a further input."""
-    return value.op in ("SIZES", "IOTA")
+    return value.op in ("SIZES", "IOTA", "MADE")
 
 
 def next_serial() -> int:

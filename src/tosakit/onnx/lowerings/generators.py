@@ -14,6 +14,7 @@ from tosakit.symbolic import Value
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.types import FLOAT32, INT64
 
+_EXACT_FLOATS = 1 << 23
 _VALUE_TYPES = {"float": FLOAT32, "int": INT64, "string": np.dtype(object)}
 
 
@@ -45,6 +46,8 @@ def size(x: Value) -> Value:
 
 @lowers("Range")
 def range_(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
+    if wholes := _as_whole_numbers(start, limit, delta):
+        return sym.cast(range_(*wholes), start.dtype)
     first, last, step = start.item(), limit.item(), delta.item()
     if step == 0 or (start.is_float and not math.isfinite((last - first) / step)):
         raise Malformed(f"steps of {step} do not lead from {first} to {last}")
@@ -53,6 +56,20 @@ def range_(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> 
     if start.is_float or is_fixed(first, count, step):
         return sym.constant(first + places.value() * step, start.dtype)
     return sym.cast(places * step + first, start.dtype)
+
+
+def _as_whole_numbers(*floats: Value) -> list[Value] | None:
+    """If some are sizes that were cast to float32, and the others are whole too."""
+    wholes = []
+    for x in floats:
+        if x.dtype == FLOAT32 and x.op == "CAST" and x.inputs[0].sizes is not None:
+            wholes.append(sym.cast(x.inputs[0], INT64))
+        elif x.is_constant and x.size == 1 and x.item() % 1 == 0 and abs(x.item()) < _EXACT_FLOATS:
+            wholes.append(sym.cast(x, INT64))
+        else:
+            return None
+    has_sizes = not all(x.is_constant for x in floats)
+    return wholes if has_sizes and all(abs(x.item()) < _EXACT_FLOATS for x in wholes) else None
 
 
 @lowers("EyeLike")

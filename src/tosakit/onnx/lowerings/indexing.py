@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from tosakit import symbolic as sym
 from tosakit.onnx.registry import choice, lowers, require_rank, require_shape
 from tosakit.symbolic import Value, types
@@ -174,16 +172,3 @@ def reverse_sequence(x: Value, lengths: Value, *, batch_axis: int = 1, time_axis
     places = sym.from_front(sym.where(steps < ends, ends - 1 - steps, steps), count)
     taken = sym.gather_rows(sym.reshape(rows, (batches, count, math.prod(x.shape[2:]))), places)
     return sym.move_axis(sym.reshape(taken, rows.shape), 0, batch_axis)
-
-
-@lowers("Compress")
-def compress(x: Value, condition: Value, *, axis: int | None = None) -> Value:
-    """The condition must be a constant, or the model is specialised to it."""
-    source = sym.reshape(x, [x.size]) if axis is None else x
-    return sym.take(source, sym.constant(np.flatnonzero(condition.value())), axis or 0)
-
-
-@lowers("NonZero")
-def non_zero(x: Value) -> Value:
-    """Its input must be a constant, or the model is specialised to it."""
-    return sym.constant(np.argwhere(np.atleast_1d(x.value())).T, INT64)

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from tosakit import symbolic as sym
+from tosakit.ir.extents import is_fixed
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.onnx.registry import choice, ints, lowers
-from tosakit.symbolic import Value
+from tosakit.symbolic import Value, resizing
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.resizing import interpolated, nearest
-from tosakit.symbolic.types import INT8
+from tosakit.symbolic.types import FLOAT32, INT8
 
 _CHANNELS = 1
 _TRANSFORMS = (
@@ -37,8 +39,11 @@ class _Line:
     scale: float
     crop: tuple[float, float] = (0, 1)
 
-    def places(self, transform: str) -> Array:
-        """Where each output lies, in input elements."""
+    def at(self, transform: str, size: int, count: int) -> Array:
+        """Where each output lies, in input elements, for the lengths of one call."""
+        return _snapped(replace(self, size=size, count=count)._places(transform))
+
+    def _places(self, transform: str) -> Array:
         at: Array = np.arange(*sym.affordable([self.count]), dtype=float)
         last, length = self.size - 1, self.size * self.scale
         if transform == "asymmetric":
@@ -86,12 +91,23 @@ def resize(
     chosen = [x.axis(each) for each in ints(axes, range(x.rank))]
     crop = roi.value().ravel().tolist() if roi and transform == "tf_crop_and_resize" else []
     lines = _lines(x, chosen, scales, sizes, keep_aspect_ratio_policy, crop)
-    places = {line: _snapped(line.places(transform)) for line in lines}
-    if choice("mode", mode, "nearest", "linear", "cubic") == "nearest":
-        rounding = _ROUNDINGS[choice("nearest_mode", nearest_mode, *_ROUNDINGS)]
+    is_nearest = choice("mode", mode, "nearest", "linear", "cubic") == "nearest"
+    cubic = cubic_coeff_a if mode == "cubic" else None
+    rounding = _ROUNDINGS[
+        choice("nearest_mode", nearest_mode, *_ROUNDINGS) if is_nearest else "floor"
+    ]
+    # An image is better served by TOSA's RESIZE, which needs plain sizes.
+    is_plain = x.rank != 4 and not (crop or antialias) and (is_nearest or x.dtype == FLOAT32)
+    if is_plain and len(lines) == 1 and not is_fixed((line := lines[0]).size):
+        ends = x, line.axis, line.count
+        if is_nearest:
+            return resizing.nearest_at_any_size(*ends, lambda *n: rounding(line.at(transform, *n)))
+        places_for = partial(line.at, transform)
+        return resizing.interpolated_at_any_size(*ends, places_for, cubic, bool(exclude_outside))
+    places = {line: line.at(transform, int(line.size), int(line.count)) for line in lines}
+    if is_nearest:
         result = nearest(x, {line.axis: rounding(at) for line, at in places.items()}, _CHANNELS)
     else:
-        cubic = cubic_coeff_a if mode == "cubic" else None
         result = _interpolated(x, places, cubic, bool(antialias), bool(exclude_outside))
     for line, at in places.items() if crop else ():
         is_inside = sym.constant((at >= 0) & (at <= line.size - 1))
@@ -103,7 +119,7 @@ def resize(
 def upsample(x: Value, scales: Value | Sequence[float] | None, *, mode: str = "nearest") -> Value:
     factors = scales if isinstance(scales, Value) else sym.constant(scales or (), np.dtype("f"))
     lines = _lines(x, range(x.rank), factors, None, "stretch", [])
-    places = {line: _snapped(line.places("asymmetric")) for line in lines}
+    places = {line: line.at("asymmetric", int(line.size), int(line.count)) for line in lines}
     if choice("mode", mode, "nearest", "linear", "bilinear") != "nearest":
         return _interpolated(x, places)
     picks = {y.axis: np.ceil(at) if y.scale < 1 else np.floor(at) for y, at in places.items()}
@@ -128,7 +144,7 @@ def _lines(
         raise Malformed(f"it cannot resize by or to {numbers}")
     if given[0] is scales:
         factors = numbers
-        counts = [int(np.float32(n) * np.float32(f)) for n, f in zip(lengths, factors, strict=True)]
+        counts = list(map(resizing.scaled_length, lengths, factors))
     else:
         counts = numbers
         factors = [count / size if size else 1 for count, size in zip(counts, lengths, strict=True)]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tosakit import symbolic as sym
+from tosakit.ir.extents import is_fixed
 from tosakit.onnx.registry import Ints, choice, ints, lowers, require_positive, require_rank
 from tosakit.symbolic import Value
 from tosakit.symbolic.errors import Malformed
@@ -141,6 +142,12 @@ def _pad_from_within(x: Value, axis: int, before: int, after: int, mode: Any) ->
     if not length:
         raise Malformed(f"axis {axis} of {x} is empty, so mode {mode} has nothing to pad with")
     sym.affordable([before + length + after])
+    if not is_fixed(length) and mode == "reflect" and before < length and after < length:
+        ends = (
+            sym.section(x, axis, 1, before + 1),
+            sym.section(x, axis, length - 1 - after, length - 1),
+        )
+        return sym.concat([sym.reverse(ends[0], axis), x, sym.reverse(ends[1], axis)], axis)
     places = np.pad(np.arange(length), (before, after), mode)
     sides = (sym.constant(places[:before]), sym.constant(places[before + length :]))
     return sym.concat([sym.take(x, sides[0], axis), x, sym.take(x, sides[1], axis)], axis)

@@ -1,0 +1,111 @@
+"""Finding the TOSA for one call: a graph for many sizes, stages of such, or one static graph."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+from tosakit.importing.any_size import SizedLowering, lower_for_any_size
+from tosakit.importing.cuts import LOG, Cut
+from tosakit.importing.importer import Importer
+from tosakit.importing.lowering import Lowered, lower
+from tosakit.importing.signature import CallInputs, Signature
+from tosakit.ir.extents import Sizes
+from tosakit.ir.tracing import Variants
+from tosakit.numerics.dtypes import Array
+from tosakit.runtime.model import Binding, RunStage, SizedBinding, Stages
+
+_LOWERINGS_KEPT = 64
+
+
+class Lowerings:
+    """Those of one model and of its stages. The recent ones are kept."""
+
+    def __init__(self, importer: Importer, narrow_int64: bool) -> None:
+        self._narrow_int64 = narrow_int64
+        self.static = lru_cache(_LOWERINGS_KEPT)(partial(lower, importer))
+        self._sized = lru_cache(_LOWERINGS_KEPT)(partial(_variants, importer))
+
+    def whole(self, given: CallInputs) -> Binding:
+        """One static graph. The reference engine works out what is needed at each cut."""
+        lowered, given = self._for_these_sizes(given)
+        signature, _ = given.signature(self._narrow_int64)
+        while lowered.cut:
+            answers = lowered.cut.answers({**given.tensors, **lowered.asked(given.tensors)})
+            signature = signature._replace(answers=(*signature.answers, answers))
+            lowered = self.static(signature)
+        if lowered.awaits:
+            return self.whole(given.fixing(lowered.awaits))
+        return _binding(lowered, given)
+
+    def for_any_size(self, given: CallInputs) -> SizedBinding | Stages | None:
+        """None if `whole` does as well."""
+        sized, sizes, fixed = self._with_extents(given)
+        if sized.graph and not sized.cut:
+            return _sized_binding(sized, sizes, fixed)
+        cut = sized.cut or self._for_these_sizes(given)[0].cut
+        return Stages(partial(self._run_stages, given)) if cut else None
+
+    def _for_these_sizes(self, given: CallInputs) -> tuple[Lowered, CallInputs]:
+        while True:
+            lowered = self.static(given.signature(self._narrow_int64)[0])
+            if lowered.cut or not lowered.awaits:
+                return lowered, given
+            given = given.fixing(lowered.awaits)
+
+    def _with_extents(self, given: CallInputs) -> tuple[SizedLowering, Sizes, CallInputs]:
+        while True:
+            signature, sizes = given.signature(self._narrow_int64, any_size=True)
+            lowered = self._sized(signature).at(sizes) if sizes else SizedLowering()
+            if not lowered.awaits:
+                return lowered, sizes, given
+            given = given.fixing(lowered.awaits)
+
+    def _run_stages(
+        self, given: CallInputs, run: RunStage, on_cut: Callable[[str], None] | None
+    ) -> dict[str, Array] | None:
+        while True:
+            outputs, cut, sizes = self._run_stage(given, run)
+            if outputs is None or cut is None:
+                return outputs
+            if on_cut:
+                on_cut(str(cut))
+            given = cut.crossing({**given.tensors, **outputs}, sizes)
+
+    def _run_stage(
+        self, given: CallInputs, run: RunStage
+    ) -> tuple[dict[str, Array] | None, Cut | None, Sizes]:
+        sized, sizes, fixed = self._with_extents(given)
+        if sized.graph:
+            outputs = _outputs(_sized_binding(sized, sizes, fixed), sized.cut, run)
+            if outputs is not None:
+                return outputs, sized.cut, sizes
+        lowered, fixed = self._for_these_sizes(given)
+        return _outputs(_binding(lowered, fixed), lowered.cut, run), lowered.cut, ()
+
+
+def _outputs(
+    binding: Binding | SizedBinding, cut: Cut | None, run: RunStage
+) -> dict[str, Array] | None:
+    if cut and cut.obstacle:
+        _warn_of(cut)
+        return None
+    return binding.finish({}) if cut and not binding.graph.main.outputs else run(binding)
+
+
+@lru_cache(_LOWERINGS_KEPT)
+def _warn_of(cut: Cut) -> None:
+    message = "%r cannot pass between stages, so what %s needs is computed on NumPy for each input"
+    LOG.warning(message, cut.obstacle, cut)
+
+
+def _variants(importer: Importer, signature: Signature) -> Variants[SizedLowering]:
+    return Variants(partial(lower_for_any_size, importer, signature), "lowering")
+
+
+def _binding(lowered: Lowered, given: CallInputs) -> Binding:
+    return Binding(lowered.graph, lowered.graph_inputs(given.tensors), lowered.model_outputs)
+
+
+def _sized_binding(lowered: SizedLowering, sizes: Sizes, given: CallInputs) -> SizedBinding:
+    assert lowered.graph
+    inputs = lowered.graph_inputs(given.tensors, sizes)
+    return SizedBinding(lowered.graph, (), sizes, inputs, partial(lowered.model_outputs, sizes))
