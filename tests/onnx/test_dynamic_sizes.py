@@ -170,16 +170,15 @@ def test_an_image_of_any_size_is_averaged_by_one_plan(counts):
 
 def test_a_model_that_needs_plain_sizes_says_so(caplog):
     text = """
-    m (float[n] x) => (float[k] y) <float[1] half = {0.5}, int64[1] zero = {0}> {
+    m (float[n] x) => (float[k] y) <float[1] half = {0.5}> {
         size = Shape (x)
         real = Cast <to = 1> (size)
         part = Mul (real, half)
-        end = Cast <to = 7> (part)
-        y = Slice (x, zero, end)
+        y = Resize (x, "", part)
     }"""
     session = tosakit.Session(load(written(text)))
     with caplog.at_level(logging.INFO, "tosakit.extents"):
-        assert [len(session.run({"x": floats(n)})["y"]) for n in (4, 9)] == [2, 4]
+        assert [len(session.run({"x": floats(n)})["y"]) for n in (4, 6)] == [8, 18]
     assert "lowered for each size" in caplog.text
 
 

@@ -65,13 +65,6 @@ def test_an_operand_that_tosa_needs_constant_specialises_the_model():
         running.run(inputs | {"x1": np.int64([5, 5])})
 
 
-def test_a_model_is_not_specialised_to_its_data():
-    text = """g (float[300,300] x) => (y) {
-        m = ReduceMax<keepdims = 0>(x)  y = Range(m, m, m) }"""
-    with pytest.raises(UnusableError, match="depends on the data of 'x'"):
-        load(written(text))
-
-
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [

@@ -67,6 +67,18 @@ def test_passes(name):
     check(name, "reference", atol=1e-7)
 
 
+def test_those_that_take_parameters_as_inputs_pass_in_stages():
+    def takes_numbers(name):
+        types = (x.type.tensor_type for x in onnx.load(node_tests.model_path(name)).graph.input)
+        return any(x.elem_type == onnx.TensorProto.INT64 for x in types)
+
+    names = [name for name in PASSING if "expanded" not in name and takes_numbers(name)]
+    staged = [name for name in names if tosakit.load(node_tests.model_path(name)).awaits]
+    assert len(staged) > 150
+    for name in staged:
+        check(name, "auto", atol=1e-4 if name.startswith(("dft", "stft")) else 1e-6)
+
+
 def for_the_fast_engine():
     """Compiling is slow, so the default run takes the first test of each operator."""
     firsts = {names[0] for names in names_by_operator()}

@@ -65,15 +65,21 @@ def command(
         click.echo(printable(line))
 
 
+def _cut_lines(result: "Profile", steps: int) -> Iterator[str]:
+    return (f"  -- a stage ends at {x.operators}" for x in result.cuts if x.after_step == steps)
+
+
 def _lines(result: "Profile") -> Iterator[str]:
     total = sum(step.seconds for step in result.steps)
     width = max((len(step.output) for step in result.steps), default=0)
     yield f"step        ms  share  GMAC/s  engine     {'output':<{width}}  operators"
+    yield from _cut_lines(result, 0)
     for number, step in enumerate(result.steps, 1):
         rate = f"{step.macs / step.seconds / 1e9:.1f}" if step.macs else ""
         figures = f"{step.seconds * 1e3:>9.3f} {step.seconds / total:>6.1%} {rate:>7}"
         operators = " ".join(step.operators) or "(copy)"
         yield f"{number:>4} {figures}  {step.engine:<9}  {step.output:<{width}}  {operators}"
+        yield from _cut_lines(result, number)
     rate = f", {result.macs / result.best_seconds / 1e9:.1f} GMAC/s" if result.macs else ""
     yield ""
     yield (

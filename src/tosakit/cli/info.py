@@ -111,6 +111,11 @@ def _lines(model: "Model", facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         for port in ports:
             coding = f", scale {port.scale:.9g}, zero point {port.zero_point}" if port.scale else ""
             yield side, f"{port.name}: {port.type_text}{coding}"
+    if facts["cuts"]:
+        yield "lowering", "in stages, as it needs values that only a run gives"
+        for number, cut in enumerate(facts["cuts"], 1):
+            yield f"stage {number}", f"ends at {cut}"
+        return
     if facts["awaits"]:
         yield "lowering", f"waits for the shapes or values of {', '.join(facts['awaits'])}"
         return

@@ -8,9 +8,10 @@ out on NumPy between the stages, and its results are dynamic inputs of the next.
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from tosakit import symbolic as sym
-from tosakit.errors import Diagnostic, error_for
+from tosakit.errors import Diagnostic, error_for, printable
 from tosakit.importing import boundary
 from tosakit.importing.importer import Blocked, Need, Rest, Stop, Translate
 from tosakit.importing.signature import CallInputs, Input
@@ -25,7 +26,7 @@ from tosakit.symbolic.types import FLOAT64, INT32, INT64, Type
 from tosakit.symbolic.value import ancestry, inputs_behind
 
 DEPENDS_ON = "TOSA needs one of its operands to be a constant, but it depends on {}"
-LOG = logging.getLogger("tosakit.stages")
+_LOG = logging.getLogger("tosakit.stages")
 _LARGEST_EXTENT = 1 << 30
 """A larger number is no size, but stands for the end of any axis."""
 
@@ -112,6 +113,12 @@ def _by_name(sizes: list[int]) -> tuple[object, ...]:
     return tuple(repr(x) if isinstance(x, Extent) else int(x) for x in sizes)
 
 
+@lru_cache
+def warn_of_numpy(subject: str) -> None:
+    """Once, though each size may lead here again."""
+    _LOG.warning("%s is computed on NumPy for each input", printable(subject))
+
+
 def cut_at(rest: Rest) -> Cut | None:
     """None if the values cannot be had from a run."""
     cut = Cut(rest.translate)
@@ -153,13 +160,14 @@ def _serve(cut: Cut, stop: Stop, need: Need, operands: Mapping[str, object]) -> 
         return False  # it follows from the sizes, so a lowering for each of them can fold it
     if sources and is_small and need.use != "data":
         cut.fixed |= dict.fromkeys(sources)
+        if direct:
+            return True
     elif all(map(_can_cross, operands.values())):
         cut.operands |= dict.fromkeys(operands)
         cut.results += [name for name in stop.outputs if name not in cut.results]
     else:
         return False
-    if stop.is_compound and not direct:
+    if stop.is_compound:
         where = f"{need.refusal.operator} {need.refusal.place}"
-        message = "%s needs a value from inside %s, which is worked out on NumPy for each input"
-        LOG.warning(message, where, stop.name)
+        warn_of_numpy(f"{where} needs a value from inside {stop.name}, so that node")
     return True

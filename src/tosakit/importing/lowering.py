@@ -25,7 +25,7 @@ from tosakit.symbolic.value import NARROW_INT64, inputs_behind, unfolded
 
 MOST_SPECIALISED_ELEMENTS = 1 << 16
 """A larger input is data, not a parameter, and the model is not specialised to its value."""
-_RUNS_IN_STAGES = "the model can still be run, in stages"
+_CAN_RUN = "as it is, the model can be run but not written"
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,16 +177,16 @@ def _awaiting(
         sources = set(inputs_behind(need.value))
         names = [name for name, value in inputs.items() if value in sources]
         awaits |= dict.fromkeys(names)
+        refusal = _data_refusal(need, inputs)
+        obstacle = refusal or replace(need.refusal, rule=f"{format}-constant")
         if need.use == "data":
-            message = "the shape of its output depends on data, and TOSA's shapes are static"
-            obstacle = replace(need.refusal, message=f"{message}; {_RUNS_IN_STAGES}")
-        elif refusal := _data_refusal(need, inputs):
-            obstacle = replace(refusal, message=f"{refusal.message}; {_RUNS_IN_STAGES}")
+            cause = "the shape of its output depends on data, and TOSA's shapes are static"
+        elif refusal:
+            cause = refusal.message
         else:
-            cause = f"TOSA needs constants that depend on the inputs {', '.join(map(repr, names))}"
-            message = f"{cause}; make each a constant, or run the model, which needs no constants"
-            obstacle = replace(need.refusal, rule=f"{format}-constant", message=message)
-        obstacles.append(obstacle)
+            listed = ", ".join(map(repr, names))
+            cause = f"TOSA needs constants that depend on the inputs {listed}; make each a constant"
+        obstacles.append(replace(obstacle, message=f"{cause}; {_CAN_RUN}"))
     names = [name for name in inputs if name in awaits] or (
         lowered.cut.asked if lowered.cut else []
     )

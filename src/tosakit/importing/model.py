@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from tosakit.errors import (
@@ -106,6 +107,13 @@ class ImportedModel(Model):
     @property
     def awaits(self) -> Sequence[str]:
         return self._lowered.awaits
+
+    def cuts(self) -> list[str]:
+        if not self._lowered.cut:
+            return []
+        return self._lowerings.cuts(
+            {x.name: np.ones(x.shape, x.dtype) for x in self._declared.inputs}
+        )
 
     def with_shapes(self, shapes: Mapping[str, Shape]) -> "ImportedModel":
         shapes = {**self.shapes, **shapes}

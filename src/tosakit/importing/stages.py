@@ -1,14 +1,18 @@
 """Finding the TOSA for one call: a graph for many sizes, stages of such, or one static graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import lru_cache, partial
 
+import numpy as np
+
+from tosakit.errors import TosaError
 from tosakit.importing.any_size import SizedLowering, lower_for_any_size
-from tosakit.importing.cuts import LOG, Cut
+from tosakit.importing.cuts import Cut, warn_of_numpy
 from tosakit.importing.importer import Importer
 from tosakit.importing.lowering import Lowered, lower
 from tosakit.importing.signature import CallInputs, Signature
-from tosakit.ir.extents import Sizes
+from tosakit.ir.extents import Sizes, shape_at
 from tosakit.ir.tracing import Variants
 from tosakit.numerics.dtypes import Array
 from tosakit.runtime.model import Binding, RunStage, SizedBinding, Stages
@@ -43,6 +47,21 @@ class Lowerings:
             return _sized_binding(sized, sizes, fixed)
         cut = sized.cut or self._for_these_sizes(given)[0].cut
         return Stages(partial(self._run_stages, given)) if cut else None
+
+    def cuts(self, inputs: Mapping[str, Array]) -> list[str]:
+        """Nothing is run: each stage is taken to give ones, for as long as those make sense."""
+
+        def pretend(binding: Binding | SizedBinding) -> dict[str, Array]:
+            main, sizes = binding.graph.main, getattr(binding, "sizes", ())
+            types = {name: main.tensors[name].type for name in main.outputs}
+            return binding.finish(
+                {k: np.ones(shape_at(x.shape, sizes), x.numpy) for k, x in types.items()}
+            )
+
+        found: list[str] = []
+        with suppress(TosaError):
+            self._run_stages(CallInputs(inputs), pretend, found.append)
+        return found
 
     def _for_these_sizes(self, given: CallInputs) -> tuple[Lowered, CallInputs]:
         while True:
@@ -86,15 +105,9 @@ def _outputs(
     binding: Binding | SizedBinding, cut: Cut | None, run: RunStage
 ) -> dict[str, Array] | None:
     if cut and cut.obstacle:
-        _warn_of(cut)
+        warn_of_numpy(f"{cut.obstacle!r} cannot pass between stages, so what {cut} needs")
         return None
     return binding.finish({}) if cut and not binding.graph.main.outputs else run(binding)
-
-
-@lru_cache(_LOWERINGS_KEPT)
-def _warn_of(cut: Cut) -> None:
-    message = "%r cannot pass between stages, so what %s needs is computed on NumPy for each input"
-    LOG.warning(message, cut.obstacle, cut)
 
 
 def _variants(importer: Importer, signature: Signature) -> Variants[SizedLowering]:

@@ -18,6 +18,7 @@ def describe_model(model: Model) -> dict[str, Any]:
         "inputs": list(map(_port, model.all_inputs)),
         "outputs": list(map(_port, model.outputs)),
         "awaits": list(model.awaits),
+        "cuts": model.cuts(),
         **model.contents,
         **describe(_NO_GRAPH if model.awaits else model.graph),
     }

@@ -179,6 +179,10 @@ class Model(ABC):
 
         return tuple(operators_of(self.graph))
 
+    def cuts(self) -> list[str]:
+        """The operators at which a run's stages end, as far as that shows without data."""
+        return []
+
     def problems(self, target: Target) -> list[Diagnostic]:
         """Those that can be found without data."""
         return [] if self.awaits else analyze(self.graph, target).problems

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tosakit.compiler.schedule import ScheduledStep
 from tosakit.compiler.steps import Fallback
@@ -14,8 +15,8 @@ from tosakit.ir.tracing import graph_at
 from tosakit.kernels.targets import host_target
 from tosakit.numerics.dtypes import Array
 from tosakit.runtime.fast import FastProgram
-from tosakit.runtime.model import Model
-from tosakit.runtime.session import Session
+from tosakit.runtime.model import Binding, Model, SizedBinding, Stages
+from tosakit.runtime.session import Prepared, Session
 
 _FEWEST_RUNS = 3
 
@@ -35,6 +36,14 @@ class StepProfile:
 
 
 @dataclass(frozen=True)
+class StageEnd:
+    after_step: int
+    """How many steps come before it."""
+    operators: str
+    """Those that wait there for values."""
+
+
+@dataclass(frozen=True)
 class Profile:
     target: str
     threads: int
@@ -47,6 +56,7 @@ class Profile:
     best_seconds: float
     median_seconds: float
     steps: list[StepProfile]
+    cuts: list[StageEnd]
 
 
 def profile(
@@ -57,18 +67,17 @@ def profile(
     session = Session(model, threads, "fast")
     session.run(inputs)
     first_run_seconds = time.perf_counter() - start
-    specialisation, given, sizes, _ = session._prepare(inputs, observed=False)
-    program, arrays = specialisation.program, specialisation.program_inputs(given)
-    assert isinstance(program, FastProgram)
+    stages, ends = _stages(session, model, inputs)
 
     def step_by_step() -> list[float]:
         times: list[float] = []
-        if (
-            not program.can_compile
-            or program.executable(sizes=sizes).run(arrays, times, sizes) is None
-        ):
-            message = "only the reference engine can run this graph on these inputs"
-            raise unsupported("bench", message, file=model.source)
+        for program, arrays, sizes in stages:
+            if (
+                not program.can_compile
+                or program.executable(sizes=sizes).run(arrays, times, sizes) is None
+            ):
+                message = "only the reference engine can run this graph on these inputs"
+                raise unsupported("bench", message, file=model.source)
         return times
 
     def whole() -> list[float]:
@@ -76,26 +85,60 @@ def profile(
         session.run(inputs)
         return [time.perf_counter() - start]
 
-    step_times = _repeat(step_by_step, seconds / 2)
+    step_times = iter(_repeat(step_by_step, seconds / 2))
     (whole_times,) = _repeat(whole, seconds / 2)
-    schedule = program.executable(sizes=sizes).schedule
-    block = graph_at(program.executable(sizes=sizes).graph, sizes).main
-    steps = [
-        _describe(step, block, sizes, min(times))
-        for step, times in zip(schedule.steps, step_times, strict=True)
-    ]
+    steps: list[StepProfile] = []
+    kernels, arena_bytes, steps_before = set[object](), 0, [0]
+    for program, _, sizes in stages:
+        executable = program.executable(sizes=sizes)
+        schedule, block = executable.schedule, graph_at(executable.graph, sizes).main
+        steps += [_describe(step, block, sizes, min(next(step_times))) for step in schedule.steps]
+        steps_before.append(len(steps))
+        kernels.update(schedule.kernels)
+        arena_bytes += value_of(schedule.arena_bytes, sizes)
     return Profile(
         host_target().name,
-        program.threads,
-        len(set(schedule.kernels)),
-        value_of(schedule.arena_bytes, sizes),
+        stages[0].program.threads,
+        len(kernels),
+        arena_bytes,
         sum(step.macs for step in steps),
         first_run_seconds,
         len(whole_times),
         min(whole_times),
         statistics.median(whole_times),
         steps,
+        [StageEnd(steps_before[count], operators) for count, operators in ends],
     )
+
+
+class _StageRun(NamedTuple):
+    program: FastProgram
+    arrays: dict[str, Array]
+    sizes: Sizes
+
+    @classmethod
+    def of(cls, prepared: Prepared) -> "_StageRun":
+        specialisation, given, sizes, _ = prepared
+        assert isinstance(specialisation.program, FastProgram)
+        return cls(specialisation.program, specialisation.program_inputs(given), sizes)
+
+
+def _stages(
+    session: Session, model: Model, inputs: Mapping[str, Array]
+) -> tuple[list[_StageRun], list[tuple[int, str]]]:
+    """The graphs that a call runs, and each cut with the number of graphs before it."""
+    stages: list[_StageRun] = []
+    ends: list[tuple[int, str]] = []
+
+    def run(binding: Binding | SizedBinding) -> dict[str, Array] | None:
+        if prepared := session._prepare_stage(binding):
+            stages.append(_StageRun.of(prepared))
+        return session._run_stage(binding)
+
+    call = model.bind_any_size(inputs)
+    if isinstance(call, Stages) and call.run(run, lambda cut: ends.append((len(stages), cut))):
+        return stages, ends
+    return [_StageRun.of(session._prepare(inputs, observed=False))], []
 
 
 def _repeat(measure: Callable[[], list[float]], seconds: float) -> list[tuple[float, ...]]:

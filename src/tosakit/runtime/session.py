@@ -38,7 +38,7 @@ ENGINES = ("auto", "reference", "fast")
 _SPECIALISATIONS_KEPT = 16
 _STAGES_KEPT = 64
 
-_Prepared = tuple[
+Prepared = tuple[
     Specialisation, dict[str, Array], Sizes, Callable[[dict[str, Array]], dict[str, Array]]
 ]
 """What runs a call, its arrays and sizes, and what turns its outputs into the model's."""
@@ -167,7 +167,7 @@ class Session:
         specialisation, arrays, _, _ = self._prepare(inputs, observed=False)
         return specialisation.program, specialisation.program_inputs(arrays)
 
-    def _prepare(self, inputs: Mapping[str, ArrayLike], observed: bool) -> _Prepared:
+    def _prepare(self, inputs: Mapping[str, ArrayLike], observed: bool) -> Prepared:
         """For profiling: how these inputs run on one graph."""
         sized = self._bind_any_size(inputs, observed)
         return self._prepare_whole(inputs, None if isinstance(sized, Stages) else sized)
@@ -181,20 +181,20 @@ class Session:
 
     def _prepare_whole(
         self, inputs: Mapping[str, ArrayLike], sized: SizedBinding | None
-    ) -> _Prepared:
+    ) -> Prepared:
         prepared = sized and self._prepare_sized(sized)
         return prepared or self._prepare_static(self._model.bind(inputs))
 
-    def _prepare_sized(self, sized: SizedBinding) -> _Prepared | None:
+    def _prepare_sized(self, sized: SizedBinding) -> Prepared | None:
         specialisation = self._for_any_size(sized.graph, sized.shapes).at(sized.sizes)
         return (specialisation, sized.inputs, sized.sizes, sized.finish) if specialisation else None
 
-    def _prepare_static(self, binding: Binding) -> _Prepared:
+    def _prepare_static(self, binding: Binding) -> Prepared:
         graph, given, finish = binding
         arrays = take_inputs(graph, given)
         return self._specialise(graph, *binding_key(graph, arrays)), arrays, (), finish
 
-    def _prepare_stage(self, binding: Binding | SizedBinding) -> _Prepared | None:
+    def _prepare_stage(self, binding: Binding | SizedBinding) -> Prepared | None:
         if isinstance(binding, SizedBinding):
             return self._prepare_sized(binding)
         graph, given, finish = binding

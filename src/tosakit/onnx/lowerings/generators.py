@@ -48,6 +48,8 @@ def size(x: Value) -> Value:
 def range_(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
     if wholes := _as_whole_numbers(start, limit, delta):
         return sym.cast(range_(*wholes), start.dtype)
+    if start.is_float:  # a float is no extent, so the result is worked out between stages
+        limit.value("data")
     first, last, step = start.item(), limit.item(), delta.item()
     if step == 0 or (start.is_float and not math.isfinite((last - first) / step)):
         raise Malformed(f"steps of {step} do not lead from {first} to {last}")
