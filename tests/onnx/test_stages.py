@@ -11,8 +11,6 @@ import pytest
 
 import tosakit
 from tests.onnx.models import assert_same, floats, load, oracle, written
-from tests.support.command import invoke
-from tosakit.cli.main import main
 from tosakit.importing import stages
 from tosakit.runtime import fast
 
@@ -192,19 +190,16 @@ def test_a_fault_of_a_later_stage_is_explained_in_numbers():
         tosakit.Session(load(written(text))).run({"x": np.ones((1, 4), np.float32)})
 
 
-def test_commands_say_where_the_stages_are_cut(tmp_path, capsys):
-    def command(*arguments):
-        return invoke(main, arguments, capsys)
-
+def test_commands_say_where_the_stages_are_cut(tmp_path, cli):
     path = tmp_path / "masks.onnx"
     onnx.save(written(CASES["masks in turn"]), path)
     shape = ("--shape", "x=1x30")
     cuts = ["NonZero #1 in 'g' ('places')", "Compress #7 in 'g' ('few')"]
-    assert json.loads(command("info", path, *shape, "--json").out)["cuts"] == cuts
-    assert f"stage 2    ends at {cuts[1]}" in command("info", path, *shape).out
-    lines = command("bench", path, *shape, "--seconds", "0.01").out.splitlines()
+    assert json.loads(cli("info", path, *shape, "--json").out)["cuts"] == cuts
+    assert f"stage 2    ends at {cuts[1]}" in cli("info", path, *shape).out
+    lines = cli("bench", path, *shape, "--seconds", "0.01").out.splitlines()
     assert [x for x in lines if "--" in x] == [f"  -- a stage ends at {cut}" for cut in cuts]
-    refusal = command("convert", path, tmp_path / "masks.tosa", *shape)
+    refusal = cli("convert", path, tmp_path / "masks.tosa", *shape)
     assert refusal.status == 3
     assert f"{cuts[0]}: unsupported [onnx-constant]: the shape of its output" in refusal.err
 

@@ -57,6 +57,8 @@ class Specialisation:
         return {name: _seen_from(self.graph, name, x) for name, x in outputs.items()}
 
     def program_inputs(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        if self.upgraded.upgraded_from is None:
+            return dict(inputs)
         return {name: _seen_from(self.upgraded, name, x) for name, x in inputs.items()}
 
 
