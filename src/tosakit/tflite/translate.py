@@ -125,6 +125,8 @@ class _SubgraphWalker:
             if result.dtype != tensor.dtype and tensor.type not in ("RESOURCE", "INT4"):
                 facts = f"is declared {tensor.type}, but its inputs make it {result.dtype.name}"
                 raise Refusal(f"its output {tensor.name!r} {facts}")
+            if tensor in self._shared.state_names:
+                self._shared.variables.assign(self._shared.state_names[tensor], result)
             if self._depth == 0:
                 name_after(result, tensor.name, *tensor.coding)
         if lowering.is_elementwise and results[0].dtype == FLOAT32:

@@ -101,7 +101,7 @@ def one_over_one_plus(x: Value, bits: int = 32) -> Value:
 def reciprocal(x: Value) -> tuple[Value, Value]:
     """Of a positive integer: a Q0 `fraction` and `zeros`, for `fraction * 2**(zeros - 31)`."""
     zeros = leading_zeros(x)
-    return one_over_one_plus(shifted_left(x, zeros) & _MOST), zeros
+    return one_over_one_plus(shifted_left(shifted_left(x, zeros - 1) - (1 << 30), 1)), zeros
 
 
 def logistic(x: Value, integer_bits: int, bits: int = 32) -> Value:

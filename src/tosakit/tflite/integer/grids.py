@@ -24,8 +24,8 @@ class Grid(NamedTuple):
     """The integer `q` stands for `(q - zero_point) * scale`."""
 
     dtype: Type
-    scale: np.float32
-    """Kernels differ in whether they combine scales in float32, or as Python's `float`."""
+    scale: float
+    """A float32, though most kernels combine several scales in double precision."""
     zero_point: int
 
     @classmethod
@@ -39,7 +39,7 @@ class Grid(NamedTuple):
             raise Malformed(
                 f"the zero point of {tensor.name!r} is {zero_point}, which is no {dtype}"
             )
-        return cls(dtype, np.float32(scale), zero_point)
+        return cls(dtype, scale, zero_point)
 
     @property
     def limits(self) -> Bounds:

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.symbolic import Refusal, Value, types
+from tosakit.symbolic.effects import notice
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.pointwise import PROPAGATE_NAN, pointwise
 from tosakit.symbolic.rescaling import RoundingMode, rescale_by
@@ -21,6 +22,7 @@ from tosakit.symbolic.types import INT16, INT32, Type
 from tosakit.tflite.integer import fixed_point
 
 _SATURATING = 1 << 28
+TOO_FAR = "its kernels shift by over 31 places, which C leaves open; this follows x86-64"
 
 
 class Multiplier(NamedTuple):
@@ -32,11 +34,14 @@ class Multiplier(NamedTuple):
     @classmethod
     def of(cls, factor: ArrayLike) -> "Multiplier":
         factors = np.asarray(factor, float)
-        if not ((factors >= 0) & (factors < 2**31 - 0.5)).all():
+        if not ((factors >= 0) & np.isfinite(factors)).all():
             raise Malformed(f"its scales make a factor of {factors.max():g}, which no kernel takes")
         fraction, exponent = np.frexp(factors)
         fraction, carry = np.frexp(np.floor(np.ldexp(fraction, 31) + 0.5))
         exponent = exponent.astype(np.int64) + carry - 31
+        if exponent.max() > 31:
+            notice(f"its scales make a factor of 2**31 or more, and so {TOO_FAR}")
+            exponent = np.where(exponent > 31, exponent % 32, exponent)
         is_zero = (exponent < -31) | (fraction == 0)
         whole = np.ldexp(fraction, 31).astype(np.int64)
         return cls(np.where(is_zero, 0, whole), np.where(is_zero, -31, exponent))

@@ -23,12 +23,12 @@ def power_of_two(scale: float) -> int | None:
     return round(exponent) if abs(exponent - round(exponent)) < 1e-3 else None
 
 
-def stretch(is_tanh: bool, scale: np.float32) -> tuple[int, int]:
+def stretch(is_tanh: bool, scale: float) -> tuple[int, int]:
     """The multiplier and the shift that bring an int16 to steps of 1 / (3 * 4096)."""
-    exponent = power_of_two(float(scale))
+    exponent = power_of_two(scale)
     if exponent == -12 or (is_tanh and exponent == -11):
         return 3 << exponent + 12, 0
-    multiplier, shift = float(scale) * 4096 * 3, 0
+    multiplier, shift = scale * 4096 * 3, 0
     while multiplier <= 32767 / 2 and shift <= 30:
         multiplier, shift = multiplier * 2, shift + 1
     return int(min(multiplier, 1 << 31)), shift
@@ -60,7 +60,7 @@ def in_fixed_point(is_tanh: bool, integer_bits: int) -> Array:
 
 def of_bytes(is_tanh: bool, given: Grid) -> Array:
     """TFLite Micro's, of int8, in gemmlowp's 32-bit arithmetic."""
-    by = Multiplier.of(float(given.scale) * 2**27)
+    by = Multiplier.of(given.scale * 2**27)
     radius, steps = (
         math.floor(15 * 2.0 ** (27 - int(by.exponent))),
         given.codes() - given.zero_point,

@@ -61,10 +61,10 @@ def between_entries(x: Value, table: Array) -> Value:
 def populated(formula: Formula, x: Value, given: Grid, wanted: Grid) -> Value:
     """As the kernels do it: bytes through a table of them all, and int16 by interpolation."""
     if x.dtype == INT16:
-        scales = np.array([given.scale, wanted.scale])
+        scales = np.array([given.scale, wanted.scale], FLOAT32)
         table = segment_table(formula, scales, given.zero_point, wanted.zero_point)
         return between_entries(x, table)
-    inverse = np.float32(1) / wanted.scale
+    inverse = np.float32(1 / wanted.scale)
 
     def codes(library: Library) -> Array:
         return wanted.saturated(round_away(formula(given.reals(), library) * inverse))

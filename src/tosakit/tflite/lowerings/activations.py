@@ -9,7 +9,6 @@ from tosakit.numerics.dtypes import Array
 from tosakit.symbolic import Refusal, Value
 from tosakit.symbolic.types import INT8, INT16, INT32
 from tosakit.tflite.integer import fixed_point, sigmoids
-from tosakit.tflite.integer.grids import Grid
 from tosakit.tflite.integer.scaling import Multiplier, centred, limited, saturated, scaled
 from tosakit.tflite.integer.tables import Library, looked_up, populated, tabulated
 from tosakit.tflite.invocation import BYTES, FLOATS, QUANTIZED, Invocation
@@ -41,8 +40,8 @@ def leaky_relu(op: Invocation) -> Value:
 
     def compute(codes: Value) -> Value:
         steps = centred(codes, given.zero_point)
-        below = scaled(steps, float(given.scale) * abs(alpha) / float(wanted.scale))
-        above = scaled(steps, float(given.scale) / float(wanted.scale))
+        below = scaled(steps, given.scale * abs(alpha) / wanted.scale)
+        above = scaled(steps, given.scale / wanted.scale)
         result = sym.where(steps >= 0, above, -below if alpha < 0 else below)
         return saturated(result, x.dtype, wanted.zero_point)
 
@@ -55,11 +54,10 @@ def prelu(op: Invocation) -> Value:
     if x.is_float:
         return sym.where(x >= 0, x, x * op.input(1, [x.dtype]))
     given, slope, wanted = op.grid(), op.grid(1), op.output_grid([x.dtype])
-    real = np.float64 if op.is_micro else np.float32
     steps, alpha = centred(x, given.zero_point), centred(op.input(1, QUANTIZED), slope.zero_point)
     # Each element gets one of the two terms, and the other is 0.
-    above = scaled(sym.maximum(steps, 0), real(given.scale) / wanted.scale)
-    below = scaled(sym.minimum(steps, 0) * alpha, real(given.scale) * slope.scale / wanted.scale)
+    above = scaled(sym.maximum(steps, 0), given.scale / wanted.scale)
+    below = scaled(sym.minimum(steps, 0) * alpha, given.scale * slope.scale / wanted.scale)
     return saturated(above + below, x.dtype, wanted.zero_point)
 
 
@@ -113,14 +111,16 @@ def hard_swish(op: Invocation) -> Value:
     x = op.input(0, (*FLOATS, *BYTES))
     if x.is_float:
         return x * sym.clamp(x + 3, 0, 6) / 6
-    return tabulated(x, lambda codes: _hard_swish(codes, op.grid(), op.output_grid([x.dtype])))
+    return tabulated(x, lambda codes: _hard_swish(op, codes))
 
 
-def _hard_swish(codes: Value, given: Grid, wanted: Grid) -> Value:
+def _hard_swish(op: Invocation, codes: Value) -> Value:
     """In 16-bit fixed point: the input on the output's scale, times a ramp from 0 to 1."""
-    fine, fine_scale = centred(codes, given.zero_point) * 128, given.scale / np.float32(128)
-    outer = Multiplier.of(fine_scale / wanted.scale)
-    inner = Multiplier.of(fine_scale / np.float32(3 / 32768))
+    given, wanted = op.grid(), op.output_grid([codes.dtype])
+    real = np.float64 if op.is_micro else np.float32
+    fine, fine_scale = centred(codes, given.zero_point) * 128, given.scale / 128
+    outer = Multiplier.of(real(fine_scale / wanted.scale))
+    inner = Multiplier.of(real(fine_scale / (3 / 32768)))
     if not -16 < outer.exponent <= 0 or not -16 < inner.exponent <= 16:
         raise Refusal("its scales are too far apart for the 16 bits of its reference kernel")
     exponent = int(inner.exponent)

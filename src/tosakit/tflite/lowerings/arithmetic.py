@@ -4,8 +4,6 @@ import operator
 from collections.abc import Callable
 from functools import reduce
 
-import numpy as np
-
 from tosakit import symbolic as sym
 from tosakit.symbolic import Value
 from tosakit.symbolic.effects import notice
@@ -15,7 +13,7 @@ from tosakit.symbolic.remainders import floored_remainder
 from tosakit.symbolic.types import BOOL, INT8, INT16, INT32
 from tosakit.tflite.integer import fixed_point
 from tosakit.tflite.integer.grids import Grid
-from tosakit.tflite.integer.scaling import Multiplier, centred, lifted, saturated, scaled
+from tosakit.tflite.integer.scaling import TOO_FAR, Multiplier, centred, lifted, saturated, scaled
 from tosakit.tflite.integer.sigmoids import power_of_two
 from tosakit.tflite.invocation import BYTES, FLOATS, NUMBERS, Invocation
 from tosakit.tflite.registry import lowers
@@ -48,9 +46,9 @@ def _is_scaled(op: Invocation) -> bool:
 def _on_one_scale(op: Invocation, places: int) -> tuple[Value, Value, float]:
     """Both operands in steps of `scale / 2**places`, and that scale."""
     grids = op.grid(0), op.grid(1)
-    common = 2 * float(max(grid.scale for grid in grids))
+    common = 2 * max(grid.scale for grid in grids)
     a, b = (
-        lifted(x, grid.zero_point, places, float(grid.scale) / common)
+        lifted(x, grid.zero_point, places, grid.scale / common)
         for x, grid in zip(_operands(op), grids, strict=True)
     )
     return a, b, common
@@ -65,14 +63,15 @@ def add_or_subtract(op: Invocation) -> Value:
     combine = sym.add if op.name == "ADD" else sym.subtract
     a, b = _operands(op)
     if not _is_scaled(op):
-        return op.activated(combine(a, b))
+        is_unclamped = op.is_micro and op.name == "ADD" and a.dtype == INT32
+        return combine(a, b) if is_unclamped else op.activated(combine(a, b))
     wanted = op.output_grid([a.dtype])
     if shifts := _plain_shifts(op, wanted):
         a, b = (fixed_point.halved(centred(x), n) for x, n in zip((a, b), shifts, strict=True))
         return op.activated(saturated(combine(a, b), INT16))
     places = 15 if a.dtype == INT16 else SUM_BITS
     a, b, common = _on_one_scale(op, places)
-    return _finished(op, combine(a, b), common / (float(wanted.scale) * 2**places), wanted)
+    return _finished(op, combine(a, b), common / (wanted.scale * 2**places), wanted)
 
 
 def _plain_shifts(op: Invocation, wanted: Grid) -> list[int] | None:
@@ -80,7 +79,7 @@ def _plain_shifts(op: Invocation, wanted: Grid) -> list[int] | None:
     may_shift = op.option("pot_scale_int16", op.operator.options is not None)
     if op.is_micro or wanted.dtype != INT16 or not may_shift:
         return None
-    powers = [power_of_two(float(grid.scale)) for grid in (op.grid(0), op.grid(1), wanted)]
+    powers = [power_of_two(grid.scale) for grid in (op.grid(0), op.grid(1), wanted)]
     if None in powers:
         return None
     *given, last = (each or 0 for each in powers)
@@ -101,7 +100,7 @@ def summed_bytes(op: Invocation, total: Callable[[Callable[[Value], Value]], Val
     """TFLite Micro's ADD_N and CUMSUM, whose sums start from a term for the code 0."""
     given, wanted = op.grid(), op.output_grid([INT8])
     sums = total(lambda x: centred(x, given.zero_point)) - given.zero_point
-    factor = float(given.scale) * 2 / (float(wanted.scale) * 2**SUM_BITS)
+    factor = given.scale * 2 / (wanted.scale * 2**SUM_BITS)
     return _finished(op, sums * (1 << SUM_BITS - 1), factor, wanted)
 
 
@@ -115,8 +114,7 @@ def multiply(op: Invocation) -> Value:
     if first.dtype == INT16 and wanted.dtype in BYTES:  # whatever the scales are
         top = fixed_point.halved(sym.minimum(fixed_point.product(a, b, 16), 32767), 8)
         return op.activated(saturated(top, wanted.dtype, wanted.zero_point))
-    real = np.float64 if op.is_micro else np.float32
-    return _finished(op, a * b, float(real(first.scale) * second.scale / wanted.scale), wanted)
+    return _finished(op, a * b, first.scale * second.scale / wanted.scale, wanted)
 
 
 @lowers("DIV", elementwise=True)
@@ -132,12 +130,12 @@ def divide(op: Invocation) -> Value:
     quotient = fixed_point.product(fixed_point.shifted_left(a, room), inverse)
     by = Multiplier.of(first.scale / (second.scale * wanted.scale))
     places = room + (31 - int(by.exponent)) - zeros
-    if 29 + 8 * wanted.dtype.itemsize - int(by.exponent) > 31:
-        notice(
-            "for quotients near 0 its reference kernel shifts too far, and errs; here they are 0"
-        )
-    result = fixed_point.multiplied(quotient, by.fraction, -sym.clamp(places, 0, 31))
-    result = sym.where(places > 31, 0, result)
+    notice(f"for quotients near 0, {TOO_FAR}")
+    high = fixed_point.product(quotient, by.fraction)
+    astray = fixed_point.shifted_right(high, places & 31) + sym.cast(high >= 0, INT32)
+    result = sym.where(
+        sym.equal(places & 31, places), fixed_point.halved(high, places & 31), astray
+    )
     return op.activated(saturated(result, wanted.dtype, wanted.zero_point))
 
 
@@ -149,7 +147,7 @@ def squared_difference(op: Invocation) -> Value:
     wanted, places = op.output_grid([a.dtype]), 0 if a.dtype == INT16 else 7
     a, b, common = _on_one_scale(op, places)
     difference = a - b
-    factor = common * common / (float(wanted.scale) * 4**places)
+    factor = common * common / (wanted.scale * 4**places)
     return _finished(op, difference * difference, factor, wanted)
 
 
@@ -189,7 +187,8 @@ def compare(op: Invocation) -> Value:
     b = op.input(1, [a.dtype])
     if a.dtype == BOOL:
         a, b = sym.cast(a, INT32), sym.cast(b, INT32)
-    elif op.is_quantized():
+    elif op.is_quantized() and (a.dtype in BYTES or op.name in ("EQUAL", "NOT_EQUAL")):
+        # The kernels order int16 by their codes, whatever their scales are.
         a, b = (
             lifted(x, grid.zero_point, 8, grid.scale)
             for x, grid in ((a, op.grid()), (b, op.grid(1)))

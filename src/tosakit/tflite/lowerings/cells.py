@@ -125,7 +125,8 @@ class IntegerCell(_LstmCell):
     def _product(self, rows: Value, grid: Grid, at: int, bias: Value | None = None) -> Value:
         """On a gate's scale, as int32. Only TFLite Micro saturates each product."""
         weight = self.op.input(at, [INT8], rank=2)
-        factor = float(self.op.grid(at).scale * grid.scale) * 2**_GATE_BITS
+        real = np.float64 if self.is_micro else np.float32
+        factor = real(self.op.grid(at).scale * grid.scale * 2**_GATE_BITS)
         if rows.dtype == INT16:
             result = centred(scaled_wide(products.dense(rows, weight, bias), factor, INT16))
         else:
@@ -163,9 +164,7 @@ class IntegerCell(_LstmCell):
             if self.has_peephole(gate):
                 at, power = _PEEPHOLES[gate], self.memory_power + _GATE_BITS
                 peeped = centred(seen) * centred(op.input(at, [INT16]))
-                x = saturated(
-                    centred(x) + scaled(peeped, float(op.grid(at).scale) * 2.0**power), INT16
-                )
+                x = saturated(centred(x) + scaled(peeped, op.grid(at).scale * 2.0**power), INT16)
             return self._squashed(x, gate == _CELL)
 
         kept = opened(_FORGET, memory)
@@ -173,9 +172,7 @@ class IntegerCell(_LstmCell):
         fresh = self._times(let_in, opened(_CELL, memory), 30 + self.memory_power)
         memory = saturated(self._times(kept, centred(memory), 15) + fresh, INT16)
         clip = op.option("cell_clip")
-        if clip > 0 and (
-            (limit := int(min(clip / float(self.memory_scale), 32767))) or self.is_micro
-        ):
+        if clip > 0 and ((limit := int(min(clip / self.memory_scale, 32767))) or self.is_micro):
             memory = limited(memory, -limit, limit)
         shown = opened(_OUTPUT, memory) * self._squashed(memory, True, self.memory_power)
         return [self._shown(shown), memory]
@@ -184,25 +181,23 @@ class IntegerCell(_LstmCell):
         """From the output gate times the squashed memory, in steps of 2**-30."""
         op, wanted = self.op, self.op.grid(_HIDDEN)
         if self.is_micro:
-            return scaled(
-                product, 2.0**-30 / float(wanted.scale), wanted.dtype, 0, wanted.zero_point
-            )
+            return scaled(product, 2.0**-30 / wanted.scale, wanted.dtype, 0, wanted.zero_point)
         if len(op.operator.intermediates) != 5:
             raise Refusal(
                 "it has no five intermediates, so only TFLite Micro runs it: --match micro"
             )
         inner = Grid.of(op.operator.intermediates[4], INT8)
-        factor = np.float32(2.0**-30 / float(inner.scale))
+        factor = np.float32(2.0**-30 / inner.scale)
         if not op.has(_PROJECTION):
             return scaled(product, factor, INT8, 0, inner.zero_point)
         if inner.zero_point == -128:
             raise Refusal("its kernel negates its hidden zero point, which leaves int8")
         rows, bias = scaled(product, factor, INT8, 0, -inner.zero_point), self.projection_bias()
         sums = products.dense(rows, op.input(_PROJECTION, [INT8]), bias, (-inner.zero_point, 0))
-        factor = op.grid(_PROJECTION).scale * inner.scale / wanted.scale
+        factor = np.float32(op.grid(_PROJECTION).scale * inner.scale) / np.float32(wanted.scale)
         shown = scaled(
             products.with_reach(sums, self.size, bias), factor, INT8, 0, wanted.zero_point
         )
         clip = op.option("proj_clip")
-        limit = int(min(float(np.float32(clip) / op.output_grid().scale), 127)) if clip > 0 else 0
+        limit = int(min(float(np.float32(clip / op.output_grid().scale)), 127)) if clip > 0 else 0
         return sym.reshape(_clipped(shown, limit), (rows.shape[0], -1))

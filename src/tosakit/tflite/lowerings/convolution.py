@@ -110,7 +110,7 @@ def _convolved(
         result = sums * scales * rows.scale
         return op.activated(result + bias if bias else result)
     given, wanted = op.grid(input_at), op.output_grid([x.dtype])
-    factors = products.factors_of(given, scales, wanted, in_float32=x.dtype == UINT8)
+    factors = products.factors_of(given, scales, wanted)
     if x.dtype in BYTES:
         weight_zp = products.weight_zero_point(op, 1) if x.dtype == UINT8 else 0
         sums = compute(x, weight, axes, bias, group, (given.zero_point, weight_zp))

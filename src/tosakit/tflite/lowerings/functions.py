@@ -96,7 +96,7 @@ def rsqrt(op: Invocation) -> Value:
     given, wanted = op.grid(), op.output_grid([x.dtype])
     if x.dtype == INT8 or op.is_micro:
         return tabulated(x, lambda codes: _inverse_root(codes, given, wanted))
-    most = np.float32(wanted.limits[1]) * wanted.scale
+    most = np.float32(wanted.limits[1] * wanted.scale)
     return populated(lambda x, _: np.where(x <= 0, most, 1 / np.sqrt(x)), x, given, wanted)
 
 
@@ -104,7 +104,7 @@ def _inverse_root(codes: Value, given: Grid, wanted: Grid) -> Value:
     steps = centred(codes, given.zero_point)
     fraction, exponent = fixed_point.inverse_root(steps)
     root = fixed_point.multiplied(sym.constant(1, INT32), fraction, exponent + _ROOT_BITS)
-    by = Multiplier.of(1 / float(np.sqrt(given.scale) * wanted.scale))
+    by = Multiplier.of(1 / (np.sqrt(given.scale) * wanted.scale))
     result = fixed_point.multiplied(root, by.fraction, by.exponent - _ROOT_BITS)
     return sym.where(
         steps > 0, saturated(result, wanted.dtype, wanted.zero_point), wanted.limits[1]

@@ -107,7 +107,7 @@ def embedding_lookup(op: Invocation) -> Value:
     if table.dtype not in BYTES or op.output.dtype == table.dtype:
         return _gathered(table, indices, 0)
     rows = sym.as_float32(_gathered(signed_weights(op, 1), indices, 0))
-    scales = sym.constant(op.channel_scales(1, 0))
+    scales = sym.constant(op.channel_scales(1, 0)[: 1 if op.is_micro else None])
     scales = _gathered(scales, indices, 0) if scales.size > 1 else scales
     return sym.cast(rows * sym.along(scales, 0, rows.rank), op.output.dtype)
 

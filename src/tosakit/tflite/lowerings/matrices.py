@@ -6,6 +6,7 @@ from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import Array
 from tosakit.symbolic import Refusal, Value
 from tosakit.symbolic.convolution import batched_product
+from tosakit.symbolic.effects import notice
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.types import FLOAT32, INT8, INT16, INT32, UINT8
 from tosakit.tflite.integer.grids import Grid
@@ -37,7 +38,7 @@ def _quantized(op: Invocation, rows: Value, weight: Value, bias: Value | None) -
     given, wanted, scales = op.grid(), op.output_grid(), op.channel_scales(1, 0)
     weight_zp = products.weight_zero_point(op, 1)
     rounds_once = not op.is_micro and op.tensor(1).sparsity is None
-    factors = products.factors_of(given, scales, wanted, scales.size == 1 and not rounds_once)
+    factors = products.factors_of(given, scales, wanted)
     if rows.dtype != INT16:
         sums = products.dense(rows, weight, bias, (given.zero_point, weight_zp))
         sums = products.with_reach(sums, rows.shape[1], bias)
@@ -78,6 +79,10 @@ def batch_matmul(op: Invocation) -> Value:
         return batched_product(a, b)
     if a.is_float:
         op.input(0, [FLOAT32])
+        if sum(size > 1 for size in a.shape[:-2]) > 1 or sum(size > 1 for size in b.shape[:-2]) > 1:
+            notice(
+                "LiteRT mixes up the scales of rows along several batch axes; here each has its own"
+            )
         rows = products.QuantizedRows.of(a, range(-1, 0), op.option("asymmetric"))
         scales = op.channel_scales(1, -2 if op.option("adj_y") else -1)
         weight_sums = sym.unsqueeze(products.summed(b, b.rank - 2), -2)
@@ -87,7 +92,7 @@ def batch_matmul(op: Invocation) -> Value:
     first, second, wanted = op.grid(0), op.grid(1), op.output_grid([a.dtype])
     if a.dtype == INT16 and (first.zero_point or second.zero_point):
         raise Refusal("TOSA's MATMUL of int16 takes no zero points")
-    factors = products.factors_of(first, np.array([second.scale]), wanted, in_float32=True)
+    factors = products.factors_of(first, np.array([second.scale]), wanted)
 
     def finish(sums: Value) -> Value:
         sums = products.with_reach(sums, a.shape[-1]) if sums.dtype == INT32 else sums

@@ -26,8 +26,7 @@ def _below_top(x: Value) -> Value:
     if x.is_float:
         return x - sym.greatest(x, [-1])
     low, high = types.limits(x.dtype)
-    steps = centred(x)
-    return sym.reinterpret(steps - sym.greatest(steps, [-1]), INT32, (low - high, 0))
+    return sym.reinterpret(centred(x) - centred(sym.greatest(x, [-1])), INT32, (low - high, 0))
 
 
 @lowers("SOFTMAX")
@@ -53,7 +52,7 @@ def softmax(op: Invocation) -> Value:
 def _exponent_scale(op: Invocation, beta: float) -> tuple[Multiplier, int]:
     """From differences to exponents, and the least difference whose exponent fits."""
     unit = 2 ** (31 - _DIFFERENCE_BITS)
-    by = Multiplier.of(min(beta * float(op.grid().scale) * unit, 2**31 - 1))
+    by = Multiplier.of(min(beta * op.grid().scale * unit, 2**31 - 1))
     if by.exponent < 1:
         raise Malformed("its beta times its input's scale is too small for its kernels")
     return by, -math.floor((2**_DIFFERENCE_BITS - 1) * unit / 2 ** int(by.exponent))
@@ -84,9 +83,9 @@ def _softmax_of_int16(op: Invocation, x: Value, beta: float) -> Value:
 
     exp = segment_table(lambda x, c: c("exp", x), scales(10), 32767)
     inverse = segment_table(lambda x, _: 1 / (1 + x), scales(1), -32768)
-    scale = op.grid().scale
-    product = float(scale) * beta if op.is_micro else float(scale * np.float32(beta))
-    exponents = scaled(_below_top(x), product / (10 / _INT16_SPAN), INT16, output_zp=32767)
+    exponents = scaled(
+        _below_top(x), op.grid().scale * beta / (10 / _INT16_SPAN), INT16, output_zp=32767
+    )
     powers = centred(between_entries(exponents, exp))
     total = sym.total(powers, [-1])
     zeros = fixed_point.leading_zeros(total)

@@ -55,10 +55,9 @@ def bias_of(op: Invocation, at: int, x: Value, channels: int) -> Value | None:
     return sym.reshape(bias, [channels])
 
 
-def factors_of(given: Grid, scales: Array, wanted: Grid, in_float32: bool = False) -> Array:
-    """From sums to the output. Some kernels multiply the first two scales in float32."""
-    product = scales * given.scale if in_float32 else scales.astype(float) * float(given.scale)
-    return np.asarray(product.astype(float) / float(wanted.scale))
+def factors_of(given: Grid, scales: Array, wanted: Grid) -> Array:
+    """From sums to the output."""
+    return np.asarray(scales.astype(float) * given.scale / wanted.scale)
 
 
 def requantized(sums: Value, factors: Array, wanted: Grid, has_int32_sums: bool = False) -> Value:

@@ -37,7 +37,7 @@ def quantize(op: Invocation) -> Value:
     ends = [grid.zero_point - grid.limits[0] for grid in (given, wanted)]
     if (given.scale, x.dtype.itemsize, ends[0]) == (wanted.scale, wanted.dtype.itemsize, ends[1]):
         return sym.reinterpret(x, wanted.dtype)
-    factor = float(given.scale) / float(wanted.scale)
+    factor = given.scale / wanted.scale
     return scaled(x, factor, wanted.dtype, given.zero_point, wanted.zero_point)
 
 
@@ -55,7 +55,7 @@ def _from_float(x: Value, grid: Grid) -> Value:
         "max_val": float(high - 1),
         "nan_mode": "IGNORE",
     }
-    below = sym.function("FLOOR", pointwise("CLAMP", [x * (1 / float(grid.scale))], **bounds))
+    below = sym.function("FLOOR", pointwise("CLAMP", [x * (1 / grid.scale)], **bounds))
     place = pointwise("CAST", [below], INT32, bounds=(low, high - 1)) - low
     is_above = x >= sym.take(sym.constant(_thresholds(grid)), place, 0)
     return saturated(place + sym.cast(is_above, INT32) + low, grid.dtype, grid.zero_point)
@@ -64,7 +64,7 @@ def _from_float(x: Value, grid: Grid) -> Value:
 def _thresholds(grid: Grid) -> Array:
     """The least float32 that gets each code but the first."""
     codes = grid.codes()[1:]
-    reals = ((codes - grid.zero_point - 0.5) * float(grid.scale)).astype(FLOAT32)
+    reals = ((codes - grid.zero_point - 0.5) * grid.scale).astype(FLOAT32)
     for _ in range(_SEARCHED_PLACES):
         reals = np.nextafter(reals, np.float32(-np.inf))
     for _ in range(2 * _SEARCHED_PLACES):
@@ -90,7 +90,7 @@ def dequantized(op: Invocation, at: int) -> Value:
     x, tensor = op.input(at, QUANTIZED), op.tensor(at)
     if tensor.scales.size <= 1:
         grid = op.grid(at)
-        return sym.as_float32(centred(x, grid.zero_point)) * float(grid.scale)
+        return sym.as_float32(centred(x, grid.zero_point)) * grid.scale
     axis = x.axis(tensor.axis)
     if abs(tensor.zero_points).max() >> 16:
         raise Malformed(f"a zero point of {tensor.name!r} is no {x.dtype}")

@@ -40,7 +40,7 @@ def reduce(op: Invocation) -> Value:
 
 def _quantized_sum(op: Invocation, x: Value, axes: Sequence[int]) -> Value:
     given, wanted = op.grid(), op.output_grid([x.dtype])
-    by = Multiplier.of(float(given.scale) / float(wanted.scale))
+    by = Multiplier.of(given.scale / wanted.scale)
     if op.name == "MEAN":  # the division is folded into the multiplier, which is cut short
         count = int(sym.count(x, axes))
         places = min(count.bit_length() - 1, 31 + int(by.exponent))
@@ -59,7 +59,8 @@ def arg_extreme(op: Invocation) -> Value:
 @lowers("TOPK_V2")
 def greatest_few(op: Invocation) -> tuple[Value, Value]:
     values, places = top_k(op.input(0, NUMBERS), op.ints(1, 1)[0], -1)
-    return values, sym.cast(places, INT16 if op.operator.outputs[-1].dtype == INT16 else INT32)
+    is_short = any(each.dtype == INT16 for each in op.operator.outputs[1:])
+    return values, sym.cast(places, INT16 if is_short else INT32)
 
 
 @lowers("CUMSUM")

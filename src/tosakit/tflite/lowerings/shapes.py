@@ -121,7 +121,7 @@ def concatenation(op: Invocation) -> Value:
 
 
 def _recoded(given: Grid, wanted: Grid) -> Array:
-    scale = given.scale * (np.float32(1) / wanted.scale)
+    scale = np.float32(given.scale) * np.float32(1 / wanted.scale)
     steps = given.codes().astype(FLOAT32) * scale + np.float32(-given.zero_point) * scale
     return wanted.saturated(round_away(steps))
 
