@@ -12,11 +12,18 @@ from tosakit.symbolic import types
 from tosakit.symbolic.blocks import Subgraph
 from tosakit.symbolic.errors import Refusal
 from tosakit.symbolic.layout import is_reshape
-from tosakit.symbolic.value import Value, ancestry, is_sized_input, shape_operand
+from tosakit.symbolic.value import Value, ancestry, constant, is_sized_input, shape_operand
 from tosakit.transform.builder import Builder
 from tosakit.versions import Version
 
 _MAIN = "main"
+_FROM_UNSIGNED: dict[str, Hashable] = {
+    "scale32": True,
+    "rounding_mode": "SINGLE_ROUND",
+    "per_channel": False,
+    "input_unsigned": True,
+    "output_unsigned": False,
+}
 _MOST_BYTES_COMPARED = 256
 
 
@@ -133,6 +140,10 @@ class _BlockWriter:
             state = self._variable(value)
             self._tensors[value] = result or self._builder.declare(state.type, f"{state.name}:read")
             self._builder.node("IDENTITY", [state], [self._tensors[value]])
+        elif not self._to_run and _flips_sign_of_bytes(value):  # Ethos-U55 has no XOR
+            numbers = np.int32(1 << 30), np.int8(30), np.int8(-128), np.int8(0)
+            operands = [value.inputs[0], *(constant([each]) for each in numbers)]
+            self._add_node(value, "RESCALE", operands, _FROM_UNSIGNED)
         elif value.op == "TRANSPOSE" and is_reshape(value):
             self._add_node(value, "RESHAPE", [value.inputs[0], shape_operand(value.shape)], {})
         else:
@@ -215,6 +226,13 @@ class _BlockWriter:
         result = self._builder.declare(value.tosa_type, value.name, source=value.source)
         self._builder.node("RESHAPE", [twin, sizes], [result])
         return result
+
+
+def _flips_sign_of_bytes(value: Value) -> bool:
+    if value.op != "BITWISE_XOR" or value.dtype != types.INT8:
+        return False
+    mask = value.inputs[1]
+    return mask.is_constant and mask.size == 1 and mask.item() == DType.INT8.limits[0]
 
 
 def _contiguous(array: Array) -> Array:
