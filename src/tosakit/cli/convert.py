@@ -68,6 +68,7 @@ def command(
     """
     from tosakit.api import save
     from tosakit.api.formats import names_a_format
+    from tosakit.cli.interface import interface_lines
     from tosakit.cli.subject import Subject
     from tosakit.conformance.conversion import Request, convert_test, require_apart
     from tosakit.conformance.descriptor import DESCRIPTOR_NAME
@@ -128,6 +129,9 @@ def command(
         else:
             save(subject.model, target, str(version))
     click.echo(f"{printable(str(target))}: TOSA {version}")
+    if isinstance(model := subject.model, ImportedModel):
+        for line in interface_lines(model.graph, model.inputs, model.outputs):
+            click.echo(printable(line))
     return EXIT_VALID
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from tosakit.api import load, save
+from tosakit.cli.interface import interface_lines
 from tosakit.cli.subject import Subject
 from tosakit.errors import EXIT_UNPREDICTABLE, EXIT_VALID, printable, unsupported
 from tosakit.importing.boundary import take_inputs
@@ -24,7 +25,6 @@ from tosakit.onnx.quantized.interface import (
 )
 from tosakit.runtime.model import TensorInfo
 from tosakit.runtime.session import Session
-from tosakit.symbolic import types
 from tosakit.versions import Version
 
 
@@ -67,8 +67,8 @@ class Conversion:
 
     def _report(self) -> Iterator[str]:
         lowered = self._lowered
-        yield from self._interface("input", self.model.inputs, lowered)
-        yield from self._interface("output", self.model.outputs, lowered)
+        sides = (map(self._coded, ports) for ports in (self.model.inputs, self.model.outputs))
+        yield from interface_lines(lowered.graph, *sides)
         if is_quantized(self.source.model):
             counts = Counter(float_nodes(lowered.graph)).most_common()
             listed = ", ".join(f"{count} {name}" for name, count in counts)
@@ -77,19 +77,9 @@ class Conversion:
                 names = ", ".join(map(repr, ends))
                 yield f"floats still quantise or dequantise {names}; --integer-io leaves that out"
 
-    def _interface(self, side: str, ports: Sequence[TensorInfo], lowered: Lowered) -> Iterator[str]:
-        """How the file's inputs or outputs differ from the model's."""
-        tensors = lowered.graph.main.tensors
-        for port in ports:
-            if port.optional or port.name not in tensors:
-                continue
-            held_as, coding = tensors[port.name].type.dtype, self.codings.get(port.name)
-            if coding:
-                facts = f"scale {coding.scale:.9g} and zero point {coding.zero_point}"
-                yield f"{side} {port.name!r} is quantised to {port.dtype}, with {facts}"
-            if held_as.numpy != port.dtype:
-                what = "bits" if types.offset(port.dtype) else "values"
-                yield f"{side} {port.name!r} is {held_as}, with the {what} of the {port.dtype}"
+    def _coded(self, port: TensorInfo) -> TensorInfo:
+        coding = self.codings.get(port.name)
+        return replace(port, scale=coding.scale, zero_point=coding.zero_point) if coding else port
 
     def check(self, source: Path, target: Path, input_files: Sequence[str]) -> int:
         """Run the file that was written, and the model on another runtime."""
