@@ -17,7 +17,7 @@ import atheris
 
 with atheris.instrument_imports(include=["tosakit"]):
     from fuzz.targets import LIMITS, TARGETS
-    from tosakit import TosaError, api, onnx, upgrade  # noqa: F401
+    from tosakit import TosaError, api, onnx, tflite, upgrade  # noqa: F401
     from tosakit.formats import mlir  # noqa: F401
     from tosakit.runtime import build, fast, session  # noqa: F401
 

@@ -82,6 +82,16 @@ def pte(data: bytes, scratch: Path) -> None:
     run(data, scratch)
 
 
+def tflite(data: bytes, scratch: Path) -> None:
+    """A TFLite model, under either match."""
+    data = data[:4] + b"TFL3" + data[8:]
+    graph = tosakit.load(data, match=("litert", "micro")[data[-1] % 2])
+    describe_model(graph)
+    with contextlib.suppress(tosakit.TosaError):
+        tosakit.Session(graph, engine="reference").run(random_inputs(graph, 0))
+    tosakit.save(graph, scratch / "saved.tosa")
+
+
 TARGETS = {
     "parse": parse,
     "run": run,
@@ -89,4 +99,5 @@ TARGETS = {
     "engines": engines,
     "tensors": tensors,
     "pte": pte,
+    "tflite": tflite,
 }
