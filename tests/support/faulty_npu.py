@@ -161,7 +161,7 @@ class Npu:
                 return _Interpreter(graph, faults=npu.faults, only_in=npu.only_in)
 
         self.runs += 1
-        return Session(graph).run(inputs, observe=observe)
+        return Session(graph, engine="reference").run(inputs, observe=observe)
 
     def __call__(self, generated):
         try:
