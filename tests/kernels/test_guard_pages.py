@@ -20,6 +20,7 @@ from tests.support.random_graphs import (
     chain_graph,
     dot_product_graphs,
 )
+from tests.support.transformer_graphs import transformer_graphs
 from tosakit.ir.extents import shape_at, value_of
 from tosakit.ir.tracing import Variants
 from tosakit.kernels.llvm import LoadedCode
@@ -80,7 +81,11 @@ def run_guarded(graph, inputs, at_end):
 
 
 def test_random_graphs(at_end):
-    for graph, inputs in (*dot_product_graphs(), *map(chain_graph, range(20))):
+    for graph, inputs in (
+        *dot_product_graphs(),
+        *transformer_graphs(),
+        *map(chain_graph, range(20)),
+    ):
         if not fallbacks(graph):
             expected, actual = (
                 outcome(graph, inputs, "reference"),

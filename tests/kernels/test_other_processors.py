@@ -13,6 +13,7 @@ from tests.support.random_graphs import (
     dot_product_graph,
     dot_product_graphs,
 )
+from tests.support.transformer_graphs import transformer_graphs
 from tosakit.compiler.matrix_unit import MatrixUnitProduct
 from tosakit.kernels.targets import TARGETS
 from tosakit.runtime.random_inputs import random_inputs
@@ -33,7 +34,11 @@ def check(target, cases, folder):
 
 
 def random_cases(rounds):
-    return [*dot_product_graphs(rounds), *map(chain_graph, range(16 * rounds))]
+    return [
+        *dot_product_graphs(rounds),
+        *transformer_graphs(rounds),
+        *map(chain_graph, range(16 * rounds)),
+    ]
 
 
 @pytest.mark.parametrize("target", EMULATED_TARGETS)

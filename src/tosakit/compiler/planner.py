@@ -19,8 +19,9 @@ from tosakit.compiler.expr import Unsupported
 from tosakit.compiler.fusion import fused, needed
 from tosakit.compiler.in_place import RowBackup, StateUpdater
 from tosakit.compiler.lowering import LOWERINGS, lowering_for
-from tosakit.compiler.lowering.context import NodeContext, StepList, TensorExpr
+from tosakit.compiler.lowering.context import Lowering, NodeContext, StepList, TensorExpr
 from tosakit.compiler.lowering.elements import storage, stored_range
+from tosakit.compiler.narrow_weights import NarrowWeights
 from tosakit.compiler.steps import Fallback, PlanStep, Step
 from tosakit.compiler.views import Buffer, View
 from tosakit.errors import TosaError
@@ -147,6 +148,7 @@ class _Planner:
         self._unchecked: dict[str, None] = {}
         """The tensors whose requirements wait for their one reader."""
         self._readers = Counter(name for node in self._block.nodes for name in set(node.inputs))
+        self._narrow = NarrowWeights(block, self._constants, self._add, self._call, setting.target)
 
     def plan(self, arguments: Sequence[Argument]) -> BlockPlan:
         for name, argument in zip(self._block.inputs, arguments, strict=True):
@@ -155,16 +157,22 @@ class _Planner:
         for name in self._block.inputs:
             self._settle(name)
         for node in schedule(self._block):
-            if node.op in BLOCKS_OF and self._setting.inlines:
-                self._inline(node)
-            elif not (self._fold(node) or self._lower(node)):
-                self._fall_back(node)
+            if not self._narrow.put_off(node):
+                self._add(node)
             for name in node.inputs:
                 self._unchecked.pop(name, None)
             for name in node.outputs:
                 self._settle(name)
         kept = {view.buffer for view in self._outputs.values()}
         return BlockPlan(fused(needed(self._steps.steps, kept), kept), self._outputs)
+
+    def _add(self, node: Node) -> None:
+        product = self._narrow.product(node, self._setting.packs_matrices)
+        self._narrow.work_out(x for at, x in enumerate(node.inputs) if at != 1 or not product)
+        if node.op in BLOCKS_OF and self._setting.inlines:
+            self._inline(node)
+        elif not (self._fold(node) or self._lower(node, product)):
+            self._fall_back(node)
 
     def _define(self, name: str, argument: Argument) -> None:
         if isinstance(argument, View):
@@ -182,6 +190,7 @@ class _Planner:
 
     def _value(self, name: str) -> TensorExpr:
         if name not in self._values:
+            self._narrow.work_out([name])
             type = storage(self._block.tensors[name].type)
             data = self._constants[name]
             data = data.astype(np.int64) if has_extents(data) else data  # which pins them
@@ -260,10 +269,10 @@ class _Planner:
         self._constants.update(zip(node.outputs, shared, strict=True))
         return True
 
-    def _lower(self, node: Node) -> bool:
+    def _lower(self, node: Node, special: Lowering | None) -> bool:
         """Give the output an expression if kernels can compute it, and say whether they can."""
         op = self._call(node)
-        lowering = lowering_for(op, self._graph.written_version) if op else None
+        lowering = (special or lowering_for(op, self._graph.written_version)) if op else None
         if op is None or lowering is None:
             return False
 

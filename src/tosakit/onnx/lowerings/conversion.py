@@ -7,6 +7,7 @@ from tosakit.onnx.tensors import element_type
 from tosakit.symbolic import Value, types
 from tosakit.symbolic.casts import to_power_of_two
 from tosakit.symbolic.errors import Malformed
+from tosakit.symbolic.narrow import kept_narrow
 from tosakit.symbolic.types import FLOAT64, POWER_OF_TWO, Type
 from tosakit.symbolic.value import NeedsValue
 
@@ -19,7 +20,7 @@ def _converted(x: Value, dtype: Type, saturate: int, round_mode: str) -> Value:
     if dtype == POWER_OF_TWO:
         rounding = choice("round_mode", round_mode, "up", "down", "nearest")
         return to_power_of_two(sym.as_float32(x), bool(saturate), rounding)
-    return sym.cast(x, dtype, bool(saturate))
+    return sym.cast(kept_narrow(x) if dtype == types.FLOAT32 else x, dtype, bool(saturate))
 
 
 @lowers("Cast")

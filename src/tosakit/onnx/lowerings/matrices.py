@@ -11,6 +11,7 @@ from tosakit.symbolic import Value, types
 from tosakit.symbolic.convolution import ZeroPoints, batched_product, bias_or_zero, dot_products
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.folding import affine
+from tosakit.symbolic.narrow import kept_narrow
 from tosakit.symbolic.types import INT8
 
 _POINTWISE = {"pad": (0, 0, 0, 0), "stride": (1, 1), "dilation": (1, 1)}
@@ -73,7 +74,7 @@ def gemm(
     require_rank(2, B=b)
     if a.is_float and a.dtype.itemsize < 4 and (c or alpha != 1):
         scales = {"alpha": alpha, "beta": beta, "transA": transA, "transB": transB}
-        return in_float32(gemm)(a, b, c, **scales)
+        return in_float32(gemm)(a, kept_narrow(b), c, **scales)
     left = sym.move_axis(a, -1, -2) if transA and a.rank > 1 else a
     product = matmul(left, sym.transpose(b, (1, 0)) if transB else b)
     return affine(product, sym.constant(alpha, a.dtype), c * beta if c and beta else None)

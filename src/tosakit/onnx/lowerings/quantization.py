@@ -17,6 +17,7 @@ from tosakit.onnx.tensors import element_type
 from tosakit.symbolic import Value, types
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.forms import Affine, Int8Grid, simplified
+from tosakit.symbolic.narrow import is_weight_matrix, widened_codes
 from tosakit.symbolic.types import FLOAT32, INT8, INT32, UINT8
 
 _BYTES = (INT8, UINT8)
@@ -51,6 +52,13 @@ def _is_grid(scale: Value, zero: Value) -> bool:
     return bool(scale.size and (np.isfinite(scale.value()) & (scale.value() > 0)).all())
 
 
+def _has_whole_blocks(x: Value, scale: Value, axis: int, block_size: int) -> bool:
+    """Whether they are weights whose scales need not be repeated for each element."""
+    if not is_weight_matrix(x) or block_size <= 0 or scale.size == 1 or x.shape[axis] % block_size:
+        return False
+    return scale.shape == sym.resized(x.shape, axis, x.shape[axis] // block_size)
+
+
 @lowers("DequantizeLinear", "com.microsoft::DequantizeLinear")
 def dequantize(
     x: Value,
@@ -61,11 +69,19 @@ def dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Value:
-    scale, zero = (
-        _spread(y, x, axis, block_size) for y in (scale, zero_point or sym.constant(0, x.dtype))
-    )
+    zero = zero_point or sym.constant(0, x.dtype)
     data, zero = (_signed(x), _signed(zero)) if x.dtype in _BYTES else (x, zero)
-    result = (sym.as_float32(data) - sym.as_float32(zero)) * sym.as_float32(scale)
+    # A product sums along the blocks, or else across the axis of the scales.
+    depth_axis = x.axis(axis) if block_size > 0 and scale.size > 1 else -1 if axis == 0 else 0
+    codes, excess = widened_codes(data, depth_axis)
+    if _has_whole_blocks(x, scale, depth_axis, block_size):
+        sizes = *x.shape[:depth_axis], -1, block_size, *x.shape[depth_axis + 1 :]
+        codes = sym.reshape(codes, sizes)
+        scale, zero = (sym.unsqueeze(y, depth_axis + 1) if y.rank else y for y in (scale, zero))
+    else:
+        scale, zero = (_spread(y, x, axis, block_size) for y in (scale, zero))
+    result = (codes - (sym.as_float32(zero) + excess)) * sym.as_float32(scale)
+    result = sym.reshape(result, x.shape) if block_size > 0 else result
     result = sym.cast(result, element_type(output_dtype) if output_dtype else scale.dtype)
     if _is_grid(scale, zero) and not block_size and result.dtype == FLOAT32 and x.size:
         parameters = simplified(scale.value().astype(float)), simplified(zero.value().astype(int))

@@ -10,6 +10,7 @@ from tosakit.symbolic import Refusal, Value, types
 from tosakit.symbolic.effects import notice
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.forms import Tabulated
+from tosakit.symbolic.narrow import kept_narrow
 from tosakit.symbolic.pointwise import pointwise
 from tosakit.symbolic.types import BOOL, FLOAT32, INT32
 from tosakit.symbolic.value import ancestry
@@ -78,7 +79,7 @@ def _thresholds(grid: Grid) -> Array:
 def dequantize(op: Invocation) -> Value:
     x = op.input(0)
     if x.is_float:
-        return sym.as_float32(x)
+        return sym.as_float32(kept_narrow(x))
     result = dequantized(op, 0)
     if x.dtype in BYTES and not x.is_constant and op.tensor(0).scales.size == 1:
         result.integer_form = Tabulated(x, sym.constant(op.grid().reals()))
@@ -88,8 +89,11 @@ def dequantize(op: Invocation) -> Value:
 def dequantized(op: Invocation, at: int) -> Value:
     """An input as float32, with one scale or with one for each place along an axis."""
     x, tensor = op.input(at, QUANTIZED), op.tensor(at)
+    codes = kept_narrow(x)
     if tensor.scales.size <= 1:
         grid = op.grid(at)
+        if codes is not x:
+            return (sym.as_float32(codes) - grid.zero_point) * grid.scale
         return sym.as_float32(centred(x, grid.zero_point)) * grid.scale
     axis = x.axis(tensor.axis)
     if abs(tensor.zero_points).max() >> 16:
@@ -98,7 +102,7 @@ def dequantized(op: Invocation, at: int) -> Value:
         sym.along(sym.constant(each, FLOAT32), axis, x.rank)
         for each in (op.channel_scales(at, axis), tensor.zero_points)
     )
-    return (sym.as_float32(x) - points) * scales
+    return (sym.as_float32(codes) - points) * scales
 
 
 @lowers("CAST")

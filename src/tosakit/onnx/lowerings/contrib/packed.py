@@ -21,7 +21,7 @@ from tosakit.onnx.registry import (
 from tosakit.symbolic import Refusal, Value
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.integers import flip_sign_bit
-from tosakit.symbolic.pointwise import pointwise
+from tosakit.symbolic.narrow import bit_fields
 from tosakit.symbolic.types import FLOAT32, INT8, UINT8
 from tosakit.symbolic.value import unfolded
 
@@ -39,12 +39,7 @@ def _bytes_of(packed: Value) -> Value:
 
 def _unpacked(data: Value, bits: int) -> Value:
     """The fields along the last axis, lowest first, as floats less `_offset(bits)`."""
-    fields = sym.unsqueeze(data, -1)
-    if bits == 8:
-        fields = flip_sign_bit(fields)
-    else:
-        fields = pointwise("LOGICAL_RIGHT_SHIFT", [fields, sym.constant(range(0, 8, bits), INT8)])
-        fields = pointwise("BITWISE_AND", [fields, sym.constant(2**bits - 1, INT8)])
+    fields = flip_sign_bit(sym.unsqueeze(data, -1)) if bits == 8 else bit_fields(data, bits)
     return sym.reshape(sym.as_float32(fields), (*data.shape[:-1], data.shape[-1] * 8 // bits))
 
 
