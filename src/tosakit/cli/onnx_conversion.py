@@ -14,6 +14,9 @@ from tosakit.errors import EXIT_UNPREDICTABLE, EXIT_VALID, printable, unsupporte
 from tosakit.importing.boundary import take_inputs
 from tosakit.importing.lowering import Lowered
 from tosakit.importing.model import ImportedModel
+from tosakit.mismatch.layers import LayerFault, layer_faults
+from tosakit.mismatch.peers.onnx_heads import head
+from tosakit.mismatch.source_terms import source_tensors
 from tosakit.numerics.dtypes import Array
 from tosakit.onnx import comparison
 from tosakit.onnx.importer import OnnxImporter
@@ -23,9 +26,12 @@ from tosakit.onnx.quantized.interface import (
     is_quantized,
     with_integer_interface,
 )
-from tosakit.runtime.model import TensorInfo
+from tosakit.runtime.model import Model, TensorInfo
 from tosakit.runtime.session import Session
+from tosakit.testgen.cutting import example_of, writable
 from tosakit.versions import Version
+
+_MOST_FAULTS_SHOWN = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,18 +94,50 @@ class Conversion:
         coded = {
             k: self.codings[k].encode(x) if k in self.codings else x for k, x in inputs.items()
         }
-        results = lowered.model_outputs(Session(load(target)).run(lowered.graph_inputs(coded)))
-        status = EXIT_VALID
-        for name, result in results.items():
-            reals = self.codings[name].decode(result) if name in self.codings else result
-            found = comparison.difference(reals, expected[name], is_quantized(self.source.model))
-            verdict = "agrees with" if found.is_acceptable else "DIFFERS from"
-            facts = (
-                f"the largest difference is {found.largest:.3g}, and {found.allowed:.3g} is allowed"
-            )
-            click.echo(f"{printable(name)}: {verdict} {comparison.peer_name()}; {facts}")
-            status = status if found.is_acceptable else EXIT_UNPREDICTABLE
-        return status
+        written, given = load(target), lowered.graph_inputs(coded)
+        results = lowered.model_outputs(Session(written).run(given))
+        has_codes, peer = is_quantized(self.source.model), comparison.peer_name()
+        found = {
+            name: comparison.difference(self._decoded(name, x), expected[name], has_codes)
+            for name, x in results.items()
+        }
+        agrees = all(each.is_acceptable for each in found.values())
+        count, faults = (0, []) if agrees else self._layers(source, inputs, written, given)
+        is_amplified = has_codes and count > 0 and not faults
+        for name, (largest, allowed) in found.items():
+            facts = f"the largest difference is {largest:.3g}"
+            if is_amplified and not found[name].is_acceptable:
+                verdict = f"agrees with {peer} layer by layer; {facts}, from amplified rounding"
+            else:
+                word = "agrees with" if found[name].is_acceptable else "DIFFERS from"
+                verdict = f"{word} {peer}; {facts}, and {allowed:.3g} is allowed"
+            click.echo(f"{printable(name)}: {verdict}")
+        if count:
+            click.echo(f"layers that differ on the same inputs: {len(faults)} of {count}")
+        for fault in faults[:_MOST_FAULTS_SHOWN]:
+            click.echo(printable(f"  {fault}"))
+        return EXIT_VALID if agrees or is_amplified else EXIT_UNPREDICTABLE
+
+    def _decoded(self, name: str, result: Array) -> Array:
+        return self.codings[name].decode(result) if name in self.codings else result
+
+    def _layers(
+        self, path: Path, inputs: Mapping[str, Array], written: Model, given: Mapping[str, Array]
+    ) -> tuple[int, list[LayerFault]]:
+        """How many layers the written file has, and those that differ on the peer's tensors."""
+        example = writable(example_of(written, given), max(self.version, Version.V1_0))
+        computed = {name for node in example.operations for name in node.outputs}
+        sources = source_tensors(self.model, self._lowered.graph)
+        sources = {name: source for name, source in sources.items() if name in computed}
+        names = list(dict.fromkeys(source.name for source in sources.values()))
+        if not names:
+            return 0, []
+        exposed = head(self.source, str(path), names)
+        theirs = comparison.peer_results(path, self.source, inputs, names, exposed)
+        theirs |= {k: coding.encode(theirs[k]) for k, coding in self.codings.items() if k in theirs}
+        # A file does not keep the nodes that its operators came from.
+        origins = {name: x.origin for x in self._lowered.graph.main.nodes for name in x.outputs}
+        return len(sources), list(layer_faults(example, sources, origins, theirs))
 
     def _inputs(self, input_files: Sequence[str]) -> dict[str, Array]:
         """Wide integers that are made up are 0 or 1, which suits both masks and indices."""

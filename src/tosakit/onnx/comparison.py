@@ -43,20 +43,27 @@ def peer_name() -> str:
 
 
 def peer_results(
-    path: Path, source: OnnxImporter, inputs: Mapping[str, Array], outputs: list[str]
+    path: Path,
+    source: OnnxImporter,
+    inputs: Mapping[str, Array],
+    outputs: list[str],
+    exposed: bytes | None = None,
 ) -> dict[str, Array]:
-    """The source model's outputs, with as little of the peer's own rewriting as can be."""
+    """The source model's outputs, with as little of the peer's own rewriting as can be.
+
+    For inner tensors, onnxruntime needs a model that has `exposed` them as outputs.
+    """
     has_byte_products = any(node.op_type in _BYTE_PRODUCTS for node in source.model.main.nodes)
     model = str(path) if source.from_text is None else source.from_text
     try:
-        results = _peer(model, has_byte_products).run(outputs, dict(inputs))
+        results = _peer(model, exposed, has_byte_products).run(outputs, dict(inputs))
     except Exception as error:  # the peers' errors share no narrower type
         message = f"{peer_name()} cannot run the model, so nothing was compared: {error}"
         raise unsupported("onnx-check", message, file=path) from None
     return {name: np.asarray(result) for name, result in zip(outputs, results, strict=True)}
 
 
-def _peer(model: str | onnx.ModelProto, has_byte_products: bool) -> Any:
+def _peer(model: str | onnx.ModelProto, exposed: bytes | None, has_byte_products: bool) -> Any:
     if peer_name() == "onnx.reference":
         from onnx.reference import ReferenceEvaluator
 
@@ -70,7 +77,10 @@ def _peer(model: str | onnx.ModelProto, has_byte_products: bool) -> Any:
         options.graph_optimization_level = levels.ORT_ENABLE_EXTENDED
         options.add_session_config_entry("session.x64quantprecision", "1")
     options.log_severity_level = 4
-    source = model if isinstance(model, str) else model.SerializeToString()
+    source = exposed or (model if isinstance(model, str) else model.SerializeToString())
+    if exposed and isinstance(model, str):
+        setting = "session.model_external_initializers_file_folder_path"
+        options.add_session_config_entry(setting, str(Path(model).absolute().parent))
     return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
 
 
