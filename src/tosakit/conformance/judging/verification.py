@@ -2,19 +2,22 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from numpy.typing import ArrayLike
 
 from tosakit.conformance.case import Case, is_test_broken
 from tosakit.conformance.judging.oracle import Oracle
-from tosakit.errors import TosaError, malformed
+from tosakit.errors import TosaError, malformed, naming
 from tosakit.files import StrPath
 from tosakit.formats.dumps import TensorStems
 from tosakit.formats.tensor_files import existing_twin
 from tosakit.judge.findings import with_tolerance
 from tosakit.judge.reference_run import BoundsSession
 from tosakit.judge.verdict import Finding, Verdict
+from tosakit.numerics.dtypes import UNSIGNED, DType
+from tosakit.reference.expectation import Expectation
 from tosakit.runtime.model import Model, as_model
 from tosakit.versions import OLDEST
 
@@ -83,13 +86,31 @@ def _verify_test(case: Case, results: Results, tolerance: float | None) -> Verdi
 def _verify_graph(
     model: Model, results: Results, inputs: Mapping[str, ArrayLike], tolerance: float | None
 ) -> Verdict:
-    run = BoundsSession(model).expect(inputs)
-    oracle = Oracle(with_tolerance(run.expectations, tolerance))
+    expectations = _expectations(model, inputs)
+    oracle = Oracle(with_tolerance(expectations, tolerance))
     if isinstance(results, Mapping):
         return oracle.judge_arrays(results)
-    stems = TensorStems(model.tensors, run.outputs)
+    stems = TensorStems(model.tensors, expectations)
     files = {name: Path(results, f"{stem}.npy") for name, stem in stems.items()}
     return oracle.judge_files(files, OLDEST)  # whose conventions admit those of every version
+
+
+def _expectations(model: Model, inputs: Mapping[str, ArrayLike]) -> dict[str, Expectation]:
+    """By the rules for the model's TOSA, with integers in the model's own types."""
+    with naming(model.source):
+        graph, given, finish = model.bind(inputs)
+        run = BoundsSession(graph).expect(given)
+    expectations = {}
+    for name, array in finish(run.outputs).items():
+        if expected := run.expectations.get(name):  # an empty output has none
+            held = run.outputs[name]
+            if array.dtype.kind in "iu" and array.dtype != held.dtype:
+                is_narrow = array.itemsize == held.itemsize and expected.type.dtype in UNSIGNED
+                dtype = UNSIGNED[expected.type.dtype] if is_narrow else DType.INT64
+                declared = replace(expected.type, dtype=dtype)
+                expected = Expectation.of(declared, array.astype(declared.numpy))
+            expectations[name] = expected
+    return expectations
 
 
 def _verify_negative(case: Case, results: Results) -> Verdict:
