@@ -66,6 +66,8 @@ RESOURCE = (
         ('dense<"0x010001">', "tensor<3xi1>", [True, False, True]),
         ('dense<"0x0501">', "tensor<9xi1>", [True, False, True, *[False] * 5, True]),
         ("dense<[200, 1]>", "tensor<2xui8>", [200, 1]),
+        ('dense<["0x01", "0xFE"]>', "tensor<2x!tosa.mxint8>", [1, -2]),
+        ("dense<[1, -2]>", "tensor<2xmxi8>", [1, -2]),
         ("dense_resource<w>", "tensor<2xi16>", [1, -2]),
     ],
 )

@@ -21,7 +21,7 @@ _CONSTANTS = {"true": True, "false": False, "unit": True}
 _HOLDERS_OF_DATA = ("dense", "dense_resource", "sparse", "opaque")
 
 _ALIAS = re.compile(r"[#!][A-Za-z_][\w$.]*+", re.ASCII)
-_ELEMENT = re.compile(r"(?:[su]?i\d+|index|[bt]?f\d\w*|none)\b")
+_ELEMENT = re.compile(r"(?:[su]?i\d+|index|[bt]?f\d\w*|mxi8|none)\b")
 _TYPE = re.compile(rf"[!(]|{_ELEMENT.pattern}|(?:tensor|memref|vector|complex|tuple)\s*<")
 _SIZES = re.compile(r"(\*\s*x)|(?:(?:\d{1,18}|\?)\s*x\s*)*+")
 _SIZE = re.compile(r"\d+|\?")

@@ -54,10 +54,10 @@ def dense(array: Array, of: TensorType, elide: int | None = None) -> Iterator[st
         yield f"dense_resource<{ELIDED}> : {declared}"
         return
     yield "dense<"
-    # How LLVM packs booleans in hexadecimal has changed, and it takes mxint8 in no other way.
-    if of.dtype is DType.MXINT8 or (
-        flat.size > _MOST_LISTED and not is_splat and of.dtype is not DType.BOOL
-    ):
+    if of.dtype is DType.MXINT8 and flat.size:  # each element is a string
+        yield _nested([f'"0x{each:02X}"' for each in bits.tolist()], of.shape)
+    elif flat.size > _MOST_LISTED and not is_splat and of.dtype is not DType.BOOL:
+        # How LLVM packs booleans in hexadecimal differs between its releases.
         yield from _hexadecimal(bits, of.dtype)
     elif flat.size:
         shown = flat[:1] if is_splat else flat
