@@ -88,7 +88,7 @@ _ONNX_FIELD = (
 )
 _MLIR_OPENING = (
     r"(?:builtin\.)?module\s*(?:[{@]|attributes)|(?:func\.|util\.)?func\s+(?:\w+\s+)?@"
-    r'|"\w+\.\w+"\(|tosa\.variable\s|[#!%][\w$.]+ = '
+    r'|"\w+\.\w+"\(|tosa\.variable\s|[#!%][\w$.]+ ?='
 )
 _A_TENSOR = "this is a tensor, not a graph; give the graph, and the tensor as an input with -i"
 
