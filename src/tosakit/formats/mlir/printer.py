@@ -235,4 +235,6 @@ def _attribute(value: Any, definition: Attribute, first: Tensor | None) -> str:
         dtype = first.type.dtype
     if dtype.is_float:
         (value,) = literals.numbers(round_to(np.array([value], np.float64), dtype), dtype)
+    elif definition.kind is float:  # a graph made in code may have bounds beyond its type
+        value = int(np.clip(value, *dtype.limits))
     return f"{value} : {dialect.ELEMENTS[dtype]}"
