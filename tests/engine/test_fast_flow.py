@@ -1,7 +1,10 @@
 """Loops, branches and variables in generated code."""
 
 import signal
+import sys
 import tracemalloc
+from contextlib import suppress
+from itertools import count
 
 import numpy as np
 import pytest
@@ -138,6 +141,40 @@ def test_a_cache_is_changed_in_place_and_put_back_when_a_run_fails():
     assert (run(5, 9, 7), snapshot[0, 7, 0], start.any()) == (3, 1, False)
     session.reset()
     assert run(6, 9, 7) == 0
+
+
+def run_until_call(session, number):
+    """Whether a run is interrupted, by Ctrl-C at the start of that Python call within it."""
+    calls = count()
+
+    def trace(*_):
+        if next(calls) == number:
+            raise KeyboardInterrupt
+
+    earlier = sys.gettrace()
+    with suppress(KeyboardInterrupt):
+        sys.settrace(trace)
+        try:
+            session.run()
+        finally:
+            sys.settrace(earlier)
+    return next(calls) > number
+
+
+def test_ctrl_c_at_any_moment_changes_all_variables_or_none():
+    b = Builder()
+    table, total = (
+        b.declare(TensorType(I32, x.shape), name, data=Constant.of(x), variable=name)
+        for name, x in (("table", np.int32([[[0], [0]]])), ("total", np.int32([[[0]]])))
+    )
+    following = b.add("ADD", [total, b.const([[[1]]], I32)])
+    b.node("SCATTER", [table, b.const([[1]], I32), following], [table])
+    b.node("IDENTITY", [following], [total])
+    session, number = tosakit.Session(b.graph([following]), 1, "fast"), 0
+    while session.run() and run_until_call(session, number):
+        assert session.variables["table"][0, 1] == session.variables["total"], number
+        number += 1
+    assert number > 10
 
 
 def test_calls_that_share_blocks_are_not_planned_without_end():

@@ -13,6 +13,7 @@ from tosakit.ops.call import Call
 from tosakit.ops.profiles import NO_LEVEL, Level
 from tosakit.ops.rules import Violation, requirement
 from tosakit.reference.custom import CustomOperator, call_custom
+from tosakit.reference.variables import VariableState
 from tosakit.validate.calls import judge
 from tosakit.validate.structure import schedule
 from tosakit.versions import NEWEST, Version
@@ -38,8 +39,7 @@ class Interpreter:
     level: Level = NO_LEVEL
     loop_limit: int = field(default_factory=lambda: LOOP_TURNS.value)
     custom: Mapping[str, CustomOperator] = field(default_factory=dict)
-    variables: dict[str, Array] = field(default_factory=dict)
-    """The state of those variables that have been written."""
+    variables: VariableState = field(default_factory=VariableState)
     precise: bool = False
     """Keep every floating-point tensor in fp64, without rounding to its type."""
     _steps: dict[Block, list[_Step]] = field(default_factory=dict, init=False)

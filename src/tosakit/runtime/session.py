@@ -15,6 +15,7 @@ from tosakit.limits import LOOP_TURNS
 from tosakit.numerics.dtypes import Array
 from tosakit.reference.custom import CustomOperator
 from tosakit.reference.interpreter import Interpreter, Observer
+from tosakit.reference.variables import VariableState
 from tosakit.runtime.boundary import by_name, take_inputs, take_variables, with_own_memory
 from tosakit.runtime.cores import available_cores
 from tosakit.runtime.direct import DirectRun, direct_run
@@ -86,7 +87,7 @@ class Session:
         self._intermediates = intermediates
         self._custom = dict(custom or {})
         self._loop_limit = loop_limit or LOOP_TURNS.value
-        self._state = take_variables(model, variables or {})
+        self._state = VariableState(take_variables(model, variables or {}))
         self._first_state = dict(self._state)
         self._state_lock = ForkSafeLock()
         self._direct: DirectRun | None = None
@@ -127,8 +128,7 @@ class Session:
     def reset(self) -> None:
         """Give each variable the value that it had before the first run."""
         with self._state_lock:
-            self._state.clear()
-            self._state.update(self._first_state)
+            self._state.assign(self._first_state)
 
     def run(
         self,
@@ -243,16 +243,13 @@ class Session:
         observe: Observer | None,
         sizes: Sizes,
     ) -> dict[str, Array]:
-        if not specialisation.graph.variables:
+        def run() -> dict[str, Array]:
             return with_own_memory(specialisation.run(arrays, observe, sizes), arrays)
+
+        if not specialisation.graph.variables:
+            return run()
         with self._state_lock:
-            before = dict(self._state)
-            try:
-                return with_own_memory(specialisation.run(arrays, observe, sizes), arrays)
-            except BaseException:
-                self._state.clear()  # a run that fails changes nothing
-                self._state.update(before)
-                raise
+            return self._state.all_or_nothing(run)
 
     def _program(self, graph: Graph) -> Program:
         interpreter = Interpreter(

@@ -1,11 +1,13 @@
 """Running a graph with variables on kernels, so that a run that fails changes none of them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from tosakit.compiler.in_place import RowBackup
 from tosakit.compiler.schedule import Schedule
+from tosakit.compiler.views import View
 from tosakit.ir.extents import Sizes
 from tosakit.ir.graph import Graph
 from tosakit.kernels.library import Library
@@ -18,7 +20,8 @@ from tosakit.transform.variables import StatelessGraph
 class StatefulExecutable(Executable):
     """A variable that only SCATTERs change is updated where it lies, with a backup of those rows.
 
-    Any other gets its new value in a new array. Runs must take turns.
+    Any other gets its new value in a new array. Runs must take turns. After an exception,
+    `VariableState.all_or_nothing` puts the rows back.
     """
 
     def __init__(
@@ -51,13 +54,12 @@ class StatefulExecutable(Executable):
         arrays = {name: array for name, array in given.items() if array is not None}
         if len(arrays) < len(given):  # the reference engine sees whether it is read too soon
             return None
-        results = None
-        try:
-            results = super().run(arrays | self._saved_inputs, seconds, sizes)
-        finally:
-            if results is None:
-                self._undo(arrays)
-        return None if results is None else self._commit(arrays, results)
+        changed = [(arrays[name], each) for name, each in self.schedule.backups.items()]
+        self._state.put_back = partial(_put_back, changed, self._saved)
+        if (results := super().run(arrays | self._saved_inputs, seconds, sizes)) is None:
+            self._state.put_back()
+            return None
+        return self._commit(arrays, results)
 
     def _value(self, variable: str, is_changed: bool) -> Array | None:
         value, initial = self._state.get(variable), self._original.variables[variable].data
@@ -68,19 +70,6 @@ class StatefulExecutable(Executable):
         for backup in self.schedule.backups[self._stateless.inputs[variable]]:
             self._saved[backup.indices].fill(-1)
         return value if value is self._own.get(variable) else np.array(value, order="C")
-
-    def _undo(self, arrays: Mapping[str, Array]) -> None:
-        for name, backups in self.schedule.backups.items():
-            arrays[name].flags.writeable = True
-            for backup in reversed(backups):
-                self._restore(backup, arrays[name])
-            arrays[name].flags.writeable = False
-
-    def _restore(self, backup: RowBackup, variable: Array) -> None:
-        indices = self._saved[backup.indices]
-        places = np.nonzero(indices >= 0)
-        values = backup.values.array(variable.reshape(-1).view(np.uint8))
-        values[places[0], indices[places]] = self._saved[backup.rows][places]
 
     def _commit(self, arrays: Mapping[str, Array], results: dict[str, Array]) -> dict[str, Array]:
         stateless = self._stateless
@@ -94,3 +83,17 @@ class StatefulExecutable(Executable):
         seen = {stateless.names[name]: x for name, x in results.items() if name in stateless.names}
         outputs = zip(self._original.main.outputs, stateless.graph.main.outputs, strict=False)
         return seen | {name: results[own] for name, own in outputs}
+
+
+def _put_back(
+    changed: Sequence[tuple[Array, Sequence[RowBackup]]], saved: Mapping[View, Array]
+) -> None:
+    """Give variables the rows that a run has saved so far. Doing it twice does no harm."""
+    for variable, backups in changed:
+        variable.flags.writeable = True
+        for backup in reversed(backups):
+            indices = saved[backup.indices]
+            places = np.nonzero(indices >= 0)
+            values = backup.values.array(variable.reshape(-1).view(np.uint8))
+            values[places[0], indices[places]] = saved[backup.rows][places]
+        variable.flags.writeable = False

@@ -15,6 +15,7 @@ from tosakit.numerics.dtypes import Array
 from tosakit.numerics.floats import round_to
 from tosakit.ops.call import Call
 from tosakit.reference.interpreter import Interpreter
+from tosakit.reference.variables import VariableState
 from tosakit.runtime.boundary import take_inputs
 from tosakit.runtime.specialisation import specialise
 from tosakit.validate.target import Target
@@ -47,7 +48,8 @@ class SuspectSession:
     def run_with(self, suspect: Suspect, scope: Container[Node]) -> FaultyRun | None:
         """With a fault in these nodes. None if that changes nothing, or breaks a REQUIRE."""
         interpreter = copy(self._interpreter)
-        interpreter.suspect, interpreter.scope, interpreter.variables = suspect, scope, {}
+        interpreter.suspect, interpreter.scope = suspect, scope
+        interpreter.variables = VariableState()
         try:
             outputs = replace(self._right, program=interpreter).run(self._inputs, None)
         except TosaError:
