@@ -8,6 +8,12 @@ import tosakit
 from tests.support.emulators import EMULATED_TARGETS, missing_tools, run_emulated
 from tests.support.engines import assert_same, fallbacks, outcome, planned_steps
 from tests.support.random_graphs import (
+    BF16,
+    FP16,
+    FP32,
+    I8,
+    I32,
+    GraphMaker,
     chain_graph,
     common_layer_graph,
     dot_product_graph,
@@ -17,6 +23,7 @@ from tests.support.transformer_graphs import transformer_graphs
 from tosakit.compiler.matrix_unit import MatrixUnitProduct
 from tosakit.kernels.targets import TARGETS
 from tosakit.runtime.random_inputs import random_inputs
+from tosakit.versions import Version
 
 
 def check(target, cases, folder):
@@ -46,20 +53,38 @@ def test_random_graphs(target, tmp_path):
     check(target, random_cases(1), tmp_path)
 
 
+def takes_matrix_unit(graph):
+    target = replace(TARGETS["amx"], triple="x86_64-unknown-linux-gnu")
+    return any(isinstance(x.accumulation, MatrixUnitProduct) for x in planned_steps(graph, target))
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "has_constant_zero_point", "fits"),
+    [
+        (I8, I8, True, True),
+        (I8, I8, False, False),
+        (BF16, BF16, True, True),
+        (BF16, FP16, True, False),
+        (BF16, FP32, True, False),
+    ],
+)
+def test_the_matrix_unit_takes_only_what_it_holds(left, right, has_constant_zero_point, fits):
+    maker = GraphMaker(0, Version.V1_1)
+    const, shape = maker.builder.const, (1, 32, 64)
+    operands = [maker.input(left, shape), const(maker.data(right, shape), right)]
+    operands.append(const([0], left) if has_constant_zero_point else maker.input(left, (1,)))
+    operands.append(const([0], right))
+    graph, _ = maker.finish(maker.builder.add("MATMUL_T", operands, I32 if left is I8 else FP32))
+    assert takes_matrix_unit(graph) == fits
+
+
 @pytest.mark.slow
 def test_the_matrix_unit(tmp_path):
     """Bochs 3.0 passes once its `DPBDSS`, which reads bytes as unsigned, is corrected."""
-    target = replace(TARGETS["amx"], triple="x86_64-unknown-linux-gnu")
     kinds = [(op, types) for op in ("CONV2D", "MATMUL") for types in ("int8", "bf16")]
     cases = [dot_product_graph(seed, *kinds[seed % 4]) for seed in range(160)]
     cases += [common_layer_graph(seed, *kinds[seed % 2]) for seed in range(40)]
-    on_the_unit = [
-        case
-        for case in cases
-        if any(
-            isinstance(x.accumulation, MatrixUnitProduct) for x in planned_steps(case[0], target)
-        )
-    ]
+    on_the_unit = [case for case in cases if takes_matrix_unit(case[0])]
     assert {x.dtype.name for _, inputs in on_the_unit for x in inputs.values()} > {
         "int8",
         "bfloat16",

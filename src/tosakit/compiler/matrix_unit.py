@@ -20,19 +20,28 @@ from tosakit.kernels.types import I8, I16
 from tosakit.kernels.window import InputWindow
 from tosakit.numerics.dtypes import DType
 
-_OPERANDS = {DType.INT8: I8, DType.BF16: I16}
+_OPERANDS = {
+    (DType.INT8, DType.INT8): I8,
+    (DType.INT8, DType.INT4): I8,
+    (DType.BF16, DType.BF16): I16,
+}
+"""By the types of the input and the weights."""
 _BLOCK_OUTPUTS = 256
 _LEAST_USE = 1 / 8
 """Of an instruction's rows and depth. Vector registers are about that much slower."""
 
 
-def on_matrix_unit(plain: Contraction, dtype: DType, target: CpuTarget) -> Contraction:
-    """The same sum, of inputs of `dtype`, on the matrix unit if it suits that."""
-    dot = next((x for x in target.matrix_dots if x.operand == _OPERANDS.get(dtype)), None)
+def on_matrix_unit(
+    plain: Contraction, dtypes: tuple[DType, DType], target: CpuTarget
+) -> Contraction:
+    """The same sum, of factors of `dtypes`, on the matrix unit if it suits that."""
+    dot = next((x for x in target.matrix_dots if x.operand == _OPERANDS.get(dtypes)), None)
     weights, source = plain.weights.view, plain.input.view
     if dot is None or weights.buffer.data is None or not is_fixed(*source.shape, *source.strides):
         return plain
-    if weights.shape[0] > 1 or (dot.operand == I8 and not I8.holds(*plain.weights.limits)):
+    # An input whose zero point only a run gives has become int16.
+    are_bytes = dot.operand == source.buffer.type == I8 and I8.holds(*plain.weights.limits)
+    if weights.shape[0] > 1 or (dot.operand == I8 and not are_bytes):
         return plain
     product = MatrixUnitProduct(plain.input, plain.weights, plain.axes, plain.bound, dot)
     _, panels, rows = product.layout(target)

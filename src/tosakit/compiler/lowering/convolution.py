@@ -87,7 +87,8 @@ def _dense(
 
 
 def _placed(context: NodeContext, plain: Contraction) -> Contraction:
-    return on_matrix_unit(plain, context.op.inputs[0].dtype, context.target)
+    input, weights = context.op.inputs[:2]
+    return on_matrix_unit(plain, (input.dtype, weights.dtype), context.target)
 
 
 def _convolution(context: NodeContext) -> TensorExpr:
