@@ -227,6 +227,18 @@ def test_a_payload_says_which_axes_are_dynamic():
     assert run(data, np.ones((5, 3), np.float32))[0].tolist() == [[~2] * 3] * 5
 
 
+@both_engines
+def test_an_unsigned_output_stays_unsigned_at_any_size(engine):
+    program = Program().method()
+    x = program.input("f4", (8, 3), dynamism=1)
+    q, y = (program.tensor("u1", (8, 3), dynamism=1) for _ in range(2))
+    program.coded("quantize", x, q, 0.5, 128)
+    graph = case("REVERSE", ["int8[?,3]"], "int8[?,3]", axis=1, version=Version.V1_1).graph
+    data = program.finish(program.delegate(graph, q, y))
+    (result,) = run(data, np.float32([[-1, 0, 36]] * 5), engine=engine)
+    assert_same(result, np.uint8([[200, 128, 126]] * 5))
+
+
 @pytest.mark.parametrize(("unused", "says"), [((4,), None), ((2, 3), "but its graph takes")])
 def test_an_argument_that_the_payload_lacks_is_skipped_unless_that_is_ambiguous(unused, says):
     program = Program().method()

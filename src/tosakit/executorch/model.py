@@ -4,16 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tosakit.errors import Kind, UnusableError, malformed, naming
 from tosakit.executorch.delegates import Connection, holds_tosa, option, read_payload, why_no_tosa
 from tosakit.executorch.lowering import lower_method
-from tosakit.executorch.scales import ProgramCoding, codings_of, with_scales
+from tosakit.executorch.scales import ProgramCoding, codings_of, with_sources
 from tosakit.formats.options import ReadOptions
 from tosakit.formats.pte.program import Delegate, Method, ProgramTensor
 from tosakit.formats.pte.reader import read_program
@@ -22,7 +20,8 @@ from tosakit.formats.text import Buffer
 from tosakit.ir.graph import Graph
 from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import Array
-from tosakit.runtime.model import Binding, Model, PartlyRead, TensorInfo, TosaModel
+from tosakit.runtime.model import Model, PartlyRead
+from tosakit.runtime.unsigned_ports import UnsignedPortsModel
 from tosakit.validate.shapes import with_shapes
 from tosakit.versions import Version
 
@@ -36,12 +35,10 @@ class _Entry:
 
     description: str
     contents: Mapping[str, Any]
-    unsigned: Mapping[str, np.dtype[Any]]
-    """The ports whose bits the graph holds in a signed type."""
     payload: Array | None = None
 
 
-class ProgramModel(TosaModel):
+class ProgramModel(UnsignedPortsModel):
     def __init__(self, graph: Graph, entry: _Entry) -> None:
         super().__init__(graph)
         self._entry = entry
@@ -58,34 +55,8 @@ class ProgramModel(TosaModel):
     def payload(self) -> Array | None:
         return self._entry.payload
 
-    @cached_property
-    def all_inputs(self) -> tuple[TensorInfo, ...]:
-        return tuple(map(self._declared, self._ports(self.graph.main.inputs)))
-
-    @cached_property
-    def outputs(self) -> tuple[TensorInfo, ...]:
-        return tuple(map(self._declared, self._ports(self.graph.main.outputs)))
-
     def with_shapes(self, shapes: Mapping[str, Shape]) -> "ProgramModel":
         return ProgramModel(with_shapes(self.graph, shapes), replace(self._entry, payload=None))
-
-    def bind(self, inputs: Mapping[str, ArrayLike]) -> Binding:
-        if not self._entry.unsigned:
-            return super().bind(inputs)
-        from tosakit.importing.boundary import take_inputs
-
-        tensors, given = self.graph.main.tensors, take_inputs(self.all_inputs, inputs)
-        arrays = {name: x.view(tensors[name].type.numpy) for name, x in given.items()}
-        return Binding(self.graph, arrays, self._finish)
-
-    def _finish(self, outputs: dict[str, Array]) -> dict[str, Array]:
-        return {
-            name: x.view(self._entry.unsigned.get(name, x.dtype)) for name, x in outputs.items()
-        }
-
-    def _declared(self, port: TensorInfo) -> TensorInfo:
-        dtype = self._entry.unsigned.get(port.name)
-        return replace(port, dtype=dtype, tosa_type=None) if dtype else port
 
 
 def open_program(data: Buffer, source: str | None, options: ReadOptions) -> Model:
@@ -136,21 +107,14 @@ def _method_entry(
     method: Method, codings: Mapping[int, ProgramCoding], version: Version | None
 ) -> tuple[Graph, _Entry]:
     graph, numbers = lower_method(method, version)
-    tensors = {name: method.values[number] for name, number in numbers.items()}
+    values = {name: method.values[number] for name, number in numbers.items()}
     unsigned = {
-        name: x.dtype
-        for name, x in tensors.items()
+        name
+        for name, x in values.items()
         if isinstance(x, ProgramTensor) and x.dtype and x.dtype.kind == "u"
     }
-    ports = {*graph.main.inputs, *graph.main.outputs}
-    known = {
-        name: codings[number]
-        for name, number in numbers.items()
-        if number in codings and (name in ports or name not in unsigned)
-    }
-    graph = with_scales(graph, known, isolated=unsigned)
-    unsigned = {name: dtype for name, dtype in unsigned.items() if name in ports}
-    return graph, _Entry(f"ExecuTorch method {method.name}", {}, unsigned)
+    known = {name: codings[number] for name, number in numbers.items() if number in codings}
+    return with_sources(graph, known, unsigned), _Entry(f"ExecuTorch method {method.name}", {})
 
 
 def _delegate_entry(
@@ -171,9 +135,7 @@ def _delegate_entry(
         if number in codings and getattr(method.values[number], "dtype", None) == port.type.numpy
     }
     payload = np.frombuffer(delegate.payload, np.uint8)
-    return with_scales(graph, known), _Entry(
-        f"ExecuTorch delegate {delegate.name}", {}, {}, payload
-    )
+    return with_sources(graph, known), _Entry(f"ExecuTorch delegate {delegate.name}", {}, payload)
 
 
 def _outline(method: Method) -> dict[str, Any]:

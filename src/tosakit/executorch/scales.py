@@ -5,7 +5,7 @@ and they hold from there for as long as operators only move or select values.
 """
 
 from collections import defaultdict
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -51,15 +51,16 @@ def codings_of(method: Method, methods: Sequence[Method]) -> dict[int, ProgramCo
     }
 
 
-def with_scales(
-    graph: Graph, known: Mapping[str, ProgramCoding], isolated: Container[str] = ()
+def with_sources(
+    graph: Graph, known: Mapping[str, ProgramCoding], unsigned: Collection[str] = ()
 ) -> Graph:
     """The graph with a source for each tensor of `known`, and each that must be coded alike.
 
-    Nothing follows from the `isolated` ones.
+    The `unsigned` ones get a source too. Nothing follows from them, since operators see their bits
+    as signed.
     """
     main, codings = graph.main, dict(known)
-    pending = [name for name in known if name not in isolated]
+    pending = [name for name in known if name not in unsigned]
     alike = defaultdict(list)
     for node in main.nodes:
         if node.inputs and node.outputs and _keeps_coding(node, graph):
@@ -71,8 +72,9 @@ def with_scales(
                 codings[other] = codings[name]
                 pending.append(other)
     tensors = dict(main.tensors)
-    for name, (scale, zero_point) in codings.items():
-        source = SourceTensor(name, scale=scale, zero_point=zero_point)
+    for name in {*codings, *unsigned}:
+        scale, zero = codings.get(name, (None, None))
+        source = SourceTensor(name, scale=scale, zero_point=zero, is_unsigned=name in unsigned)
         tensors[name] = replace(tensors[name], source=source)
     return replace(graph, blocks={**graph.blocks, main.name: replace(main, tensors=tensors)})
 
