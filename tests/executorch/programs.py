@@ -89,11 +89,12 @@ class Program:
         operator = f"quantized_decomposed::{direction}_per_{kind}.out"
         return self.kernel(operator, x, *head, *map(self.number, tail), result)
 
-    def delegate(self, graph, *arguments, backend="TOSABackend"):
+    def delegate(self, graph, *arguments, backend="TOSABackend", **options):
         self._blobs["delegate"].append(graph if isinstance(graph, bytes) else tosa.to_bytes(graph))
         index = len(self._blobs["delegate"]) - 1 + 2 * (not self.inline)
         data = {"in_segment": not self.inline, "index": index}
-        self.now["delegates"].append({"backend": backend, "data": data})
+        listed = [{"key": key, "value": value} for key, value in options.items()]
+        self.now["delegates"].append({"backend": backend, "data": data, "options": listed})
         self.instruction("DelegateCall", index=len(self.now["delegates"]) - 1, arguments=arguments)
         return arguments[-1]
 

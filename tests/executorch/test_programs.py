@@ -117,6 +117,28 @@ def test_ports_have_pytorchs_axes_whatever_their_dim_order(engine):
     assert_same(run(data, weights**2, engine=engine)[0], (weights**2 + weights)[:, ::-1])
 
 
+@pytest.mark.parametrize(
+    ("options", "is_old"),
+    [
+        ({"tosa_version": b"TOSA-0.80.0+MI", "permute_memory_format": b"nhwc"}, True),
+        ({"tosa_spec": b"TOSA-0.80+MI"}, True),
+        ({"tosa_spec": b"TOSA-1.0+FP", "compile_flags": b""}, True),
+        ({"tosa_spec": b"TOSA-1.0+FP"}, False),
+    ],
+)
+@pytest.mark.parametrize("channels", [1, 3])
+def test_an_old_payloads_nhwc_is_noticed_even_where_the_shapes_fit(options, is_old, channels):
+    program, shape = Program().method(), (1, channels, 3, 3)
+    graph = case("ABS", [f"fp32[1,3,3,{channels}]"], "fp32").graph
+    ports = program.input("f4", shape), program.tensor("f4", shape)
+    data = program.finish(program.delegate(graph, *ports, **options))
+    if is_old and channels > 1:
+        assert "takes NHWC where it is passed NCHW; --entry picks" in refusal(data)
+        assert tosakit.load(data, entry="0").inputs[0].shape == (1, 3, 3, 3)
+    else:
+        assert tosakit.load(data).inputs[0].shape == shape
+
+
 def with_buffer(start=None, **fields):
     """Adds its input to a buffer, which the delegate sees through a view."""
     program = Program().method()

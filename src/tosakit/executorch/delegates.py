@@ -44,6 +44,21 @@ def why_no_tosa(delegate: Delegate) -> str:
     )
 
 
+def hides_a_transposition(method: Method, call: Instruction, delegate: Delegate) -> bool:
+    """Before ExecuTorch 1.0, a payload took images as NHWC while the program passed NCHW.
+
+    A program does not give its release, but each of those left a mark in the delegate's options.
+    """
+    is_old = (
+        "permute_memory_format" in delegate.options  # up to 0.5
+        or (option(delegate, "tosa_spec") or "").startswith("TOSA-0.")  # 0.6
+        or option(delegate, "compile_flags") == ""  # 0.7
+    )
+    tensors = (method.values[number] for number in call.arguments)
+    images = (x.shape[-3:] for x in tensors if isinstance(x, ProgramTensor) and len(x.shape) > 3)
+    return is_old and any(channels > 1 and height * width > 1 for channels, height, width in images)
+
+
 def located(problems: Iterable[Diagnostic], delegate: Delegate) -> tuple[Diagnostic, ...]:
     """A payload's problems, as places in the program."""
     return tuple(

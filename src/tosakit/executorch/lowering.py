@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tosakit.errors import Diagnostic, UnusableError
 from tosakit.executorch.delegates import (
     Connection,
+    hides_a_transposition,
     holds_tosa,
     located,
     misfit,
@@ -39,6 +40,9 @@ def obstacles(method: Method) -> Iterator[Diagnostic]:
         if isinstance(callee, Delegate):
             if not holds_tosa(callee):
                 yield from ProgramRule.BACKEND.breach(why_no_tosa(callee), origin).diagnostics
+            elif hides_a_transposition(method, call, callee):
+                message = "it is from before ExecuTorch 1.0, and takes NHWC where it is passed NCHW"
+                yield from ProgramRule.TENSOR.breach(message + advice, origin).diagnostics
         elif callee not in KERNELS:
             what = "control flow" if callee == JUMP else "this operator"
             message = f"{what} stands outside the TOSA delegates, and tosakit does not run it"

@@ -12,7 +12,7 @@ class ProgramRule(Enum):
     BACKEND = "Each delegate holds TOSA."
     ENTRY = "The program has a method `forward` or only one, or an entry is named."
     OPERATOR = "Outside its delegates, a method only quantises, dequantises and copies."
-    TENSOR = "A tensor has a type of TOSA, and any data of it is in the file."
+    TENSOR = "A tensor has a type of TOSA and the layout that it states; its data is in the file."
     VERSION = "The format is ET12, with the instructions that it has had from the start."
 
     @property
