@@ -13,6 +13,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from functools import lru_cache
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
@@ -131,6 +132,8 @@ class Extent(_Size):
         return other // self, other % self
 
     def __eq__(self, other: Any) -> Any:
+        if type(other) is int and other < self.low:  # nearly every comparison, as with 0 or 1
+            return False
         is_alike = isinstance(other, Extent) and self.source == other.source
         return is_alike or _arithmetic(_is_equal, operator.eq, self, other)
 
@@ -168,7 +171,7 @@ class Extent(_Size):
 def _arithmetic(symbolic: Callable[..., Any], plain: Callable[..., Any], a: Any, b: Any) -> Any:
     """An operator with an extent on either side. A float on the other pins it."""
     other = b if isinstance(a, Extent) else a
-    if isinstance(other, Extent | int):
+    if isinstance(other, (int, Extent)):  # a union would be built anew for each call
         return symbolic(a, b)
     if isinstance(other, np.integer):
         return symbolic(*(each if isinstance(each, Extent) else int(each) for each in (a, b)))
@@ -274,20 +277,15 @@ def _is_zero(size: int) -> bool:
 
 
 def _decide(a: int, b: int, relation: Relation) -> bool:
-    for (low, high), (least, most) in _ranges(a, b):
-        if high < least or low > most:
-            return relation == ">=" and low > most
-        if low >= most and (relation == ">=" or high <= least):
-            return True
+    (low, high), (least, most) = bounds(a), bounds(b)
+    if high < least or low > most:
+        return relation == ">=" and low > most
     difference = simplified(a - b)
-    assert isinstance(difference, Extent)
+    if not isinstance(difference, Extent):
+        return difference >= 0 if relation == ">=" else difference == 0
+    if difference.high < 0 or difference.low > 0 or (difference.low == 0 and relation == ">="):
+        return relation == ">=" and difference.low >= 0
     return ORACLE.get().holds(difference, relation)
-
-
-def _ranges(a: int, b: int) -> Iterable[tuple[tuple[int, int], tuple[int, int]]]:
-    """Bounds of two sides that compare as `a` and `b` do, the quickest to find first."""
-    yield bounds(a), bounds(b)
-    yield bounds(simplified(a - b)), (0, 0)
 
 
 def _is_equal(a: int, b: int) -> bool:
@@ -316,7 +314,7 @@ def is_tracing() -> bool:
 
 def is_fixed(*sizes: object) -> bool:
     """Whether they are all plain integers."""
-    return all(isinstance(size, int | np.integer) for size in sizes)
+    return all(map(isinstance, sizes, repeat((int, np.integer))))
 
 
 def same(a: int, b: int) -> bool:
