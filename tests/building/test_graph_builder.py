@@ -131,6 +131,26 @@ def test_a_variable_is_read_where_it_is_used(b):
     assert seen == [(1, 2), (2, 2), (2, 4)]
 
 
+@pytest.mark.parametrize("go", [True, False])
+def test_a_block_may_return_a_value_from_outside(b, go):
+    x, other = b.input("x", (), "int32"), b.input("other", (), "int32")
+    (chosen,) = b.cond_if(go, lambda: x, lambda: b.cond_if(True, lambda: other, lambda: 0))
+    (y,) = b.while_loop(lambda y: b.greater(0, y), lambda y: chosen, -1)
+    assert run(b, y, 3, 4) == (3 if go else 4)
+
+
+def test_a_branch_may_only_write_a_variable(b):
+    state = b.variable("state", 1.0)
+    assert b.cond_if(True, lambda: b.variable_write(state, 5), lambda: None) == ()
+    assert run(b, state) == 5
+
+
+def test_refused_control_flow_leaves_no_blocks(b):
+    with pytest.raises(tosakit.InvalidGraphError, match="block-signature"):
+        b.cond_if(True, lambda: b.cond_if(True, lambda: 1, lambda: 2), lambda: 1.0)
+    assert list(b.finish({"y": 1}).graph.blocks) == ["main"]
+
+
 def test_a_custom_operator_has_the_outputs_that_it_declares(b):
     (y,) = b.custom("twice", [b.input("x", (2,), "int8")], [((2,), "int8")], domain_name="acme")
     session = tosakit.Session(b.finish({"y": y}), custom={"acme::twice": lambda x, _: 2 * x[0]})
@@ -190,6 +210,7 @@ def leaked(b, x):
         (lambda b, x: b.variable_write(x, x), "not a variable"),
         (lambda b, x: b.variable_write(b.variable("v", [1.0]), [1.0, 2.0]), "output-shape"),
         (lambda b, x: b.cond_if(True, lambda: x, lambda: 1.0), "block-signature"),
+        (lambda b, x: b.cond_if(True, x, x), "takes functions"),
         (lambda b, x: b.while_loop(lambda y: y, lambda y: y, x), "condition"),
         (lambda b, x: tosakit.GraphBuilder().abs(x), "another builder"),
         (leaked, "has ended"),

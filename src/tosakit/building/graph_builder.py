@@ -17,7 +17,7 @@ from tosakit.building.methods import OperatorMethods
 from tosakit.building.scope import GraphValue, Scope
 from tosakit.errors import malformed
 from tosakit.formats.tosa import require_writable
-from tosakit.ir.graph import Constant, Graph, Tensor
+from tosakit.ir.graph import Block, Constant, Graph, Tensor
 from tosakit.ir.types import TensorType, type_named
 from tosakit.numerics.containers import as_array
 from tosakit.numerics.dtypes import Array, DType
@@ -29,8 +29,8 @@ from tosakit.upgrade import convert
 from tosakit.validate.analysis import analyze
 from tosakit.versions import Version
 
-BlockFunction = Callable[..., Data | Sequence[GraphValue]]
-"""Given a value for each of a block's inputs, it returns one output or a tuple of them."""
+BlockFunction = Callable[..., Data | Sequence[GraphValue] | None]
+"""Given a value for each of a block's inputs, it returns one output, a tuple, or nothing."""
 
 
 class GraphBuilder(OperatorMethods):
@@ -212,27 +212,30 @@ class GraphBuilder(OperatorMethods):
     ) -> tuple[GraphValue, ...]:
         number, blocks = next(self._calls), self._main.builder.blocks
         names = {role: f"{role.removesuffix('_graph')}_{number}" for role in functions}
-        traced = {role: self._trace(names[role], functions[role], inputs) for role in functions}
-        captured = list(dict.fromkeys(x for scope, _ in traced.values() for x in scope.captured))
-        for role, (scope, outputs) in traced.items():
-            passed_on = captured if role == "body_graph" else []
-            last = blocks[names[role]] = scope.block([*outputs, *passed_on], captured)
-        with self._adding() as builder:
-            operands = [self._scope.read(each) for each in (*leading, *inputs, *captured)]
-            types = [last.tensors[name].type for name in last.outputs]
-            return tuple(map(self._value, builder.add_checked(op, operands, types, **names)))
+        with _undone_on_error(blocks):
+            traced = {role: self._trace(names[role], functions[role], inputs) for role in names}
+            captured = list(dict.fromkeys(x for it, _ in traced.values() for x in it.captured))
+            for role, (scope, outputs) in traced.items():
+                passed_on = captured if role == "body_graph" else []
+                last = blocks[names[role]] = scope.block([*outputs, *passed_on], captured)
+            with self._adding() as builder:
+                operands = [self._scope.read(each) for each in (*leading, *inputs, *captured)]
+                types = [last.tensors[name].type for name in last.outputs]
+                return tuple(map(self._value, builder.add_checked(op, operands, types, **names)))
 
     def _trace(
         self, name: str, function: BlockFunction, inputs: Sequence[GraphValue]
     ) -> tuple[Scope, list[GraphValue]]:
+        if not callable(function):
+            raise malformed("argument", f"a branch or a loop takes functions, not {function!r}")
         outer, main = self._scope, self._main.builder
         scope = self._scope = Scope(Builder(main.version, name), outer)
         scope.builder.blocks = main.blocks
         try:
             parameters = [self._value(scope.builder.input(x.tensor.type)) for x in inputs]
-            returned = function(*parameters)
-            listed: Any = returned if _are_values(returned) else [returned]
-            return scope, list(map(self._as_value, listed))
+            outputs = map(self._as_value, _outputs(function(*parameters)))
+            # Reading them captures those that come straight from outside.
+            return scope, [self._value(scope.read(each)) for each in outputs]
         finally:
             self._scope = outer
 
@@ -291,7 +294,21 @@ def _require_variable(given: GraphValue) -> GraphValue:
     return given
 
 
-def _are_values(returned: Any) -> bool:
-    """Whether a function returned several outputs, and not one that is written as a list."""
+def _outputs(returned: Any) -> Sequence[Data]:
+    """Of a block's function. A list of numbers is one output."""
+    if returned is None:
+        return []
     is_list = isinstance(returned, list) and any(isinstance(x, GraphValue) for x in returned)
-    return is_list or isinstance(returned, tuple)
+    return returned if is_list or isinstance(returned, tuple) else [returned]
+
+
+@contextmanager
+def _undone_on_error(blocks: dict[str, Block]) -> Iterator[None]:
+    """In a notebook, a builder is used again after an error."""
+    before = set(blocks)
+    try:
+        yield
+    except BaseException:
+        for name in blocks.keys() - before:
+            del blocks[name]
+        raise
