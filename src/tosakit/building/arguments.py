@@ -125,6 +125,7 @@ def _best_row(
             len(row.needs.extensions),
             len(set(elements.values())),
             -DTYPES[accumulator].bits,
+            not any(fixed) and "fp16" in row.elements,  # `exp(1)` is an fp32
         )
 
     return min(operator.types.rows_in(version), key=cost)

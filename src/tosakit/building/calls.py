@@ -19,6 +19,7 @@ from tosakit.versions import NEWEST, Version
 
 _Member = tuple[Operand, str, Tensor | Array | None]
 """One input, its type variable, and what was given for it. None is one that a list leaves out."""
+_INDICES = "index_t"
 
 
 def add_call(scope: Scope, operator: Operator, given: Mapping[str, Any]) -> list[Tensor]:
@@ -68,10 +69,14 @@ def _members(scope: Scope, operator: Operator, given: Mapping[str, Any]) -> Iter
 def _types(
     operator: Operator, members: Sequence[_Member], given: Mapping[str, Any]
 ) -> tuple[dict[str, str], dict[str, str]]:
-    """The type variables that are settled, and the types that arrays would like for others."""
+    """The type variables that are settled, and the types that arrays would like for others.
+
+    Python's numbers count only where no other data has a type. Conditions and indices are no data.
+    """
     fixed: dict[str, str] = {}
     liked: dict[str, str] = {}
     guessed: dict[str, str] = {}
+    has_typed_data = False
     stated = {each.name: each.binds for each in operator.attributes if each.binds}
     if operator.outputs:
         stated["dtype"] = _variables(operator.outputs[0])[0]
@@ -83,14 +88,19 @@ def _types(
             continue
         if not isinstance(member, np.ndarray):
             fixed.setdefault(variable, ABSENT if member is None else member.type.element)
+            has_typed_data |= member is not None and variable != _INDICES
         elif not operand.constant:
-            wishes = liked if arguments.says_its_type(member) else guessed
-            wishes.setdefault(variable, arguments.natural_type(member, operand.name).label)
+            element = arguments.natural_type(member, operand.name).label
+            if arguments.says_its_type(member):
+                liked.setdefault(variable, element)
+                has_typed_data |= variable != _INDICES
+            elif variable not in guessed or member.dtype.kind == "f":
+                guessed[variable] = element
+    liked = liked if has_typed_data else guessed | liked
     if given.get("mode") == "BILINEAR":  # RESIZE then gives its integers more bits
         source = fixed.get("in_t") or liked.get("in_t", "")
         liked["out_t"] = {"int8": "int32", "int16": "int48"}.get(source, source)
-    has_data = any(isinstance(member, Tensor) for _, _, member in members)
-    return fixed, liked or ({} if has_data else guessed)
+    return fixed, liked
 
 
 def _attributes(
