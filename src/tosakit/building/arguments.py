@@ -1,7 +1,7 @@
 """From what a user types to element types, constants and attributes."""
 
 import operator as builtin
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -74,6 +74,18 @@ def integers(given: Any, name: str) -> tuple[int, ...]:
     with suppress(TypeError):
         return tuple(map(builtin.index, given))
     raise malformed("argument", f"{name} is {given!r}; it must be a sequence of integers")
+
+
+def listed(given: Any, name: str) -> Sequence[Any]:
+    if not isinstance(given, Sequence):
+        raise malformed("argument", f"{name} must be a list of tensors")
+    return given
+
+
+def result_name(given: Any) -> str | None:
+    if not isinstance(given, str | None):
+        raise malformed("argument", f"name is {given!r}; it must be of type str")
+    return given
 
 
 def attribute_value(attribute: Attribute, given: Any) -> Any:

@@ -46,17 +46,14 @@ def add_call(scope: Scope, operator: Operator, given: Mapping[str, Any]) -> list
         if (element := elements.get(variable, variable)) != ABSENT
     ]
     attrs = dict(_attributes(operator, builder.version, given, elements))
-    names = [given.get("name")] * len(outputs)
+    names = [arguments.result_name(given.get("name"))] * len(outputs)
     return builder.add_checked(operator.name, inputs, outputs, names, **attrs)
 
 
 def _members(scope: Scope, operator: Operator, given: Mapping[str, Any]) -> Iterator[_Member]:
     for operand in operator.inputs:
         listed, variables = given[operand.name], _variables(operand)
-        if not operand.many:
-            listed = [listed]
-        elif not isinstance(listed, Sequence):
-            raise malformed("argument", f"{operand.name} must be a list of tensors")
+        listed = arguments.listed(listed, operand.name) if operand.many else [listed]
         for place, each in enumerate(listed):
             variable = variables[min(place, len(variables) - 1)]
             if isinstance(each, GraphValue):

@@ -1,7 +1,7 @@
 """The parts of `GraphBuilder` that do not follow from the operators' definitions."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -59,7 +59,7 @@ class GraphBuilder(OperatorMethods):
         with self._adding() as builder:
             array, declared = _typed(values, dtype, name or "values")
             builder.check("CONST_SHAPE" if declared.dtype is DType.SHAPE else "CONST", declared)
-            return self._value(builder.const(array, declared, name))
+            return self._value(builder.const(array, declared, arguments.result_name(name)))
 
     def const_shape(self, values: Sequence[int], *, name: str | None = None) -> GraphValue:
         """A shape value. A list of integers does as well wherever an operator takes one."""
@@ -168,15 +168,21 @@ class GraphBuilder(OperatorMethods):
         implementation_attrs: bytes = b"",
     ) -> tuple[GraphValue, ...]:
         """CUSTOM, with a shape and a type for each output. A session is given its function."""
-        values = list(map(self._as_value, inputs))
+        values = list(map(self._as_value, arguments.listed(inputs, "inputs")))
+        if not all(isinstance(x, Sized) and len(x) == 2 for x in outputs):
+            raise malformed("argument", "outputs must be a list of (shape, dtype) pairs")
+        given = {
+            "operator_name": operator_name,
+            "domain_name": domain_name,
+            "implementation_attrs": implementation_attrs,
+        }
         with self._adding() as builder:
+            attributes = builder.operator("CUSTOM").attributes
             results = builder.add_checked(
                 "CUSTOM",
                 list(map(self._scope.read, values)),
                 [_declared(*each) for each in outputs],
-                operator_name=operator_name,
-                domain_name=domain_name,
-                implementation_attrs=implementation_attrs,
+                **{it.name: arguments.attribute_value(it, given[it.name]) for it in attributes},
             )
         return tuple(map(self._value, results))
 

@@ -31,6 +31,15 @@ class GraphValue:
     def __repr__(self) -> str:
         return f"<GraphValue {self.tensor.name!r}: {self.tensor.type}>"
 
+    # Python's own answers to these would quietly become constants of the graph.
+    def __bool__(self) -> bool:
+        raise malformed("argument", f"{self!r} has no value until a run; use cond_if or select")
+
+    def __eq__(self, other: object) -> bool:
+        raise malformed("argument", f"{self!r} has no value until a run; use equal, or `is`")
+
+    __hash__ = object.__hash__
+
 
 @dataclass(eq=False)
 class Scope:
