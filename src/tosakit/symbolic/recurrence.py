@@ -12,17 +12,18 @@ from tosakit.symbolic.layout import element, reshape, stack
 from tosakit.symbolic.types import INT32
 from tosakit.symbolic.value import NeedsValue, Value, constant, full, placeholder
 
-_ALWAYS_UNROLLED = 16
 _MOST_UNROLLED = 4096
 
 ScanStep = Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]]
 """From the state and an element of each sequence to the new state, and then what is to be kept."""
 
 
-def scan(step: ScanStep, state: Sequence[Value], sequences: Sequence[Value]) -> list[Value]:
+def scan(
+    step: ScanStep, state: Sequence[Value], sequences: Sequence[Value], always_unrolled: int = 16
+) -> list[Value]:
     """The last state, and then what each step kept, stacked. There must be a step."""
     steps, given = sequences[0].shape[0], (*state, *sequences)
-    is_long = not is_fixed(steps) or steps > _ALWAYS_UNROLLED  # one loop serves every length
+    is_long = not is_fixed(steps) or steps > always_unrolled  # one loop serves every length
     if is_long and all(each.size for each in given):
         with suppress(blocks.Mismatch, NeedsValue):
             return _looped(step, state, sequences)

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from tosakit import symbolic as sym
-from tosakit.symbolic import Refusal, Value, blocks
+from tosakit.symbolic import Refusal, Value
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.integers import magnitude
+from tosakit.symbolic.recurrence import scan
 from tosakit.symbolic.types import FLOAT32, INT8, INT16, INT32
-from tosakit.symbolic.value import placeholder
 from tosakit.tflite.integer.fixed_point import shifted_left
 from tosakit.tflite.integer.scaling import centred, scaled
 from tosakit.tflite.invocation import Invocation
@@ -18,7 +18,8 @@ from tosakit.tflite.registry import lowers
 _Step = Callable[[Sequence[Value], Sequence[Value]], list[Value]]
 """From one step's share of each sequence, and the state, to the next state. Its first is shown."""
 
-_MOST_UNROLLED_STEPS = 4
+_ALWAYS_UNROLLED = 4
+"""Few, since one step of an integer cell is about a hundred operators."""
 
 
 def _recur(
@@ -37,43 +38,19 @@ def _recur(
     rows = sym.reshape(x, (count * batch, depth))
     sequences = [sym.reshape(each, (count, batch, -1)) for each in ahead(rows)]
     state = [sym.reshape(op.input(at), (batch, -1)) for at in state_inputs]
-    shown, *state = (_unrolled if count <= _MOST_UNROLLED_STEPS else _looped)(
-        step, sequences, state
-    )
+
+    def turn(state: Sequence[Value], shares: Sequence[Value]) -> list[Value]:
+        following = step(shares, state)
+        if [(x.dtype, x.shape) for x in following] != [(x.dtype, x.shape) for x in state]:
+            raise Malformed("its state does not have the shape or the type of its results")
+        return [*following, following[0]]
+
+    *state, shown = scan(turn, state, sequences, _ALWAYS_UNROLLED)
     for at, value in zip(state_inputs, state, strict=True):
         op.shared.variables.assign(op.state(at), sym.reshape(value, op.input(at).shape))
     if not has_steps:
         return sym.squeeze(shown, 0)
     return shown if is_time_major else sym.move_axis(shown, 0, 1)
-
-
-def _unrolled(step: _Step, sequences: Sequence[Value], state: list[Value]) -> list[Value]:
-    shown = []
-    for at in range(sequences[0].shape[0]):
-        state = step([sym.element(each, 0, at) for each in sequences], state)
-        shown.append(state[0])
-    return [sym.stack(shown, 0), *state]
-
-
-def _looped(step: _Step, sequences: Sequence[Value], state: list[Value]) -> list[Value]:
-    count, first = sequences[0].shape[0], state[0]
-    tables = [sym.reshape(each, (1, count, -1)) for each in sequences]
-
-    def turn(at: Value, shown: Value, *state: Value) -> list[Value]:
-        place = sym.reshape(at, (1, 1))
-        shares = [sym.reshape(sym.gather_rows(x, place), (first.shape[0], -1)) for x in tables]
-        following = step(shares, state)
-        shown = sym.scatter_rows(shown, place, sym.reshape(following[0], (1, 1, -1)))
-        return [at + 1, shown, *following]
-
-    start = [sym.constant([0], INT32), sym.full((1, count, first.size), 0, first.dtype), *state]
-    try:
-        _, shown, *state = blocks.loop(
-            start, lambda _, x: placeholder(x.dtype, x.shape), lambda at, *_: at < count, turn
-        )
-    except blocks.Mismatch:
-        raise Malformed("its state does not have the shape or the type of its results") from None
-    return [sym.reshape(shown, (count, *first.shape)), *state]
 
 
 @lowers("UNIDIRECTIONAL_SEQUENCE_LSTM", "LSTM")
