@@ -37,6 +37,10 @@ def test_a_typo_in_a_lowering_is_an_internal_error(cli, monkeypatch, tmp_path, t
         (single("Add", floats(2), np.int32([1, 2])), "must be a tensor.float"),
         (single("Add", floats(2)), "it has 1 inputs"),
         (single("LSTM", floats(2, 1, 3), floats(1, 8, 2), floats(1, 8, 2)), "W is"),
+        (
+            single("LSTM", floats(2, 1, 2), *[floats(1, 8, 2)] * 2, *[None] * 4, floats(1, 3)),
+            "P is",
+        ),
         (single("Slice", floats(4), *(Fixed([n]) for n in (0, 4, 0, 0))), "a step is 0"),
     ],
 )

@@ -86,7 +86,9 @@ def gru(
 @lowers("LSTM")
 def lstm(*inputs: Value | None, input_forget: int = 0, **attributes: Any) -> tuple[Value, ...]:
     """As RNN."""
-    peepholes = padded(inputs, 8)[7]
+    _, _, r, *_, peepholes = padded(inputs, 8)
+    if r and r.rank == 3:
+        require_shape((r.shape[0], 3 * r.shape[2]), P=peepholes)
 
     def cell(at: _Direction, x: Value, hidden: Value, memory: Value) -> list[Value]:
         gates = sym.split(x + at.projected(hidden), 1, 4)
