@@ -7,17 +7,11 @@ import numpy as np
 import pytest
 
 import tosakit
+from tests.support.chain_graphs import chain_graph
 from tests.support.dynamic_graphs import attention, opened
 from tests.support.engines import assert_engines_agree, assert_same, outcome
 from tests.support.graphs import type_of
-from tests.support.random_graphs import (
-    DOT_OPERATORS,
-    FP32,
-    I8,
-    GraphMaker,
-    chain_graph,
-    dot_product_graph,
-)
+from tests.support.random_graphs import DOT_OPERATORS, FP32, I8, GraphMaker, dot_product_graph
 from tosakit.compiler import planner
 from tosakit.errors import TosaError
 from tosakit.ir.types import DYNAMIC

@@ -5,17 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.chain_graphs import chain_graph
 from tests.support.engines import assert_engines_agree, assert_same, outcome
-from tests.support.random_graphs import (
-    BOOL,
-    FP32,
-    I8,
-    I16,
-    I32,
-    GraphMaker,
-    chain_graph,
-    dot_product_graphs,
-)
+from tests.support.random_graphs import BOOL, FP32, I8, I16, I32, GraphMaker, dot_product_graphs
 from tosakit.kernels.targets import TARGET_VARIABLE, runnable_targets
 
 pytestmark = pytest.mark.usefixtures("eager_threads")

@@ -10,16 +10,10 @@ import numpy as np
 import pytest
 
 import tosakit
+from tests.support.chain_graphs import chain_graph
 from tests.support.dynamic_graphs import attention, opened
 from tests.support.engines import assert_same, fallbacks, outcome
-from tests.support.random_graphs import (
-    FP32,
-    I8,
-    I32,
-    GraphMaker,
-    chain_graph,
-    dot_product_graphs,
-)
+from tests.support.random_graphs import FP32, I8, I32, GraphMaker, dot_product_graphs
 from tests.support.transformer_graphs import transformer_graphs
 from tosakit.ir.extents import shape_at, value_of
 from tosakit.ir.tracing import Variants

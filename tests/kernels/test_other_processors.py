@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 import tosakit
+from tests.support.chain_graphs import chain_graph
 from tests.support.emulators import EMULATED_TARGETS, missing_tools, run_emulated
 from tests.support.engines import assert_same, fallbacks, outcome, planned_steps
 from tests.support.random_graphs import (
@@ -14,7 +15,6 @@ from tests.support.random_graphs import (
     I8,
     I32,
     GraphMaker,
-    chain_graph,
     common_layer_graph,
     dot_product_graph,
     dot_product_graphs,

@@ -21,7 +21,8 @@ PROGRAM = """
 import platform, sys, threading
 import tosakit
 from tests.support.engines import assert_engines_agree
-from tests.support.random_graphs import chain_graph, dot_product_graphs
+from tests.support.chain_graphs import chain_graph
+from tests.support.random_graphs import dot_product_graphs
 from tosakit.kernels.targets import host_target
 from tosakit.runtime import dispatch
 

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import tosakit
+from tests.support.chain_graphs import chain_graph
 from tests.support.engines import assert_same, outcome
-from tests.support.random_graphs import BOOL, I8, I32, GraphMaker, chain_graph
+from tests.support.random_graphs import BOOL, I8, I32, GraphMaker
 from tosakit.errors import TosaError
 
 

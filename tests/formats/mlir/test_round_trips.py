@@ -6,8 +6,8 @@ import pytest
 import tosakit
 from tests.formats.mlir.test_printer import awkwardly_named
 from tests.support import llvm
+from tests.support.chain_graphs import chain_graph
 from tests.support.graphs import running_total
-from tests.support.random_graphs import chain_graph
 from tosakit.formats import mlir
 from tosakit.ir.graph import CONSTANT_OPERATORS
 from tosakit.testgen.generator import Generator, SuiteOptions
