@@ -127,6 +127,8 @@ def test_ports_keep_their_names_signs_and_scales(tmp_path):
 def test_unsigned_values_are_cast_as_such_and_never_taken_for_signed():
     cast = "%y = tosa.cast %x : (tensor<2xui8>) -> " + F2
     assert run(unary(cast, "tensor<2xui8>", F2), [200, 1]) == [200, 1]
+    flagged = "%y = tosa.cast %x {input_unsigned = true} : (tensor<1xi8>) -> tensor<1xui16>"
+    assert run(unary(flagged, "tensor<1xi8>", "tensor<1xui16>"), [-1]) == [255]
     greatest = "%y = tosa.maximum %x, %x : (tensor<2xui8>, tensor<2xui8>) -> tensor<2xui8>"
     assert "line 2, column 6" in refusal(unary(greatest, "tensor<2xui8>"))
 

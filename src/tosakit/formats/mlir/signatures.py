@@ -75,7 +75,7 @@ class _NodeAdapter:
     def _signs(self, node: Node, operator: Operator) -> dict[str, bool]:
         """The flags that unsigned types imply. Any other arithmetic would take them as signed."""
         sides = {"input_unsigned": node.inputs, "output_unsigned": node.outputs}
-        flags = {flag: not self._unsigned.isdisjoint(names[:1]) for flag, names in sides.items()}
+        flags = {flag: True for flag, names in sides.items() if self._unsigned & {*names[:1]}}
         first = self._first(node)
         is_exact_cast = node.op == "CAST" and not (first and first.type.dtype.is_float)
         is_blind = operator.traits & _BLIND_TO_SIGN or node.op in _ALSO_BLIND
