@@ -17,6 +17,7 @@ from tosakit.numerics.floats import round_to
 
 _COMMENT = re.compile(r"//[^\n]*")
 _ELEMENT_TYPE = re.compile(r":\s*[\w!.]+")
+_SPARSE = re.compile(r"(\d++|\[(?:[^\[\]]++|\[[^\[\]]*+\])*+\])\s*+,\s*+(.+)", re.DOTALL)
 _WITHOUT_BRACKETS = str.maketrans("[]", "  ")
 _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b"[],"))
 _TRUTHS = {"true": "1", "false": "0"}
@@ -50,17 +51,45 @@ def constant(elements: Elements, resources: Mapping[str, str]) -> Constant | Non
         flat = _from_bytes(_from_hex(blob)[_ALIGNMENT_BYTES:], of, may_be_splat=False)
     elif elements.keyword == "opaque":
         return None
-    elif elements.keyword != "dense":
-        raise BadLiteral(f"{elements.keyword} data is not read; write it as dense")
-    elif body.startswith('"'):
-        flat = _from_bytes(_from_hex(body[1:-1]), of, may_be_splat=True)
+    elif elements.keyword == "sparse":
+        return _sparse(body, of)
     else:
-        flat = _from_list(body, of)
+        flat = _dense(body, of)
     values = _shaped(flat, of)
     if of.scale is None:
         return Constant(values)
     scales = _scales(elements.type.block_scales, of)
     return Constant(lambda: block_scale.join(values(), scales))
+
+
+def _dense(body: str, of: TensorType) -> Array:
+    if body.startswith('"'):
+        return _from_bytes(_from_hex(body[1:-1]), of, may_be_splat=True)
+    return _from_list(body, of)
+
+
+def _sparse(body: str, of: TensorType) -> Constant:
+    """A list of indices, and then one of their values. Any other element is zero."""
+    parts = _SPARSE.fullmatch(_COMMENT.sub("", body).strip() or "[], []")
+    if parts is None or of.scale or not of.shape:
+        raise BadLiteral(f"these are not the indices and the values of a sparse {of}")
+    items = _items(parts[1])
+    count = len(items) // of.rank if "[" in parts[1] else 1
+    shape = (count,) if of.rank == 1 and parts[1].count("[") < 2 else (count, of.rank)
+    flat = _from_list(parts[1], TensorType(DType.INT64, shape))
+    indices = np.resize(flat, (count, of.rank))
+    if ((indices < 0) | (indices >= of.shape)).any():
+        raise BadLiteral(f"an index lies outside {of}")
+    values = np.resize(_dense(parts[2], TensorType(of.dtype, (count,))), count)
+    zeros = _shaped(np.zeros(1, of.numpy), of)
+
+    def filled() -> Array:
+        array = zeros()
+        places, firsts = np.unique(indices, axis=0, return_index=True)  # as in LLVM
+        array[tuple(places.T)] = values[firsts]
+        return array
+
+    return Constant(filled)
 
 
 def _shaped(flat: Array, of: TensorType) -> Callable[[], Array]:
