@@ -378,3 +378,10 @@ def refusal_to_run(text):
 def test_as_people_save_it(saved):
     outputs = tosakit.Session(tosakit.load(saved(LOOP))).run([3, 20])
     assert [each.item() for each in outputs.values()] == [12, 3]
+
+
+def test_doubles_may_be_given_as_their_bits():
+    of = "tensor<1x!quant.uniform<i8:f32, 0x4170000000000000:3>>"
+    assert load(unary(f"%y = tosa.identity %x : ({of}) -> {of}", of)).inputs[0].scale == 2**24
+    bounds = "{min_val = 0.0 : f64, max_val = 0x7FF0000000000000 : f64}"
+    assert run(unary(f"%y = tosa.clamp %x {bounds} : ({F2}) -> {F2}"), [-1, 9]) == [0, 9]

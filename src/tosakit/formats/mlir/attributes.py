@@ -30,7 +30,7 @@ _REAL = r"[-+]?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?"
 _NUMBER = re.compile(rf"0x[0-9A-Fa-f]+|{_REAL}")
 _QUANTIZED = re.compile(
     rf"\s*+([su]?i|u)(\d+)\s*+(?:<[^<>]*>)?\s*+(?::\s*+\w+\s*+"
-    rf"(?:,\s*+({_REAL})\s*+(?::\s*+([-+]?\d{{1,18}})\s*+)?|:.*)?)?",
+    rf"(?:,\s*+({_NUMBER.pattern})\s*+(?::\s*+([-+]?\d{{1,18}})\s*+)?|:.*)?)?",
     re.DOTALL,
 )
 _BLOCK_SCALED = re.compile(
@@ -252,7 +252,7 @@ def _parametric(name: str, body: str) -> ValueType:
         storage = replace(_element(f"{'ui' if 'u' in sign else 'i'}{bits}"), text=text)
         if scale is None:  # it has one for each channel, or none
             return storage
-        return replace(storage, scale=float(scale), zero_point=int(zero_point or 0))
+        return replace(storage, scale=data.double(scale), zero_point=int(zero_point or 0))
     if name == "!tosa.block_scaled" and (parts := _BLOCK_SCALED.fullmatch(body)):
         scales, values = _DTYPES.get(parts[2]), _DTYPES.get(parts[3])
         if scales and values:

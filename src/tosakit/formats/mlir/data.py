@@ -31,6 +31,8 @@ class BadLiteral(Exception):
 
 def scalar(literal: str, of: ValueType | None) -> int | float:
     """The number that an attribute holds, once it is rounded or wrapped to its type."""
+    if of and of.text == "f64":
+        return double(literal)
     if of is None or of.tensor is None:  # 64 bits wide, or of a type that nothing here needs
         is_real = not literal.startswith("0x") and any(each in literal for each in ".eE")
         return float(literal) if is_real else _integer(literal, 64)
@@ -39,6 +41,13 @@ def scalar(literal: str, of: ValueType | None) -> int | float:
         return float(_floats([literal], dtype)[0])
     value = _integer(literal, dtype.bits)
     return value % (1 << dtype.bits) if of.is_unsigned else value
+
+
+def double(literal: str) -> float:
+    """LLVM prints the bits of an infinity, and of a large whole number."""
+    if literal.startswith("0x"):
+        return float(np.uint64(int(literal[:18], 16)).view(np.float64))
+    return float(literal)
 
 
 def constant(elements: Elements, resources: Mapping[str, str]) -> Constant | None:
