@@ -385,3 +385,16 @@ def test_doubles_may_be_given_as_their_bits():
     assert load(unary(f"%y = tosa.identity %x : ({of}) -> {of}", of)).inputs[0].scale == 2**24
     bounds = "{min_val = 0.0 : f64, max_val = 0x7FF0000000000000 : f64}"
     assert run(unary(f"%y = tosa.clamp %x {bounds} : ({F2}) -> {F2}"), [-1, 9]) == [0, 9]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "a.mlir:3:8: error: failed to legalize operation\n  %0 = tosa.abs %x\n  ^\n",
+        "<unknown>:0: note: see current operation: %0 = tosa.abs",
+        "PLEASE submit a bug report and include the crash backtrace.\nStack dump:\n",
+    ],
+)
+def test_a_pass_dump_between_its_input_and_the_compilers_messages(message):
+    dump = f"// -----// IR Dump After x (x) //----- //\n{applying('ceil', 'f')}\n{message}\n"
+    assert run(applying("abs", "f") + dump * 2, [-1.5, 2]) == [-1, 2]

@@ -14,6 +14,10 @@ from tosakit.formats.mlir.scanner import Scanner
 from tosakit.formats.mlir.syntax import Chunk, Operation, as_text
 
 _SEPARATOR = re.compile(r"// (?:-----(?!-)|\*\*\* IR Dump )(.{0,200})")
+_DIAGNOSTIC = re.compile(
+    r"\n(?:\S++(?<=\d:) (?:error|warning|note|remark): |PLEASE submit a bug|LLVM ERROR)"
+)
+"""A compiler prints these to the same stream as its dumps."""
 _MOST_LISTED = 20
 
 
@@ -54,7 +58,7 @@ def find_entry(text: str, entry: str | None) -> tuple[Function, list[str]]:
     if not functions:
         raise MlirRule.SYNTAX.error("there is no function with a body; put the operations in one")
     is_history = len({labelled[label].name for label in found}) == 1 and all(
-        labelled[label].module.is_dump for label in found
+        labelled[label].module.is_dump for label in found[1:]
     )
     if len(found) != 1 and not is_history:
         fault = f"there is no function {name!r}" if name and not found else "there are several"
@@ -75,10 +79,12 @@ def parse_functions(text: str) -> tuple[list[Function], list[UnusableError]]:
     headers = ["", *(each[0] for each in marks)]
     scanner, functions, faults = Scanner(text), list[Function](), []
     for start, end, header in zip(starts, [*starts[1:], len(text)], headers, strict=True):
-        scanner.select(start, end)
+        is_dump = "IR Dump" in header
+        diagnostic = _DIAGNOSTIC.search(text, start, end) if is_dump else None
+        scanner.select(start, diagnostic.start() if diagnostic else end)
         try:
             chunk = parse_chunk(scanner)
-            functions += list(_functions(chunk, chunk.operations, {}, "IR Dump" in header))
+            functions += list(_functions(chunk, chunk.operations, {}, is_dump))
         except UnusableError as fault:
             faults.append(fault)
     return functions, faults
