@@ -9,6 +9,7 @@ from tosakit.ir.types import Shape
 from tosakit.limits import TENSOR_BYTES
 from tosakit.numerics.dtypes import DType
 from tosakit.transform.rewriter import Rewriter
+from tosakit.transform.windows import WINDOWED, window_reach
 
 
 def _fit_window(graph: Rewriter, node: Node) -> None:
@@ -19,7 +20,7 @@ def _fit_window(graph: Rewriter, node: Node) -> None:
     places = list(graph.static_shape(node, output)[1:-1])
     pad = list(node.attrs["pad"])
     for axis, (reach, stride) in enumerate(
-        zip(_reach(node, others), node.attrs["stride"], strict=True)
+        zip(window_reach(node, others), node.attrs["stride"], strict=True)
     ):
         before = pad[2 * axis]
         # Windows that lie wholly in the leading padding would leave no input at all.
@@ -35,17 +36,6 @@ def _fit_window(graph: Rewriter, node: Node) -> None:
     whole = graph.fresh("uncropped", output, shape=shape)
     graph.change(node, None, inputs, whole, pad=tuple(pad))
     graph.node("SLICE", [whole], [output], start=(0,) * len(shape), size=output.type.shape)
-
-
-def _reach(node: Node, weights: list[Tensor]) -> Shape:
-    """How many input elements one window spans along each axis."""
-    if not weights:
-        return tuple(node.attrs["kernel"])
-    shape = weights[0].type.shape
-    kernel = shape[:2] if node.op == "DEPTHWISE_CONV2D" else shape[1:-1]
-    return tuple(
-        (size - 1) * step + 1 for size, step in zip(kernel, node.attrs["dilation"], strict=True)
-    )
 
 
 def _transpose_conv(graph: Rewriter, node: Node) -> None:
@@ -98,9 +88,7 @@ def _mul(graph: Rewriter, node: Node) -> None:
 
 
 REWRITES = {
-    **dict.fromkeys(
-        ("AVG_POOL2D", "MAX_POOL2D", "CONV2D", "CONV3D", "DEPTHWISE_CONV2D"), _fit_window
-    ),
+    **dict.fromkeys(WINDOWED, _fit_window),
     "TRANSPOSE_CONV2D": _transpose_conv,
     "PAD": _pad,
     "MUL": _mul,

@@ -1,5 +1,6 @@
 """The dialect as it was before TOSA 1.0, with results worked out by hand."""
 
+import numpy as np
 import pytest
 
 from tests.formats.mlir.test_reader import load, refusal, run, unary
@@ -89,6 +90,10 @@ CASES = {
         applied("reshape", "new_shape = array<i64: -1, 1>", "2xf32", "2x1xf32"),
         ([1, 2], [[1], [2]], "0.80"),
     ),
+    "reshape with LLVM's own mark of a dynamic size": (
+        applied("reshape", f"new_shape = array<i64: {-(1 << 63)}, 1>", "2xf32", "2x1xf32"),
+        ([1, 2], [[1], [2]], "0.80"),
+    ),
     "slice": (
         applied("slice", "start = [1], size = [-1]", "?xf32", "?xf32"),
         ([1, 2, 3], [2, 3], "1.0-rc"),
@@ -125,3 +130,21 @@ def test_results_and_version(name):
 def test_a_zero_point_that_does_not_fit_is_not_wrapped():
     text = CASES["negate"][0].replace("input_zp = 1", "input_zp = 200")
     assert "input1_zp" in refusal(text)
+
+
+@pytest.mark.parametrize("batch", ["1", "?"])
+@pytest.mark.parametrize(
+    ("width", "after", "sums"), [(4, 0, [6]), (4, 2, [6, 4]), (6, 1, [6, 15]), (7, 1, [6, 15])]
+)
+def test_a_stride_that_does_not_divide_rounds_down(batch, width, after, sums):
+    geometry = f"pad = [0, 0, 0, {after}], stride = [1, 3], dilation = [1, 1]"
+    types = f"{batch}x1x{width}x1xf32", f"{batch}x1x{len(sums)}x1xf32"
+    text = applied("conv2d", geometry, *types, (1.0, "1x1x3x1xf32"), (0.0, "1xf32"))
+    assert np.ravel(run(text, np.arange(1, width + 1).reshape(1, 1, -1, 1))).tolist() == sums
+    if (width + after) % 3:
+        assert "line 4, column 6 does not divide" in load(text).notices[0]
+        assert "stride-division" in refusal(
+            text, tosa_version="0.80", shapes={"x": (1, 1, width, 1)}
+        )
+    else:
+        assert not load(text).notices

@@ -15,7 +15,7 @@ from tosakit.formats.mlir.signatures import attribute_problem
 from tosakit.formats.mlir.syntax import DialectAttribute, ValueType
 from tosakit.formats.tosa.attributes import RENAMED, TYPED_VALUES
 from tosakit.ir.graph import Graph, Node, Tensor
-from tosakit.ir.types import TensorType
+from tosakit.ir.types import DYNAMIC, TensorType
 from tosakit.numerics.dtypes import DTYPES, UNSIGNED, Array, DType
 from tosakit.numerics.floats import round_to
 from tosakit.ops.definition import DEFINITIONS, Operand, Operator, Trait
@@ -28,6 +28,8 @@ _TELLING = {
     *("value", "quantization_info", "double_round", "min_int", "min_fp", "out_shape"),
     *("new_shape", "identifier"),
 }
+_LLVM_DYNAMIC = -(1 << 63)
+"""LLVM's own mark of a dynamic size, which torch-mlir put in shapes."""
 _ZERO_POINT = re.compile(r"\b(\w+)\s*=\s*(-?\d{1,18})\b")
 
 
@@ -107,6 +109,8 @@ def _attributes(node: Node, operator: Operator, given: DType, result: DType) -> 
     attrs = {_ATTRIBUTES.get(name, name): value for name, value in stated.items()}
     if "input_zp" in attrs and node.op in ("PAD", "NEGATE"):
         attrs["pad_const" if node.op == "PAD" else "input1_zp"] = attrs.pop("input_zp")
+    if isinstance(sizes := attrs.get("shape"), list):
+        attrs["shape"] = [DYNAMIC if size == _LLVM_DYNAMIC else size for size in sizes]
     if isinstance(is_double := attrs.get("double_round"), bool):
         attrs["rounding_mode"] = b"DOUBLE_ROUND" if is_double else b"SINGLE_ROUND"
     for name, fields in TYPED_VALUES.get(node.op, {}).items():

@@ -12,6 +12,7 @@ from tosakit.formats.mlir import dialect
 from tosakit.formats.mlir.decode import decode
 from tosakit.formats.mlir.functions import Function, find_entry
 from tosakit.formats.mlir.old_forms import has_old_forms, modernised
+from tosakit.formats.mlir.old_strides import with_windows_fitted
 from tosakit.formats.mlir.open_sizes import needs_shape_arithmetic, with_sizes_stated
 from tosakit.formats.mlir.ports import with_port_codings
 from tosakit.formats.mlir.rules import MlirRule
@@ -36,15 +37,17 @@ _MOST_SECONDS = 600
 def read(text: CleanText, source: str | None, entry: str | None, version: Version | None) -> Graph:
     with naming(source), collector_paused():
         function, notices = find_entry(text.text, entry)
-        graph = with_port_codings(graph_of(function, version), function.op)
-    return replace(graph, source=source, notices=(*text.notices, *notices))
+        graph = with_port_codings(_graph_of(function, version), function.op)
+    return replace(graph, source=source, notices=(*text.notices, *notices, *graph.notices))
 
 
-def graph_of(function: Function, version: Version | None = None) -> Graph:
+def _graph_of(function: Function, version: Version | None) -> Graph:
     """Without a version, given or stated, it is the first in which the least is wrong."""
     graph = decode(function)
     is_old = has_old_forms(graph)
-    graph = with_sizes_stated(modernised(graph) if is_old else graph)
+    if is_old:
+        graph = modernised(graph) if version else with_windows_fitted(modernised(graph))
+    graph = with_sizes_stated(graph)
     if not (version or is_old or needs_shape_arithmetic(graph)):
         version = _stated_version(function)
     if version:

@@ -43,7 +43,7 @@ def in_version(graph: Graph, version: Version, drops_constants: bool) -> Graph:
         if version < Version.V1_0:
             block = replace(block, tensors={k: _typed(x) for k, x in block.tensors.items()})
         blocks[key] = _without_unread(block) if drops_constants else block
-    return Graph(version, blocks, problems=tuple(dict.fromkeys(problems)))
+    return replace(graph, version=version, blocks=blocks, problems=tuple(dict.fromkeys(problems)))
 
 
 def attribute_problem(node: Node, message: str) -> Diagnostic:
