@@ -398,3 +398,11 @@ def test_doubles_may_be_given_as_their_bits():
 def test_a_pass_dump_between_its_input_and_the_compilers_messages(message):
     dump = f"// -----// IR Dump After x (x) //----- //\n{applying('ceil', 'f')}\n{message}\n"
     assert run(applying("abs", "f") + dump * 2, [-1.5, 2]) == [-1, 2]
+
+
+def test_an_attribute_that_counts_for_nothing_is_noted():
+    line = f"%y = tosa.maximum %x, %x {{nanmode = IGNORE, my.note}} : ({F2}, {F2}) -> {F2}"
+    assert load(unary(line)).notices == (
+        "ignored 'nanmode' at line 2, column 6, as tosa.maximum has no such attribute",
+    )
+    assert load(unary(line.replace("nanmode", "nan_mode"))).notices == load(LOOP).notices == ()

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sysconfig
 from dataclasses import replace
+from itertools import islice
 
 from tosakit.errors import naming
 from tosakit.formats.collector import collector_paused
@@ -16,7 +17,7 @@ from tosakit.formats.mlir.old_strides import with_windows_fitted
 from tosakit.formats.mlir.open_sizes import needs_shape_arithmetic, with_sizes_stated
 from tosakit.formats.mlir.ports import with_port_codings
 from tosakit.formats.mlir.rules import MlirRule
-from tosakit.formats.mlir.signatures import in_version
+from tosakit.formats.mlir.signatures import in_version, unknown_attributes
 from tosakit.formats.mlir.syntax import DialectAttribute, as_text
 from tosakit.formats.text import Buffer, CleanText
 from tosakit.ir.graph import Graph
@@ -32,6 +33,7 @@ _WITH_OLD_FORMS = (Version.V0_80, Version.V1_0_RC, *_CURRENT)
 _STATED = re.compile(r'(?:^|specification_version\s*=\s*")(1\.[01])\b')
 _TO_TEXT = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
 _MOST_SECONDS = 600
+_MOST_NOTICES = 5
 
 
 def read(text: CleanText, source: str | None, entry: str | None, version: Version | None) -> Graph:
@@ -47,6 +49,8 @@ def _graph_of(function: Function, version: Version | None) -> Graph:
     is_old = has_old_forms(graph)
     if is_old:
         graph = modernised(graph) if version else with_windows_fitted(modernised(graph))
+    else:
+        graph = replace(graph, notices=tuple(islice(unknown_attributes(graph), _MOST_NOTICES)))
     graph = with_sizes_stated(graph)
     if not (version or is_old or needs_shape_arithmetic(graph)):
         version = _stated_version(function)

@@ -1,7 +1,7 @@
 """Nodes with MLIR's attributes, as those of one version of TOSA."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from tosakit.ir.graph import CONSTANT_OPERATORS, Block, Graph, Node, Tensor
 from tosakit.numerics.dtypes import UNSIGNED, DType
 from tosakit.numerics.floats import round_to
 from tosakit.ops import operator_named
-from tosakit.ops.definition import Attribute, Operator, Trait
+from tosakit.ops.definition import DEFINITIONS, Attribute, Operator, Trait
 from tosakit.transform.rewriter import reinterpreted
 from tosakit.validate.signature import ATTRIBUTE
 from tosakit.versions import Version
@@ -44,6 +44,21 @@ def in_version(graph: Graph, version: Version, drops_constants: bool) -> Graph:
             block = replace(block, tensors={k: _typed(x) for k, x in block.tensors.items()})
         blocks[key] = _without_unread(block) if drops_constants else block
     return replace(graph, version=version, blocks=blocks, problems=tuple(dict.fromkeys(problems)))
+
+
+def unknown_attributes(graph: Graph) -> Iterator[str]:
+    """A notice for each name that an operator has in no version. LLVM ignores those too."""
+    nodes = (node for block in graph.blocks.values() for node in block.nodes)
+    firsts: dict[tuple[str, str], Node] = {}
+    for node in nodes:
+        if node.op in DEFINITIONS and node.op not in CONSTANT_OPERATORS:
+            for name in node.attrs:
+                firsts.setdefault((node.op, name), node)
+    for (op, name), node in firsts.items():
+        known = (each.name for operator in DEFINITIONS[op] for each in operator.attributes)
+        if "." not in name and name not in known:  # with a dot, it is some dialect's own
+            operator, place = node.origin.operator, node.origin.place
+            yield f"ignored {name!r} at {place}, as {operator} has no such attribute"
 
 
 def attribute_problem(node: Node, message: str) -> Diagnostic:
