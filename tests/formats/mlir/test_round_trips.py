@@ -10,7 +10,9 @@ from tests.support.chain_graphs import chain_graph
 from tests.support.graphs import running_total
 from tosakit.formats import mlir
 from tosakit.ir.graph import CONSTANT_OPERATORS
+from tosakit.numerics.dtypes import DType
 from tosakit.testgen.generator import Generator, SuiteOptions
+from tosakit.transform.builder import Builder
 from tosakit.versions import Version
 
 
@@ -102,3 +104,15 @@ def test_without_tosa_opt_the_message_says_how_to_make_text(monkeypatch):
     monkeypatch.setattr("shutil.which", lambda *_, **__: None)
     with pytest.raises(tosakit.UnusableError, match=r"mlir-opt FILE -o model\.mlir"):
         tosakit.load(b"ML\xefR\x0dMLIR")
+
+
+@pytest.mark.parametrize("location", ["conv/1", 'a") é\n', 'loc("m.py":3:7)', "loc(fused[#gone])"])
+def test_layers_keep_their_names_and_locations(arm_tools, tmp_path, location):
+    builder = Builder()
+    x = builder.input(DType.FP32, [2], "x")
+    builder.location = location
+    graph = builder.graph([builder.add("CEIL", [builder.add("ABS", [x], name="a/b:nhwc")])])
+    text = mlir.to_text(graph)
+    for each in (text, *llvm.reprinted([text], tmp_path, "--mlir-print-debuginfo")):
+        node = tosakit.load(each.encode()).graph.main.nodes[0]
+        assert (node.outputs, node.origin.location) == (("a/b:nhwc",), location)

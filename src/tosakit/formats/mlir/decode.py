@@ -16,7 +16,7 @@ from tosakit.formats.mlir.ports import coded, port_names
 from tosakit.formats.mlir.rules import MlirRule
 from tosakit.formats.mlir.storage import Storage, within
 from tosakit.formats.mlir.symbols import Locations, callee_of, require_within_limits
-from tosakit.formats.mlir.syntax import FunctionType, Operation, Region, ValueType
+from tosakit.formats.mlir.syntax import FunctionType, Operation, Region, ValueType, as_text
 from tosakit.formats.tosa.attributes import BLOCK_ATTRIBUTES
 from tosakit.formats.tosa.captures import with_captures_passed
 from tosakit.ir.graph import CONSTANT_OPERATORS, Block, Graph, Node, Origin, Tensor
@@ -168,8 +168,9 @@ class _FunctionDecoder:
 
     def _results(self, op: Operation, block: _OpenBlock, origin: Origin) -> Iterator[_SsaValue]:
         types = op.type.results if op.type else [None] * len(op.results)
+        stated = as_text(op.attributes.get(dialect.NAME))
         for value, of in zip(op.results or ["unused"] * len(types), types, strict=True):
-            name = self._returned.get((op, value)) or self._unused(value)
+            name, stated = self._returned.get((op, value)) or self._unused(stated or value), None
             if of is None or (_is_foreign(op) and not of.is_tosa):
                 block.tensors[name] = Tensor(name, _UNTOLD)
             else:

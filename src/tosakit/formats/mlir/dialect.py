@@ -39,6 +39,8 @@ TENSOR_NAME = "tosa.tensor_name"
 VERSION = "tosa.fbs_version"
 ELEMENT, SCALE, ZERO_POINT = "tosakit.element", "tosakit.scale", "tosakit.zero_point"
 """Of a port. They cannot be in its type, as `tosa-translate` takes only signless integers."""
+NAME = "tosakit.name"
+"""Of an operation's first result, where a value cannot have that name."""
 ELIDED = "__elided__"
 
 MODULES = ("module", "builtin.module")

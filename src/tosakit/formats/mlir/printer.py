@@ -19,6 +19,7 @@ from tosakit.formats.mlir.literals import quoted
 from tosakit.ir.graph import CONSTANT_OPERATORS, Block, Graph, Node, Tensor
 from tosakit.ir.types import TensorType
 from tosakit.limits import NESTING, OPERATORS
+from tosakit.locations import brief
 from tosakit.numerics.dtypes import UNSIGNED, DType
 from tosakit.numerics.floats import round_to
 from tosakit.ops import operator_named
@@ -27,6 +28,8 @@ from tosakit.validate.structure import schedule
 from tosakit.versions import Version
 
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_$.-]")
+_PLAIN_LOCATION = re.compile(r'loc\("[ !#-\[\]-~]*"(?::[0-9]{1,9}:[0-9]{1,9})?\)')
+"""Any other is quoted, as a file of another format may hold any text there."""
 _COPIES = ("IDENTITY", "VARIABLE_READ", "VARIABLE_WRITE")
 
 
@@ -41,6 +44,8 @@ def write(graph: Graph, path: StrPath) -> None:
 
 def to_text(graph: Graph, elide: int | None = None) -> str:
     """Any graph, as it stands. Constants of more than `elide` elements lose their data.
+
+    Text with `elide` is for reading, and has neither locations nor tensors' names in full.
 
     LLVM takes the text if the graph is valid TOSA 1.0 or later.
     """
@@ -75,6 +80,7 @@ class _Printer:
         self._uses: Counter[str] = Counter()
         self._callers: list[str] = []
         self._operators = 0
+        self._outputs = set(graph.main.outputs)
 
     def module(self) -> Iterator[str]:
         graph, main = self._graph, self._graph.main
@@ -144,10 +150,30 @@ class _Printer:
             yield from literals.dense(first.data.array, first.type, self._elide)
             yield "}"
         attrs = {name: value for name, value in node.attrs.items() if name not in subgraphs}
-        yield _attributes(attrs, operator.attributes if operator else (), first)
+        yield _attributes(
+            attrs | self._name(values, node), operator.attributes if operator else (), first
+        )
         outputs = values.types(node.outputs)
         outputs = outputs if len(node.outputs) == 1 else f"({outputs})"
-        yield f" : ({values.types(node.inputs)}) -> {outputs}\n"
+        yield f" : ({values.types(node.inputs)}) -> {outputs}{self._location(values, node)}\n"
+
+    def _name(self, values: _Values, node: Node) -> dict[str, str]:
+        """A layer's name is what matches it with that of another model."""
+        if self._elide is not None or node.op in CONSTANT_OPERATORS or not node.outputs:
+            return {}
+        name = node.outputs[0]
+        is_port = values.block is self._graph.main and name in self._outputs
+        return {} if is_port or values.current[name] == f"%{name}" else {dialect.NAME: name}
+
+    def _location(self, values: _Values, node: Node) -> str:
+        """What the operator came from, which a compiler quotes in its messages."""
+        if self._elide is not None or node.op in CONSTANT_OPERATORS:
+            return ""
+        result = values.block.tensors.get(node.outputs[0]) if node.outputs else None
+        text = node.origin.location or (result and result.source and result.source.name)
+        if not text:
+            return ""
+        return f" {text}" if _PLAIN_LOCATION.fullmatch(text) else f" loc({quoted(brief(text))})"
 
     def _region(self, name: str, indent: str) -> Iterator[str]:
         yield "{\n"

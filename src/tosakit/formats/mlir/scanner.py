@@ -14,7 +14,8 @@ STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"'
 NAME = re.compile(r"[A-Za-z_][\w$.]*+", re.ASCII)
 
 _STRING = re.compile(STRING)
-_ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
+_SOUND_STRING = re.compile(r'(?:[^\\]++|\\[0-9A-Fa-f]{2}|\\[nt"\\])*+')
+_ESCAPE = re.compile(rb'\\([0-9A-Fa-f]{2}|[nt"\\])')
 _ESCAPED = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
 _BLANK = re.compile(r"\s*+(?://[^\n]*+\s*+)*+")
 _TOKEN = re.compile(r"[%@#!^]?[\w$.]{1,40}|\S")
@@ -23,6 +24,12 @@ _BRACKETS = {
     opener: re.compile(rf'{STRING}|//[^\n]*|->|>=(?= )|["\{opener}\{closer}]')
     for opener, closer in _CLOSERS.items()
 }
+
+
+def unescaped(text: str) -> bytes:
+    """What stands between a string's quotes."""
+    data = text.encode(errors="surrogatepass")
+    return _ESCAPE.sub(lambda each: _ESCAPED.get(each[1]) or bytes([int(each[1], 16)]), data)
 
 
 class Scanner:
@@ -89,17 +96,10 @@ class Scanner:
         self._depth -= 1
 
     def string(self) -> bytes:
-        place = self.position
-        data = self.require(_STRING, "a string")[0][1:-1].encode(errors="surrogatepass")
-
-        def unescaped(escape: re.Match[bytes]) -> bytes:
-            if len(escape[1]) == 2:
-                return bytes([int(escape[1], 16)])
-            if escape[1] not in _ESCAPED:
-                raise MlirRule.SYNTAX.error("this string has an unknown escape", self.place(place))
-            return _ESCAPED[escape[1]]
-
-        return _ESCAPE.sub(unescaped, data)
+        start, literal = self.position, self.require(_STRING, "a string")[0]
+        if "\\" in literal and not _SOUND_STRING.fullmatch(literal):
+            raise MlirRule.SYNTAX.error("this string has an unknown escape", self.place(start))
+        return unescaped(literal[1:-1])
 
     def string_end(self) -> int:
         """Where the string here ends, if it has no escapes. No pattern is as quick over weights."""

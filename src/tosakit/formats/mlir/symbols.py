@@ -7,11 +7,12 @@ from typing import Any
 from tosakit.formats.mlir import dialect
 from tosakit.formats.mlir.functions import Function, Module
 from tosakit.formats.mlir.rules import MlirRule, enforce
-from tosakit.formats.mlir.scanner import STRING
+from tosakit.formats.mlir.scanner import STRING, unescaped
 from tosakit.formats.mlir.syntax import DialectAttribute, Operation, as_text
 from tosakit.limits import NESTING, OPERATORS
 
 _ALIAS = re.compile(rf"{STRING}|#[\w$.]+")
+_NAME = re.compile(STRING)
 _LONGEST_LOCATION = 4096
 
 
@@ -57,6 +58,8 @@ class Locations:
 
     def text(self, body: str) -> str | None:
         expanded = self._expanded(body)
+        if _NAME.fullmatch(expanded):
+            return unescaped(expanded[1:-1]).decode(errors="replace") or None
         return None if expanded == "unknown" else f"loc({expanded})"
 
     def _expanded(self, body: str) -> str:
