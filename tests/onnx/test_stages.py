@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 import tosakit
-from tests.onnx.models import assert_same, floats, load, oracle, written
+from tests.onnx.models import Fixed, assert_same, floats, load, oracle, single, written
 from tosakit.importing import stages
 from tosakit.runtime import fast
 
@@ -51,9 +51,7 @@ CASES = {
         long = Resize <mode = "linear"> (line, "", up)
         padded = Pad <mode = "reflect"> (long, pads)
         y = Resize (padded, "", down) }""",
-}
-OTHERS = {
-    "top k": """g (float[1, n] x) => (float[1, k] y) <float edge = {1}, int64[1] last = {1}> {
+    "top k": """g (float[1, n] x) => (float[1, k] y) <float edge = {0.5}, int64[1] last = {1}> {
         is = Greater (x, edge)  ones = Cast <to = 7> (is)
         k = ReduceSum <keepdims = 0> (ones, last)  y, places = TopK (x, k) }""",
     "boxes": """g (float[1, n] x) => (float[k] y)
@@ -63,6 +61,8 @@ OTHERS = {
         row = Reshape (x, flat)  scores = Cos (row)
         chosen = NonMaxSuppression (boxes, scores, most, overlap)
         places = Gather <axis = 1> (chosen, two)  all = Squeeze (x)  y = Gather (all, places) }""",
+}
+OTHERS = {
     "branches": """g (float[1, n] x) => (y) <float zero = {0}> {
         sum = ReduceSum <keepdims = 0> (x)  is = Greater (sum, zero)
         y = If (is) <then_branch = a () => (u) { u = Concat <axis = 1> (x, x) },
@@ -208,3 +208,32 @@ def test_a_file_cannot_hold_a_computed_length(tmp_path):
     graph = load(written(SPEECH), shapes={"x": (1, 70_000)})
     with pytest.raises(tosakit.UnusableError, match=r"Range #7.*depends on the data of 'x'"):
         tosakit.save(graph, tmp_path / "speech.tosa")
+
+
+def test_picked_data_is_judged_as_computed_and_not_as_a_constant():
+    model, inputs = written(CASES["masks in turn"]), given(30)
+    (y,) = oracle(model).run(None, inputs)
+    assert tosakit.verify(load(model), {"y": np.nextafter(y, 0)}, inputs=inputs)
+    assert not tosakit.verify(load(model), {"y": y * 1.01}, inputs=inputs)
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize(
+    "row", [np.float32([1, np.nan, 3, 1, -0.0, 0, 3]), np.int32([2, -9, 2, 7, -9])]
+)
+def test_a_computed_k_picks_as_a_constant_one_does(row, largest):
+    def top(k):
+        model, inputs = single("TopK", row, k, outputs=2, largest=largest)
+        return tosakit.Session(load(model)).run(inputs).values()
+
+    assert_same(top(np.int64([5])), top(Fixed([5], np.int64)), rtol=0)
+
+
+def test_a_model_that_is_specialised_to_its_data_says_so(caplog):
+    text = """g (float[1, n] x) => (y) <double ten = {10}> {
+        wide = Cast <to = 11> (x)  more = Mul (wide, ten)  y = Cast <to = 7> (more) }"""
+    model = written(text)
+    assert_same(
+        tosakit.Session(load(model)).run(given(5)).values(), oracle(model).run(None, given(5))
+    )
+    assert "Cast #2 in 'g' needs the value of 'x', so all that follows from it is" in caplog.text

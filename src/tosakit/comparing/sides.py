@@ -92,7 +92,8 @@ class Side:
         with naming(self.model.source):
             binding = self.model.bind(sample)
             if binding.graph is not self._lowering:
-                raise malformed("input-shape", "every sample must have the shapes of the first")
+                message = "every sample must have the shapes of the first, also inside the model"
+                raise malformed("input-shape", message)
             return take_inputs(self.graph, binding.inputs)
 
     def trace(self, inputs: Arrays) -> dict[str, Array]:

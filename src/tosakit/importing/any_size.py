@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tosakit.errors import TosaError
+from tosakit.errors import Diagnostic, TosaError
 from tosakit.importing import boundary
 from tosakit.importing.cuts import Cut
 from tosakit.importing.importer import Importer
@@ -37,6 +37,7 @@ class SizedLowering:
     """Of the graph's other inputs, which follow from the sizes alone."""
     ports: tuple[TensorInfo, ...] = ()
     cut: Cut | None = None
+    obstacles: tuple[Diagnostic, ...] = ()
 
     def graph_inputs(self, arrays: Mapping[str, Array], sizes: Sizes) -> dict[str, Array]:
         inputs = {name: boundary.to_engine(arrays[name], x) for name, x in self.holders.items()}
@@ -62,7 +63,7 @@ def lower_for_any_size(importer: Importer, signature: Signature) -> SizedLowerin
 
 def _sized(lowered: Lowered) -> SizedLowering:
     if lowered.awaits and not lowered.cut:
-        return SizedLowering(lowered.awaits)
+        return SizedLowering(lowered.awaits, obstacles=lowered.obstacles)
     graph = with_sizes(lowered.graph, simplified)
     holders = {name: value.held_as for name, value in lowered.inputs.items()}
     makers = {name: _maker(x) for name, x in sized_inputs(lowered.outputs, lowered.writes).items()}

@@ -6,12 +6,12 @@ out on NumPy between the stages, and its results are dynamic inputs of the next.
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from tosakit import symbolic as sym
-from tosakit.errors import Diagnostic, error_for, printable
+from tosakit.errors import Diagnostic, TosaError, error_for, printable
 from tosakit.importing import boundary
 from tosakit.importing.importer import Blocked, Need, Rest, Stop, Translate
 from tosakit.importing.signature import CallInputs, Input
@@ -23,7 +23,7 @@ from tosakit.symbolic import Value
 from tosakit.symbolic.emit import emit
 from tosakit.symbolic.sizes import MOST_SIZES, size_array
 from tosakit.symbolic.types import FLOAT64, INT32, INT64, Type
-from tosakit.symbolic.value import ancestry, inputs_behind
+from tosakit.symbolic.value import ancestry, inputs_behind, unfolded
 
 DEPENDS_ON = "TOSA needs one of its operands to be a constant, but it depends on {}"
 _LOG = logging.getLogger("tosakit.stages")
@@ -77,11 +77,27 @@ class Cut:
         constants = tuple(self.constants.values())
         return CallInputs(tensors | results, declared, known, constants).fixing(fixed)
 
-    def answers(self, arrays: Mapping[str, Array]) -> tuple[Input, ...]:
-        """What lets a graph go on past the cut for one call, from the tensors that are `asked`."""
-        results, fixed = self._worked_out(arrays)
-        given = {name: arrays[name] for name in self.asked if name in (*self.measured, *fixed)}
-        return tuple(Input.fixed(name, x) for name, x in (given | results).items())
+    def passed(self, known: Mapping[str, object], answers: Iterable[Input]) -> dict[str, object]:
+        """The tensors with which one graph goes on, given what a call had for those `asked`.
+
+        An operator gets only the constants that it needs, so that its data flows on in the graph.
+        """
+        given = {each.name: sym.constant(each.array) for each in answers}
+        values = {**known, **{name: given[name] for name in self.measured | self.fixed}}
+        operands = dict(values)
+        while True:
+            try:
+                results = self.translate(operands, self.results)
+            except Blocked as blocked:
+                left = [name for name in given if operands[name] is not given[name]]
+                if blocked.problems or not left:
+                    raise _failure(blocked) from None
+                needed = [k for k in left if any(x.value is operands[k] for x in blocked.needs)]
+                operands |= {name: given[name] for name in needed or left}
+            else:
+                return values | {
+                    k: unfolded(x) if isinstance(x, Value) else x for k, x in results.items()
+                }
 
     def _worked_out(self, arrays: Mapping[str, Array]) -> tuple[dict[str, Array], set[str]]:
         """The `results`, and the tensors to specialise to: also `operands`, if one is no tensor."""
@@ -94,12 +110,17 @@ class Cut:
         try:
             results = self.translate(operands, self.results)
         except Blocked as blocked:
-            needs = (replace(x.refusal, message=DEPENDS_ON.format("a loop")) for x in blocked.needs)
-            raise error_for([*blocked.problems, *needs]) from None
+            raise _failure(blocked) from None
         values = {name: x for name, x in results.items() if isinstance(x, Value)}
         if len(values) < len(results):
             return {}, {*self.fixed, *self.operands}
         return {name: _evaluated(x) for name, x in values.items()}, set(self.fixed)
+
+
+def _failure(blocked: Blocked) -> TosaError:
+    """Of operators whose operands are all constants."""
+    needs = (replace(x.refusal, message=DEPENDS_ON.format("a loop")) for x in blocked.needs)
+    return error_for(blocked.problems or needs)
 
 
 def _evaluated(value: Value) -> Array:

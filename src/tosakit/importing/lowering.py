@@ -12,7 +12,7 @@ from tosakit.errors import Diagnostic, Kind, UnusableError, error_for
 from tosakit.importing import boundary
 from tosakit.importing.cuts import DEPENDS_ON, Cut, cut_at
 from tosakit.importing.importer import Blocked, Importer, Need, port_problem
-from tosakit.importing.signature import Input, Signature
+from tosakit.importing.signature import Signature
 from tosakit.ir.extents import is_tracing, typical
 from tosakit.ir.graph import Graph
 from tosakit.numerics.dtypes import Array
@@ -21,7 +21,7 @@ from tosakit.runtime.model import TensorInfo
 from tosakit.symbolic import Refusal, Value
 from tosakit.symbolic.effects import EFFECTS, Effects
 from tosakit.symbolic.emit import emit
-from tosakit.symbolic.value import NARROW_INT64, inputs_behind, unfolded
+from tosakit.symbolic.value import NARROW_INT64, inputs_behind
 
 MOST_SPECIALISED_ELEMENTS = 1 << 16
 """A larger input is data, not a parameter, and the model is not specialised to its value."""
@@ -106,7 +106,7 @@ def _lower(importer: Importer, signature: Signature) -> Lowered:
                 stage = _leaving(importer.format, inputs, carried, ports)
                 return _awaiting(replace(stage, cut=cut), importer.format, blocked.needs, inputs)
             answered |= {k: rest.known[k] for k in cut.asked if rest.known[k] is not given.get(k)}
-            values = {**rest.known, **{x.name: _answer(x, cut) for x in answers}}
+            values = cut.passed(rest.known, answers)
             translate = partial(rest.translate, values, [port.name for port in importer.outputs])
     lowered = _leaving(importer.format, inputs, results, importer.outputs)
     # What led to the answers stays in the graph, for whoever looks at its tensors.
@@ -132,11 +132,6 @@ def _entering(format: str, signature: Signature) -> tuple[dict[str, Value], dict
         except Refusal as refusal:
             raise UnusableError(port_problem(format, "input", name, refusal)) from None
     return inputs, values
-
-
-def _answer(answer: Input, cut: Cut) -> Value:
-    value = sym.constant(answer.array)
-    return unfolded(value) if answer.name in cut.results else value
 
 
 def _leaving(

@@ -11,11 +11,12 @@ from tosakit.importing.any_size import SizedLowering, lower_for_any_size
 from tosakit.importing.cuts import Cut, warn_of_numpy
 from tosakit.importing.importer import Importer
 from tosakit.importing.lowering import Lowered, lower
-from tosakit.importing.signature import CallInputs, Signature
+from tosakit.importing.signature import CallInputs, Input, Signature
 from tosakit.ir.extents import Sizes, shape_at
 from tosakit.ir.tracing import Variants
 from tosakit.numerics.dtypes import Array
 from tosakit.runtime.model import Binding, RunStage, SizedBinding, Stages
+from tosakit.symbolic.sizes import MOST_SIZES
 
 _LOWERINGS_KEPT = 64
 
@@ -33,11 +34,12 @@ class Lowerings:
         lowered, given = self._for_these_sizes(given)
         signature, _ = given.signature(self._narrow_int64)
         while lowered.cut:
-            answers = lowered.cut.answers({**given.tensors, **lowered.asked(given.tensors)})
+            arrays = {**given.tensors, **lowered.asked(given.tensors)}
+            answers = tuple(Input.fixed(name, arrays[name]) for name in lowered.cut.asked)
             signature = signature._replace(answers=(*signature.answers, answers))
             lowered = self.static(signature)
         if lowered.awaits:
-            return self.whole(given.fixing(lowered.awaits))
+            return self.whole(_specialised(given, lowered))
         return _binding(lowered, given)
 
     def for_any_size(self, given: CallInputs) -> SizedBinding | Stages | None:
@@ -68,7 +70,7 @@ class Lowerings:
             lowered = self.static(given.signature(self._narrow_int64)[0])
             if lowered.cut or not lowered.awaits:
                 return lowered, given
-            given = given.fixing(lowered.awaits)
+            given = _specialised(given, lowered)
 
     def _with_extents(self, given: CallInputs) -> tuple[SizedLowering, Sizes, CallInputs]:
         while True:
@@ -76,7 +78,7 @@ class Lowerings:
             lowered = self._sized(signature).at(sizes) if sizes else SizedLowering()
             if not lowered.awaits:
                 return lowered, sizes, given
-            given = given.fixing(lowered.awaits)
+            given = _specialised(given, lowered)
 
     def _run_stages(
         self, given: CallInputs, run: RunStage, on_cut: Callable[[str], None] | None
@@ -108,6 +110,15 @@ def _outputs(
         warn_of_numpy(f"{cut.obstacle!r} cannot pass between stages, so what {cut} needs")
         return None
     return binding.finish({}) if cut and not binding.graph.main.outputs else run(binding)
+
+
+def _specialised(given: CallInputs, lowered: Lowered | SizedLowering) -> CallInputs:
+    """With a word, unless it is to a few integers, from which alone little follows."""
+    arrays = {name: given.tensors[name] for name in lowered.awaits}
+    if data := [k for k, x in arrays.items() if x.size > MOST_SIZES or x.dtype.kind not in "biu"]:
+        where = f"{lowered.obstacles[0].operator} {lowered.obstacles[0].place}"
+        warn_of_numpy(f"{where} needs the value of {data[0]!r}, so all that follows from it")
+    return given.fixing(lowered.awaits)
 
 
 def _variants(importer: Importer, signature: Signature) -> Variants[SizedLowering]:

@@ -108,5 +108,5 @@ lowers("CumProd")(_cumulative(sym.multiply, 1))
 def top_k(
     x: Value, k: Value | int, *, axis: int = -1, largest: int = 1, sorted: int = 1
 ) -> tuple[Value, Value]:
-    """One pass over the input for each of up to 2,048 results."""
+    """One pass over the input for each of up to 2,048 results. With a computed k, as NonZero."""
     return selection.top_k(x, k.item() if isinstance(k, Value) else k, axis, bool(largest))
