@@ -89,3 +89,9 @@ def test_the_int8_resnet_compiles_with_vela(paths, cli, tmp_path, npu):
     outcome = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert outcome.returncode == 0, outcome.stderr
     assert "CPU operators = 0 " in outcome.stdout
+
+
+def test_the_dynamically_quantised_minilm_passes_its_check_layer_by_layer(paths, cli, tmp_path):
+    files = paths["minilm-dynamic-int8"], tmp_path / "m.tosa"
+    outcome = cli("convert", *files, "--shape", "input_ids=1x128", "--check")
+    assert outcome.status == 0, outcome.out
