@@ -21,7 +21,7 @@ from tosakit.symbolic import Refusal, Value
 from tosakit.symbolic.emit import sized_inputs
 
 _LOG = logging.getLogger("tosakit.extents")
-_WANTS_INTEGERS = (TypeError, ValueError, IndexError)
+_WANTS_INTEGERS = (TypeError, ValueError, IndexError, ArithmeticError)
 """What other libraries raise for an extent. A bug that raises one does so with plain sizes too."""
 
 

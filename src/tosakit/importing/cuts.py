@@ -190,5 +190,6 @@ def _serve(cut: Cut, stop: Stop, need: Need, operands: Mapping[str, object]) -> 
         return False
     if stop.is_compound:
         where = f"{need.refusal.operator} {need.refusal.place}"
-        warn_of_numpy(f"{where} needs a value from inside {stop.name}, so that node")
+        part = "that whole node" if stop.outputs[0] in cut.results else "that value"
+        warn_of_numpy(f"{where} needs a value from inside {stop.name}, so {part}")
     return True

@@ -43,4 +43,4 @@ def _descending(x: Value, axis: int, largest: bool) -> Array:
     keys = data.astype(float) if x.is_float else data
     keys = keys if largest else -keys if x.is_float else ~keys
     ascending = np.argsort(np.flip(keys, axis), axis, kind="stable")
-    return keys.shape[axis] - 1 - np.flip(ascending, axis)
+    return np.asarray(keys.shape[axis] - 1 - np.flip(ascending, axis))

@@ -79,6 +79,7 @@ def stft(
 def mel_weight_matrix(*parameters: Value, output_datatype: int = 1) -> Value:
     """Its inputs must be constants, or the model is specialised to them."""
     count, length, rate, *edges = (each.item() for each in parameters)
+    count, length, rate = map(int, (count, length, rate))  # NumPy must not be given extents
     require_positive(num_mel_bins=count, dft_length=length, sample_rate=rate)
     if not all(0 <= each <= rate / 2 for each in edges):
         raise Malformed(f"its edges are {edges}; they must be from 0 to half the sample rate")
