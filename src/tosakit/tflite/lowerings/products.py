@@ -97,14 +97,10 @@ class QuantizedRows:
             codes = _round_away(x * sym.exactly(127 / reach))
             return cls(sym.clamp(codes, -127, 127), reach / 127, sym.constant(0, FLOAT32))
         most, least = sym.maximum(sym.greatest(x, axes), 0), sym.minimum(sym.least(x, axes), 0)
-        span = most - least
-        # The kernels divide in double precision, so what the two roundings lost is put back.
-        lost = sym.minimum(most, -least) - (span - sym.maximum(most, -least))
-        rough = span / _BYTE_SPAN
-        scale = rough + (span - rough * 256 + rough + lost) / _BYTE_SPAN
-        scale, span = sym.where(span > 0, scale, 1), sym.where(span > 0, span, 1)
+        span = sym.where(most > least, most - least, _BYTE_SPAN)
+        scale = sym.exactly(span / _BYTE_SPAN)
         zero_point = _round_away(127 - sym.exactly(most / span) * _BYTE_SPAN)
-        codes = _round_away(x * sym.exactly(1 / scale) + zero_point)
+        codes = _round_away(x * sym.exactly(1 / scale)) + zero_point
         return cls(sym.clamp(codes, -128, 127), scale, zero_point)
 
     def times(self, product: Callable[[Value], Value], weight_sums: Value, scales: Array) -> Value:
