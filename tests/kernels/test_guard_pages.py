@@ -93,6 +93,7 @@ def test_random_graphs(at_end):
 
 def test_kernels_of_any_size(at_end):
     cases = [(opened(graph), inputs) for graph, inputs in list(dot_product_graphs())[::7]]
+    cases += [(opened(graph), inputs) for graph, inputs in transformer_graphs()[::3]]
     maker = GraphMaker(0)
     for dtype, rows, past in product((FP32, I8), (1, 2, 7, 50), (2, 13, 35)):
         shapes = {"q": (3, rows, 20), "c": (3, past, 20)}

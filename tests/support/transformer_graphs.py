@@ -6,6 +6,7 @@ from tests.support.random_graphs import BF16, FP16, FP32, I8, GraphMaker
 from tosakit.versions import Version
 
 WEIGHT_FORMS = ("int4", "int2", "int8", "int8 blocks", "fp16", "bf16", "fp16 throughout")
+PATTERNS = ("attention", "softmax", "layer norm", "RMS norm", "rotary embedding")
 _POINTWISE = {"pad": (0, 0, 0, 0), "stride": (1, 1), "dilation": (1, 1), "local_bound": False}
 
 
@@ -72,6 +73,71 @@ class PartMaker(GraphMaker):
         rest = b.const(self.data(dtype, [columns]), dtype), b.const([0], dtype), b.const([0], dtype)
         return b.add("CONV2D", [image, kernel, *rest], dtype, acc_type=FP32, **_POINTWISE)
 
+    def reduce(self, op, x):
+        attrs = {"nan_mode": "PROPAGATE"} if op == "REDUCE_MAX" else {}
+        return self.apply(op, x, axis=x.type.rank - 1, **attrs)
+
+    def times(self, x, number):
+        return self.apply("MUL", x, np.full([1] * x.type.rank, number))
+
+    def softmax(self, x, is_exact):
+        """An exact one has a ramp for its exponential, and multiplies by its sum."""
+        below = self.apply("SUB", x, self.reduce("REDUCE_MAX", x))
+        if is_exact:
+            grown = self.apply("CLAMP", below, min_val=-3.0, max_val=0.0, nan_mode="PROPAGATE")
+            return self.apply("MUL", grown, self.reduce("REDUCE_SUM", grown))
+        grown = self.apply("EXP", below)
+        return self.apply("MUL", grown, self.apply("RECIPROCAL", self.reduce("REDUCE_SUM", grown)))
+
+    def norm(self, x, is_exact, centres):
+        """An exact one divides by 4 for its mean, and has the greatest square for its scale."""
+        if centres:
+            x = self.apply("SUB", x, self.times(self.reduce("REDUCE_SUM", x), 0.25))
+        total = self.reduce("REDUCE_MAX" if is_exact else "REDUCE_SUM", self.apply("MUL", x, x))
+        scaled = self.apply("MUL", x, total if is_exact else self.apply("RSQRT", total))
+        gains = self.rng.choice([-1, 0.5, 2], [*[1] * (x.type.rank - 1), x.type.shape[-1]])
+        return self.apply("MUL", scaled, gains)
+
+    def rotated(self, x):
+        """[head, position, width], by tables for each position."""
+        b, (heads, count, width) = self.builder, x.type.shape
+        size = b.shape([heads, count, width // 2])
+        low, high = (b.add("SLICE", [x, b.shape([0, 0, at]), size]) for at in (0, width // 2))
+        turned = self.apply("CONCAT", self.times(high, -1), low, axis=2)
+        cosines, sines = (self.input(FP32, (1, count, width)) for _ in range(2))
+        return self.apply("ADD", self.apply("MUL", x, cosines), self.apply("MUL", turned, sines))
+
+    def attention(self, queries, keys, values, mask, is_exact):
+        scores = self.apply("ADD", self.matmul(queries, self.transpose(keys, 0, 2, 1)), mask)
+        return self.matmul(self.softmax(scores, is_exact), values)
+
+    def shared_heads(self, groups, each, count, width):
+        """Keys or values that several heads have in common."""
+        own = self.reshape(self.input(FP32, (groups, count, width)), groups, 1, count, width)
+        tiled = self.builder.add("TILE", [own, self.builder.shape([1, each, 1, 1])])
+        return self.reshape(tiled, groups * each, count, width)
+
+
+def pattern_graph(seed, pattern, is_exact=True):
+    """Its sizes differ from each other, so that a test can change each by itself."""
+    maker = PartMaker(seed)
+    rows, length = (1, 5, 101, 13)[seed % 4], maker.pick(3, 17, 70)
+    if pattern == "attention":
+        queries = maker.input(FP32, (6, rows, 8))
+        keys, values = (maker.shared_heads(2, 3, length, 8) for _ in range(2))
+        mask = maker.input(FP32, (1, rows, length))
+        result = maker.attention(maker.rotated(queries), keys, values, mask, is_exact)
+    elif pattern == "rotary embedding":
+        result = maker.rotated(maker.input(FP32, (6, rows, 2 * length)))
+    else:
+        x = maker.input(FP32, (rows, 6, length))
+        x = maker.transpose(x, 1, 0, 2) if seed % 8 >= 4 else x
+        if pattern == "softmax":
+            result = maker.softmax(x, is_exact)
+        else:
+            result = maker.norm(x, is_exact, pattern == "layer norm")
+    return maker.finish(result)
+
 
 def narrow_weights_graph(seed, form, rows=None):
     maker = PartMaker(seed)
@@ -86,4 +152,7 @@ def narrow_weights_graph(seed, form, rows=None):
 
 
 def transformer_graphs(rounds=1):
-    return [narrow_weights_graph(seed, form) for seed, form in enumerate(WEIGHT_FORMS * rounds)]
+    return [
+        *(narrow_weights_graph(seed, form) for seed, form in enumerate(WEIGHT_FORMS * rounds)),
+        *(pattern_graph(seed, name) for seed, name in enumerate((*PATTERNS, "attention") * rounds)),
+    ]

@@ -1,10 +1,10 @@
 """Launches for elementwise steps: which axis becomes the vector, and in which kernel."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tosakit.compiler.expr import Expr
-from tosakit.compiler.steps import Launch, access, freeze_epilogue
+from tosakit.compiler.steps import Launch, Step, access, freeze_epilogue
 from tosakit.compiler.views import View
 from tosakit.ir.extents import is_fixed, same, typical
 from tosakit.ir.types import Shape
@@ -62,6 +62,12 @@ def vector_lanes(formula: Formula, target: CpuTarget) -> int:
     types = formula.type, *(each.element for each in formula.operands)
     is_narrow = min(each.bits for each in types) < 32
     return target.lanes * (4 if is_narrow and formula.cost <= _SHORT_FORMULA_COST else 2)
+
+
+def step_launches(step: Step, target: CpuTarget) -> Iterable[Launch]:
+    if step.accumulation is None:
+        return [map_launch(step.body, step.output, target)]
+    return step.accumulation.launches(step.body, step.output, target)
 
 
 def map_launch(body: Expr, output: View, target: CpuTarget) -> Launch:

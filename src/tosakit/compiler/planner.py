@@ -22,6 +22,7 @@ from tosakit.compiler.lowering import LOWERINGS, lowering_for
 from tosakit.compiler.lowering.context import Lowering, NodeContext, StepList, TensorExpr
 from tosakit.compiler.lowering.elements import storage, stored_range
 from tosakit.compiler.narrow_weights import NarrowWeights
+from tosakit.compiler.patterns import grouped
 from tosakit.compiler.steps import Fallback, PlanStep, Step
 from tosakit.compiler.views import Buffer, View
 from tosakit.errors import TosaError
@@ -164,7 +165,8 @@ class _Planner:
             for name in node.outputs:
                 self._settle(name)
         kept = {view.buffer for view in self._outputs.values()}
-        return BlockPlan(fused(needed(self._steps.steps, kept), kept), self._outputs)
+        steps = fused(needed(self._steps.steps, kept), kept)
+        return BlockPlan(grouped(steps, kept), self._outputs)
 
     def _add(self, node: Node) -> None:
         product = self._narrow.product(node, self._setting.packs_matrices)

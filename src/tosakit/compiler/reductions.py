@@ -30,13 +30,15 @@ class Reduction(Accumulation):
     def reads(self) -> Iterator[View]:
         return self.source.views()
 
-    def _has_lanes_across(self, sources: list[View]) -> bool:
+    @property
+    def has_lanes_across(self) -> bool:
         """Whether lanes run along the window.
 
         The source alone decides this, and with it the order in which floats are added.
         """
         if self.combine == "mul":  # out of order, one lane might reach infinity and another 0
             return False
+        sources = (view for view in self.source.views() if view.shape)
         return len(self.window) == 1 and all(view.strides[-1] in (0, 1) for view in sources)
 
     def launches(self, body: Expr, output: View, target: CpuTarget) -> Iterator[Launch]:
@@ -44,7 +46,7 @@ class Reduction(Accumulation):
         steps = range(rank, rank + len(self.window))
         sources = [view for view in self.source.views() if view.shape]
         rows, columns = rows_and_columns(output, [*sources, *body.views()], target.lanes)
-        is_across = self._has_lanes_across(sources)
+        is_across = self.has_lanes_across
         axes = (rows, columns, steps) if is_across else (rows, steps, columns)
         source, source_views = freeze(self.source, axes)
         epilogue, views = freeze_epilogue(body, output, (rows, columns))

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from typing import NamedTuple, TypeAlias
 
 from tosakit.compiler.in_place import RowBackup
-from tosakit.compiler.maps import map_launch
+from tosakit.compiler.maps import step_launches
 from tosakit.compiler.memory import place_buffers
 from tosakit.compiler.planner import Plan
 from tosakit.compiler.steps import Fallback, Launch, PlanStep, Step
@@ -77,7 +77,7 @@ class _Scheduler:
                 launch._replace(
                     reads=self._real(launch.reads), output=self._real([launch.output])[0]
                 )
-                for launch in self._launches(step)
+                for launch in step_launches(step, self._target)
             ]
             self.uses += (launch.operands for launch in launches)
             macs = step.accumulation.macs if step.accumulation else 0
@@ -90,11 +90,6 @@ class _Scheduler:
         otherwise = None if step.otherwise is None else self.scheduled(step.otherwise)
         self.uses.append([*inputs, *outputs])  # the next turn needs them again
         return ControlSteps(step.node, test, taken, otherwise)
-
-    def _launches(self, step: Step) -> Iterable[Launch]:
-        if step.accumulation is None:
-            return [map_launch(step.body, step.output, self._target)]
-        return step.accumulation.launches(step.body, step.output, self._target)
 
     def _real(self, views: list[View]) -> list[View]:
         if not any(view.buffer in self._aliases for view in views):

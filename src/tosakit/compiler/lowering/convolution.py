@@ -169,7 +169,8 @@ def matmul(context: NodeContext) -> TensorExpr:
     last = (columns, depth) if is_transposed else (depth, columns)
     right = _in_shape(context, weights.view.broadcast((*batch, *last)), (count, *last))
     right = right if is_transposed else right.permute((0, 2, 1))
-    if not is_fixed(depth, columns) or (context.dtype.is_float and not context.packs_matrices):
+    is_worth_packing = context.packs_matrices and right.buffer.data is not None
+    if not is_fixed(depth, columns) or (context.dtype.is_float and not is_worth_packing):
         factors = replace(input, view=left), replace(weights, view=right)
         return context.result(_unpacked_totals(context, *factors))
     if right.strides[0] == 0:  # one matrix serves every batch
