@@ -107,6 +107,29 @@ def test_floats_that_tosa_lacks_round_to_even(name):
     expect("Cast", [x], x.astype(dtype), to=helper.np_dtype_to_tensor_dtype(dtype), opset=23)
 
 
+@pytest.mark.parametrize("name", ["float8_e4m3fnuz", "float8_e5m2fnuz", "float4_e2m1fn"])
+def test_a_zero_keeps_its_sign_only_in_a_type_that_has_one(name):
+    x, dtype = np.float32([-0.0, -1e-9, 0]), np.dtype(getattr(ml_dtypes, name))
+    to = helper.np_dtype_to_tensor_dtype(dtype)
+    model = written(f"g (float[3] x) => (y) {{ t = Cast<to={to}>(x) y = Cast<to=1>(t) }}", 23)
+    assert ours(model, {"x": x})[0].tobytes() == x.astype(dtype).astype(np.float32).tobytes()
+
+
+@pytest.mark.parametrize("engine", ["reference", "fast"])
+@pytest.mark.parametrize("op_type", ["Round", "Atan", "Asin", "Asinh"])
+def test_an_odd_function_keeps_the_sign_of_zero(op_type, engine):
+    (y,) = ours(*single(op_type, np.float32([-0.0, 0])), engine)
+    assert np.signbit(y).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("engine", ["reference", "fast"])
+def test_an_int64_is_rounded_to_float32_once(engine):
+    ties = [(1 << at) + (odd << at - 24) for at in range(24, 63) for odd in (1, 3, 2**24 - 1)]
+    near = [sign * (each + off) for each in ties for off in (-1, 0, 1) for sign in (-1, 1)]
+    x = np.int64([*near, 0, -1, 2**48, -(2**48), 2**48 + 1, 2**63 - 1, -(2**63)])
+    assert ours(*single("Cast", x, to=1), engine)[0].tolist() == x.astype(np.float32).tolist()
+
+
 def test_fp8_is_padded_with_a_computed_value():
     x, fill = (np.array(each, ml_dtypes.float8_e5m2) for each in ([1, 2], 3))
     expect("Pad", (x, Fixed([1, 0]), fill), np.array([3, 1, 2], x.dtype))

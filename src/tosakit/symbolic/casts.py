@@ -62,6 +62,12 @@ def as_float32(x: Value) -> Value:
     x = widened(x)
     if types.within(x.bounds, DType.INT32.limits):
         return pointwise("CAST", [held(x, DType.INT32)], FLOAT32)
+    most = 1 << 2 * _LIMB_BITS
+    if not types.within(x.bounds, (-most, most)):
+        # Three limbs would round twice. The bits that two cannot hold count only if any is set.
+        is_short, cut = (x >= -most) & (x <= most), shift_right(x, 16) | minimum(x & 0xFFFF, 1)
+        short = clamp(where(is_short, x, cut), -most, most)
+        return as_float32(short) * where(is_short, constant(1, FLOAT32), 2.0**16)
     low = wrapped(x & (1 << _LIMB_BITS) - 1, INT32)
     return as_float32(shift_right(x, _LIMB_BITS)) * 2.0**_LIMB_BITS + as_float32(low)
 
@@ -113,6 +119,7 @@ def _to_tiny_float(x: Value, dtype: Type, saturate: bool) -> Value:
     near = where(
         is_subnormal, round_to_even(x * (1 / step)) * step, leading_bits(x, info.nmant + 1)
     )
-    if has_nan:
+    if has_nan:  # these are the `fnuz` types, whose NaN takes the place of -0
+        near = where(equal(near, 0), 0, near)
         near = where(is_finite(x) & (abs(near) <= largest), near, np.nan)
     return reinterpret(near, dtype)

@@ -160,7 +160,7 @@ def sign_bit(x: Value) -> Value:
 
 
 def with_sign_of(x: Value, size: Value) -> Value:
-    return where(x < 0, -size, size)
+    return where(sign_bit(x), -size, size)
 
 
 def polynomial(x: Value, coefficients: tuple[float, ...]) -> Value:
