@@ -42,6 +42,11 @@ def test_a_typo_in_a_lowering_is_an_internal_error(cli, monkeypatch, tmp_path, t
             "P is",
         ),
         (single("Slice", floats(4), *(Fixed([n]) for n in (0, 4, 0, 0))), "a step is 0"),
+        (single("Gemm", floats(1, 2), floats(2, 1), floats(1, 3)), "C is"),
+        (single("Einsum", floats(2, 4, 1), equation="iii"), "differ in length"),
+        (single("QuantizeLinear", floats(1, 4), floats(1, 3), block_size=2), "has 2 blocks"),
+        (single("STFT", floats(1, 8, 1), Fixed(2), floats(1), Fixed(4)), "window is"),
+        (single("Resize", floats(1, 3), None, Fixed([2, 2], "f"), axes=[1, -1]), "axis twice"),
     ],
 )
 def test_a_malformed_node_is_named(case, message):

@@ -77,6 +77,8 @@ def gemm(
         return in_float32(gemm)(a, kept_narrow(b), c, **scales)
     left = sym.move_axis(a, -1, -2) if transA and a.rank > 1 else a
     product = matmul(left, sym.transpose(b, (1, 0)) if transB else b)
+    if c and sym.broadcast_shape(product.shape, c.shape) != product.shape:
+        raise Malformed(f"C is {c}, which does not broadcast to the product {product}")
     return affine(product, sym.constant(alpha, a.dtype), c * beta if c and beta else None)
 
 
@@ -146,6 +148,8 @@ def _without_repeats(x: Value, labels: list[str]) -> tuple[Value, list[str]]:
     for label in [each for each, count in Counter(labels).items() if count > 1]:
         axes = [at for at, each in enumerate(labels) if each == label]
         rest, size = [at for at in range(x.rank) if at not in axes], x.shape[axes[0]]
+        if any(x.shape[at] != size for at in axes):
+            raise Malformed(f"a label is repeated on axes of {x} that differ in length")
         sizes = *(x.shape[at] for at in rest), size ** len(axes)
         flat = sym.reshape(sym.transpose(x, rest + axes), sizes)
         x = sym.take(flat, sym.iota(size) * sum(size**at for at in range(len(axes))), -1)

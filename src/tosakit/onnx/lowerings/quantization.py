@@ -29,6 +29,9 @@ def _spread(parameter: Value, x: Value, axis: int, block_size: int) -> Value:
         return sym.reshape(parameter, [])
     axis = x.axis(axis)
     if block_size > 0:
+        count = (x.shape[axis] + block_size - 1) // block_size
+        if parameter.rank != x.rank or parameter.shape[axis] != count:
+            raise Malformed(f"a scale or zero point is {parameter}, but {x} has {count} blocks")
         return sym.take(parameter, sym.iota(x.shape[axis]) / block_size, axis)
     if parameter.shape != (x.shape[axis],):
         raise Malformed(

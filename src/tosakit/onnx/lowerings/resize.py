@@ -89,6 +89,8 @@ def resize(
         "coordinate_transformation_mode", coordinate_transformation_mode, *_TRANSFORMS
     )
     chosen = [x.axis(each) for each in ints(axes, range(x.rank))]
+    if len(set(chosen)) < len(chosen):
+        raise Malformed(f"axes is {chosen}, which names an axis twice")
     crop = roi.value().ravel().tolist() if roi and transform == "tf_crop_and_resize" else []
     lines = _lines(x, chosen, scales, sizes, keep_aspect_ratio_policy, crop)
     is_nearest = choice("mode", mode, "nearest", "linear", "cubic") == "nearest"

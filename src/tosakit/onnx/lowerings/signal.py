@@ -4,7 +4,7 @@ import numpy as np
 
 from tosakit import symbolic as sym
 from tosakit.onnx.lowerings.matrices import matmul
-from tosakit.onnx.registry import in_float32, lowers, require_positive, require_rank
+from tosakit.onnx.registry import in_float32, lowers, require_positive, require_rank, require_shape
 from tosakit.onnx.tensors import element_type
 from tosakit.symbolic import Value
 from tosakit.symbolic.errors import Malformed
@@ -69,6 +69,7 @@ def stft(
         raise Malformed("it needs a window or a frame_length")
     size = length.item() if length else window.size if window else 0
     require_positive(frame_step=step.item(), frame_length=size)
+    require_shape([size], window=window)
     starts = sym.iota((signal.shape[1] - size) // step.item() + 1, 0, 2) * step.item()
     frames = sym.take(signal, starts + sym.iota(size), 1)
     frames = frames * sym.along(window, 2, 4) if window else frames
