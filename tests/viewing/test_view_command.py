@@ -123,16 +123,21 @@ def test_the_first_wrong_layer_of_diff_is_red(view, cli, tmp_path):
     assert "`tosakit compare --json`" in cli("view", EDGES, "--compare", report).err
 
 
-def test_the_worst_layer_of_compare_is_red(view, tmp_path):
-    figures = {"gradients": 60, "magnitudes": 20.5, "strength": 19, "edges": None}
-    tensors = [{"name": name, "own": {"sqnr": value}} for name, value in figures.items()]
-    report = {"passed": False, "first": "gradients", "worst": "magnitudes", "tensors": tensors}
-    report["format"] = "tosakit-compare-report"
-    (tmp_path / "report.json").write_text(json.dumps(report))
-    (main,) = view(EDGES, "--compare", tmp_path / "report.json")
-    by_heat = sorted(colours(main), key=colours(main).get)
-    assert by_heat == ["ABS", "CONV2D", "REDUCE_SUM", "RESCALE"]
-    assert attributes(main["nodes"][2])["compare dB"] == "worst, own 20.5"
+def test_the_worst_layer_of_compare_is_red(view, cli, tmp_path):
+    for file, gain, offset in (("a.tosa", 2, 0), ("b.tosa", 2.02, 0.5)):
+        b = tosakit.GraphBuilder()
+        size = b.abs(b.input("x", (64,), "fp32"), name="size")
+        moved = b.add(b.mul(size, gain, name="scaled"), offset, name="moved")
+        tosakit.save(b.finish({"y": b.negate(moved)}), tmp_path / file)
+    np.save(tmp_path / "x.npy", np.linspace(-1, 1, 64, dtype=np.float32))
+    graphs, report = (tmp_path / "a.tosa", tmp_path / "b.tosa"), tmp_path / "report.json"
+    report.write_text(cli("compare", *graphs, "-i", tmp_path / "x.npy", "--json").out)
+
+    (main,) = view(graphs[1], "--compare", report)
+    assert sorted(colours(main), key=colours(main).get)[:2] == ["ADD", "MUL"]
+    shown = {it["label"]: attributes(it).get("compare dB") for it in main["nodes"]}
+    assert shown["MUL"] == "first, own 40.0, accumulated 40.0"  # an error of one in a hundred
+    assert shown["ADD"].startswith("worst, own ") and shown["ABS"] == "no error"
 
 
 @pytest.mark.parametrize(
