@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from tosakit.mismatch.suspects import quickly
 from tosakit.mismatch.suspects.registry import (
     AVERAGE_POOLS,
     evaluate_with,
@@ -55,12 +56,18 @@ def _rescale(
     return in_slabs(rescaled, x.view(meaning(op, "input").numpy), op.output.dtype)
 
 
-def _scaling(cause: str, summary: str, scale: _Scale, mode: str | None = None) -> None:
-    """Register another way to scale, for the RESCALEs of one rounding mode or of any."""
-    register = suspect(
-        cause, summary, "RESCALE", lambda op: mode in (None, op.attr("rounding_mode"))
-    )
-    register(partial(_rescale, scale=scale))
+def _shifting(cause: str, summary: str, addends: quickly.Addends, mode: str | None = None) -> None:
+    """Register another way to round, for the RESCALEs of one rounding mode or of any."""
+
+    def scale(value: Array, multiplier: Array, shift: Array) -> Array:
+        positive, negative = addends(shift)
+        return np.asarray(value * multiplier + np.where(value < 0, negative, positive) >> shift)
+
+    @suspect(cause, summary, "RESCALE", lambda op: mode in (None, op.attr("rounding_mode")))
+    def compute(op: Call, inputs: Sequence[Array]) -> Array:
+        if quickly.can_rescale(op):
+            return quickly.rescale(op, inputs, addends)
+        return _rescale(op, inputs, scale)
 
 
 def _in_floats(dtype: type[np.float32 | np.float64], rounding: _Rounding) -> _Scale:
@@ -71,21 +78,16 @@ def _in_floats(dtype: type[np.float32 | np.float64], rounding: _Rounding) -> _Sc
     return scale
 
 
-_scaling("single-rounding", "rounds once, not twice", fixed_point.scale, "DOUBLE_ROUND")
-_scaling(
-    "double-rounding",
-    "rounds twice, not once",
-    partial(fixed_point.scale, double_round=True),
-    "SINGLE_ROUND",
-)
-_scaling("truncation", "shifts without rounding", lambda x, m, shift: x * m >> shift)
-_scaling(
-    "truncation", "truncates towards zero", lambda x, m, shift: np.sign(x) * (abs(x) * m >> shift)
-)
+_shifting("single-rounding", "rounds once, not twice", quickly.round_once, "DOUBLE_ROUND")
+_shifting("double-rounding", "rounds twice, not once", quickly.round_twice, "SINGLE_ROUND")
+_shifting("truncation", "shifts without rounding", lambda shift: (0 * shift, 0 * shift))
+_shifting("truncation", "truncates towards zero", lambda shift: (0 * shift, (1 << shift) - 1))
 for _name, _dtype in (("fp32", np.float32), ("fp64", np.float64)):
     for _ties, _rounding in (("to even", np.rint), ("away from zero", _half_away)):
         _summary = f"scales in {_name}, with ties {_ties}"
-        _scaling("float-requantisation", _summary, _in_floats(_dtype, _rounding))
+        suspect("float-requantisation", _summary, "RESCALE")(
+            partial(_rescale, scale=_in_floats(_dtype, _rounding))
+        )
 
 
 @suspect(
@@ -150,9 +152,9 @@ def _truncated_float(op: Call, inputs: Sequence[Array]) -> Array:
     return np.where(unit > 0, np.trunc(x / unit) * unit, x)
 
 
-suspect("wrapping", "wraps around instead of saturating", "RESCALE")(
-    partial(_rescale, saturates=False)
-)
+@suspect("wrapping", "wraps around instead of saturating", "RESCALE")
+def _wrapped_rescale(op: Call, inputs: Sequence[Array]) -> Array:
+    return (quickly.rescale if quickly.can_rescale(op) else _rescale)(op, inputs, saturates=False)
 
 
 @suspect("wrapping", "wraps around instead of saturating", "CAST", _is_float_to_integer)

@@ -10,6 +10,7 @@ import numpy as np
 from tosakit.errors import TosaError
 from tosakit.ir.graph import Graph, Node
 from tosakit.ir.types import TensorType
+from tosakit.mismatch.suspects import quickly
 from tosakit.mismatch.suspects.registry import SUSPECTS, Suspect
 from tosakit.numerics.dtypes import Array
 from tosakit.numerics.floats import round_to
@@ -83,7 +84,7 @@ class _SuspectInterpreter(Interpreter):
         for suspect in SUSPECTS:
             if suspect.could_affect(op):
                 self.exposed[suspect][op.node] = None
-        outputs = super()._evaluate(op, inputs)
+        outputs = self._rightly(op, inputs)
         # A node of another block may run many times, and one that calls a block may hide a fault.
         is_in_main = op.node in map(self.graph.main.producers.get, op.node.outputs)
         if is_in_main and not op.operator.subgraphs:
@@ -93,6 +94,8 @@ class _SuspectInterpreter(Interpreter):
     def _rightly(self, op: Call, inputs: Sequence[Array]) -> list[Array]:
         if not self.first_changed and op.node in self._right:
             return self._right[op.node]
+        if quickly.can_convolve(op) or quickly.can_rescale(op):
+            return [quickly.evaluate(op, inputs)]
         return super()._evaluate(op, inputs)
 
 

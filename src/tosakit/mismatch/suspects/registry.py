@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tosakit.mismatch.suspects import quickly
 from tosakit.numerics.dtypes import Array
 from tosakit.ops import operators_with
 from tosakit.ops.call import Call
@@ -62,7 +63,7 @@ def evaluate_with(
         inputs=[replace(each, shape=x.shape) for each, x in zip(op.inputs, arrays, strict=True)],
         lookup=dict(zip(names, arrays, strict=True)).get,
     )
-    return changed.evaluate(arrays)[0]
+    return quickly.evaluate(changed, arrays)
 
 
 def is_integer(op: Call) -> bool:

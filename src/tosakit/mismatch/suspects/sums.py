@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 
+from tosakit.mismatch.suspects import quickly
 from tosakit.mismatch.suspects.registry import suspect
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops.call import Call
@@ -86,6 +87,8 @@ _saturates = partial(suspect, "saturation-16", operators=_OPERATORS, when=_is_8_
 
 @_saturates("saturates the sum of each pair of products at 16 bits")
 def _pairs_in_a_row(op: Call, inputs: Sequence[Array]) -> Array:
+    if quickly.can_convolve(op):
+        return quickly.convolve(op, inputs, "pairs")
     return _saturate_pairs(op.evaluate(inputs)[0], _taps(op, inputs))
 
 
@@ -95,7 +98,9 @@ def _pairs_in_a_row(op: Call, inputs: Sequence[Array]) -> Array:
     when=lambda op: _is_8_bit(op) and op.inputs[0].shape[-1] % 2,
 )
 def _pairs_in_each_tap(op: Call, inputs: Sequence[Array]) -> Array:
-    return reduce(_saturate_pairs, ([tap] for tap in _taps(op, inputs)), op.evaluate(inputs)[0])
+    return reduce(
+        _saturate_pairs, ([tap] for tap in _taps(op, inputs)), quickly.evaluate(op, inputs)
+    )
 
 
 @_saturates(
@@ -106,11 +111,13 @@ def _unsigned_pairs(op: Call, inputs: Sequence[Array]) -> Array:
     """As x86's `pmaddubsw` is used: the input is moved up to 0..255, and that is undone exactly."""
     offset = inputs[-2].item() + 128
     taps = ((left + offset, right) for left, right in _taps(op, inputs))
-    return _saturate_pairs(op.evaluate(inputs)[0], taps)
+    return _saturate_pairs(quickly.evaluate(op, inputs), taps)
 
 
 @_saturates("saturates the running sum at 16 bits")
 def _running_sum(op: Call, inputs: Sequence[Array]) -> Array:
+    if quickly.can_convolve(op):
+        return quickly.convolve(op, inputs, "sums")
     total = np.zeros(op.output.shape, np.int32)
     for tap in _taps(op, inputs):
         for product in _products(tap):
@@ -121,4 +128,4 @@ def _running_sum(op: Call, inputs: Sequence[Array]) -> Array:
 
 @_saturates("saturates the result at 16 bits")
 def _result(op: Call, inputs: Sequence[Array]) -> Array:
-    return op.evaluate(inputs)[0].clip(*_LIMITS)
+    return quickly.evaluate(op, inputs).clip(*_LIMITS)
