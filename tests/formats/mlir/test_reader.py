@@ -406,3 +406,18 @@ def test_an_attribute_that_counts_for_nothing_is_noted():
         "ignored 'nanmode' at line 2, column 6, as tosa.maximum has no such attribute",
     )
     assert load(unary(line.replace("nanmode", "nan_mode"))).notices == load(LOOP).notices == ()
+
+
+def test_the_number_of_results_is_bounded_only_by_the_text():
+    types = ", ".join([F2] * 1200)
+    many = function(f"return {', '.join(['%x'] * 1200)} : {types}", f"%x: {F2}", types, "many")
+    caller = f"%y:1200 = call @many(%x) : ({F2}) -> ({types})\nreturn %y#1100 : {F2}"
+    assert run(many + function(caller, f"%x: {F2}", F2), [1, 2]) == [1, 2]
+    assert "more results than" in refusal(unary("%y:999, %z:999 = some.operation"))
+
+
+def test_one_program_serves_every_batch():
+    session = tosakit.Session(load(CONVERTED), engine="fast")
+    batches = [{"image:0": np.ones((rows, 2), np.uint8)} for rows in (3, 5, 6)]
+    first, *others = (session._program_for(each)[0] for each in batches)
+    assert all(each is first for each in others)

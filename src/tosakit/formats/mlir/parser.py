@@ -12,7 +12,7 @@ from tosakit.formats.mlir.syntax import Chunk, Elements, FunctionType, Operation
 
 _ID = r"[\w$.-]++"
 _VALUE = re.compile(rf"%({_ID})", re.ASCII)
-_RESULT = re.compile(rf"%({_ID})(?:\s*:\s*(\d{{1,3}})\b)?", re.ASCII)
+_RESULT = re.compile(rf"%({_ID})(?:\s*:\s*(\d{{1,9}})\b)?", re.ASCII)
 _USE = re.compile(rf"%({_ID})(?:#0\b|(#\d+))?", re.ASCII)
 _USES = re.compile(rf"%{_ID}(?:#\d+)?(?:\s*,\s*%{_ID}(?:#\d+)?)*+", re.ASCII)
 _LABEL = re.compile(rf"\^{_ID}", re.ASCII)
@@ -35,6 +35,7 @@ class _OperationParser:
     def __init__(self, scanner: Scanner) -> None:
         self._scanner = scanner
         self._chunk = Chunk()
+        self._results_left = scanner.end - scanner.position  # each takes text, for its type
         self._attributes = AttributeParser(scanner, self._chunk.aliases)
         self._forms: dict[str, Callable[[Operation], None]] = {
             **dict.fromkeys(MODULES, self._module),
@@ -72,14 +73,8 @@ class _OperationParser:
                 scanner.require(_RESOURCE_GROUP, "a resource")
 
     def _operation(self) -> Operation:
-        scanner, results = self._scanner, list[str]()
-        if scanner.at("%"):
-            while not results or scanner.take(","):
-                first, count = scanner.require(_RESULT, "a result's name").groups()
-                results.append(first)
-                if count:
-                    results += [f"{first}#{number}" for number in range(1, int(count))]
-            scanner.expect("=")
+        scanner = self._scanner
+        results = self._results() if scanner.at("%") else []
         place = scanner.place()
         name = scanner.require(_NAME, "an operation")
         op = Operation(name[1] or name[0], place, results)
@@ -99,6 +94,19 @@ class _OperationParser:
             if results:
                 _require_count(op, "result", results, op.type.results)
         return op
+
+    def _results(self) -> list[str]:
+        scanner, results = self._scanner, list[str]()
+        while not results or scanner.take(","):
+            found = scanner.require(_RESULT, "a result's name")
+            first, count = found[1], int(found[2] or 1)
+            self._results_left -= count
+            if self._results_left < 0:
+                message = "these are more results than the text has types for"
+                raise MlirRule.SYNTAX.error(message, scanner.place(found.start()))
+            results += [first, *[f"{first}#{number}" for number in range(1, count)]]
+        scanner.expect("=")
+        return results
 
     def _generic(self, op: Operation) -> None:
         scanner = self._scanner
