@@ -14,7 +14,9 @@ def graph_file(tmp_path):
     maker = GraphMaker(0)
     add = maker.builder.add
     product = maker.multiply(maker.input(FP32, (1, 8, 16)), FP32, 32)
-    graph, _ = maker.finish(add("COS", [add("ABS", [product])]))
+    margins = maker.builder.shape([0, 0, 0, 0, 0, 1])
+    filler = maker.input(FP32, (1,))  # no kernel pads with a value that only a run gives
+    graph, _ = maker.finish(add("PAD", [add("ABS", [product]), margins, filler]))
     tosakit.save(graph, tmp_path / "graph.tosa")
     return tmp_path / "graph.tosa"
 
@@ -25,7 +27,7 @@ def test_each_step_has_its_time_rate_and_engine(cli, graph_file):
     assert result.status == 0
     assert header.split() == ["step", "ms", "share", "GMAC/s", "engine", "output", "operators"]
     assert fused.split()[4:] == ["fast", "fp32[1,8,32]", "MATMUL", "ABS"]
-    assert plain.split()[3:] == ["reference", "fp32[1,8,32]", "COS"]
+    assert plain.split()[3:] == ["reference", "fp32[1,8,33]", "PAD"]
     assert whole.startswith("whole graph: best") and "threads 1" in setting
 
 
