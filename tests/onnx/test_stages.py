@@ -237,3 +237,8 @@ def test_a_model_that_is_specialised_to_its_data_says_so(caplog):
         tosakit.Session(load(model)).run(given(5)).values(), oracle(model).run(None, given(5))
     )
     assert "Cast #2 in 'g' needs the value of 'x', so all that follows from it is" in caplog.text
+
+
+def test_the_first_cut_is_known_though_the_inputs_could_not_be_made_up():
+    graph = load(written(CASES["masks in turn"]), shapes={"x": (1, 1 << 40)})
+    assert graph.cuts() == ["NonZero #1 in 'g' ('places')"]

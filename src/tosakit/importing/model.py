@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from tosakit.errors import (
@@ -109,11 +108,8 @@ class ImportedModel(Model):
         return self._lowered.awaits
 
     def cuts(self) -> list[str]:
-        if not self._lowered.cut:
-            return []
-        return self._lowerings.cuts(
-            {x.name: np.ones(x.shape, x.dtype) for x in self._declared.inputs}
-        )
+        first = self._lowered.cut
+        return self._lowerings.cuts(self._declared) or [str(first)] if first else []
 
     def with_shapes(self, shapes: Mapping[str, Shape]) -> "ImportedModel":
         shapes = {**self.shapes, **shapes}

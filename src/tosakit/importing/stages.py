@@ -1,6 +1,7 @@
 """Finding the TOSA for one call: a graph for many sizes, stages of such, or one static graph."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
 
@@ -14,9 +15,12 @@ from tosakit.importing.lowering import Lowered, lower
 from tosakit.importing.signature import CallInputs, Input, Signature
 from tosakit.ir.extents import Sizes, shape_at
 from tosakit.ir.tracing import Variants
+from tosakit.ir.types import Shape
+from tosakit.limits import TENSOR_BYTES
 from tosakit.numerics.dtypes import Array
 from tosakit.runtime.model import Binding, RunStage, SizedBinding, Stages
 from tosakit.symbolic.sizes import MOST_SIZES
+from tosakit.symbolic.types import Type
 
 _LOWERINGS_KEPT = 64
 
@@ -50,18 +54,19 @@ class Lowerings:
         cut = sized.cut or self._for_these_sizes(given)[0].cut
         return Stages(partial(self._run_stages, given)) if cut else None
 
-    def cuts(self, inputs: Mapping[str, Array]) -> list[str]:
+    def cuts(self, declared: Signature) -> list[str]:
         """Nothing is run: each stage is taken to give ones, for as long as those make sense."""
 
         def pretend(binding: Binding | SizedBinding) -> dict[str, Array]:
-            main, sizes = binding.graph.main, getattr(binding, "sizes", ())
+            main = binding.graph.main
+            sizes = binding.sizes if isinstance(binding, SizedBinding) else ()
             types = {name: main.tensors[name].type for name in main.outputs}
-            return binding.finish(
-                {k: np.ones(shape_at(x.shape, sizes), x.numpy) for k, x in types.items()}
-            )
+            ones = {name: _ones(shape_at(x.shape, sizes), x.numpy) for name, x in types.items()}
+            return binding.finish(ones)
 
         found: list[str] = []
         with suppress(TosaError):
+            inputs = {x.name: _ones(x.shape, x.dtype) for x in declared.inputs}
             self._run_stages(CallInputs(inputs), pretend, found.append)
         return found
 
@@ -110,6 +115,11 @@ def _outputs(
         warn_of_numpy(f"{cut.obstacle!r} cannot pass between stages, so what {cut} needs")
         return None
     return binding.finish({}) if cut and not binding.graph.main.outputs else run(binding)
+
+
+def _ones(shape: Shape, dtype: Type) -> Array:
+    TENSOR_BYTES.enforce(math.prod(shape) * dtype.itemsize, "the size in bytes of a tensor")
+    return np.ones(shape, dtype)
 
 
 def _specialised(given: CallInputs, lowered: Lowered | SizedLowering) -> CallInputs:
