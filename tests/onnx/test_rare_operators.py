@@ -124,3 +124,10 @@ def test_an_optional_tensor_may_be_left_out():
         written("g (optional(float[2]) x) => (y) { y = OptionalHasElement(x) }")
     )
     assert [prepared.run([x])[0].item() for x in (floats(2), None)] == [True, False]
+
+
+@pytest.mark.parametrize("align_corners", [0, 1])
+@pytest.mark.parametrize("size", [(1, 2, 3, 4), (2, 1, 5, 2), (1, 1, 2, 3, 4)])
+def test_an_affine_grid_takes_any_batch(size, align_corners):
+    theta = floats(size[0], len(size) - 2, len(size) - 1)
+    assert_agrees(*single("AffineGrid", theta, np.int64(size), align_corners=align_corners))

@@ -77,6 +77,21 @@ def _reflected(at: Value, low: float, high: float) -> Value:
     return high - abs(distance - sym.function("FLOOR", distance / (2 * span)) * (2 * span) - span)
 
 
+@lowers("AffineGrid")
+@in_float32
+def affine_grid(theta: Value, size: Value, *, align_corners: int = 0) -> Value:
+    # ONNX's function for it squeezes a batch of one away, and then fails.
+    if size.shape not in ((4,), (5,)):
+        raise Malformed(f"size is {size}; it must have 4 or 5 entries")
+    batch, _, *sides = size.ints()
+    require_shape((batch, len(sides), len(sides) + 1), theta=theta)
+    *lengths, columns = sym.affordable([*map(int, sides), len(sides) + 1])
+    lines = [(2 * np.arange(n) + 1 - n) / (max(n - 1, 1) if align_corners else n) for n in lengths]
+    places = [*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(lengths)]
+    rows = sym.constant(np.stack(places, -1).reshape(-1, columns), theta.dtype)
+    return sym.reshape(matmul(rows, sym.move_axis(theta, 1, 2)), (batch, *lengths, len(sides)))
+
+
 @lowers("GridSample")
 def grid_sample(x: Value, grid: Value, *, mode: str = "linear", **attributes: Any) -> Value:
     """Integers are blended in float32."""
