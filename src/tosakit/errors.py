@@ -1,5 +1,6 @@
 """Problems as data, and the exceptions that carry them."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -136,6 +137,12 @@ def unsupported(
     """The error for something that may be sound but that tosakit cannot or may not do."""
     name = None if file is None else str(file)
     return UnusableError(Diagnostic(Kind.UNSUPPORTED, rule, message, name, tensor=tensor))
+
+
+def missing_extra(user: str, extra: str, *, file: object = None) -> UnusableError:
+    """The command names this interpreter, whose environment may not be the shell's."""
+    command = f'{sys.executable} -m pip install "tosakit[{extra}]"'
+    return unsupported("extra", f"{user} needs the `{extra}` extra: {command}", file=file)
 
 
 def printable(text: str) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tosakit.errors import UnusableError, malformed, unsupported
+from tosakit.errors import UnusableError, malformed, missing_extra, unsupported
 from tosakit.files import StrPath
 from tosakit.formats import tosa
 from tosakit.formats.options import ReadOptions
@@ -50,8 +50,8 @@ def _open_onnx(form: str, data: Buffer, source: str | None, options: ReadOptions
     try:
         from tosakit.onnx import open_model
     except ModuleNotFoundError as error:
-        message = f"an ONNX model needs the `onnx` extra, and {error.name} is not installed"
-        raise unsupported("extra", f"{message}: pip install '.[onnx]'", file=source) from error
+        user = f"{error.name} is not installed; an ONNX model"
+        raise missing_extra(user, "onnx", file=source) from error
     return open_model(data if form == "binary" else _text(data, source), form, source)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tosakit.datasets.preparation import PictureOptions
-from tosakit.errors import malformed, unsupported
+from tosakit.errors import malformed, missing_extra
 from tosakit.files import explained
 from tosakit.ir.types import DYNAMIC
 from tosakit.limits import TENSOR_BYTES
@@ -28,8 +28,7 @@ def require_picture_input(port: TensorInfo, options: PictureOptions) -> None:
     try:
         import PIL  # noqa: F401
     except ModuleNotFoundError as error:
-        message = "pictures need the `images` extra: pip install '.[images]'"
-        raise unsupported("extra", message) from error
+        raise missing_extra("reading pictures", "images") from error
     height, width, channels, _ = _layout(port)
     for flag, numbers in (("--mean", options.mean), ("--std", options.std)):
         if len(numbers) not in (0, 1, channels):

@@ -17,7 +17,7 @@ from functools import partial
 from itertools import chain, islice, takewhile
 from typing import Any, TypeVar
 
-from tosakit.errors import malformed, unsupported
+from tosakit.errors import malformed, missing_extra
 from tosakit.process.commands import describe_status, kill_group
 from tosakit.process.worker import BEGUN, FAILURE, GRACE_SECONDS
 
@@ -236,8 +236,7 @@ def _cluster(address: str) -> Iterator[_Submit]:
     try:
         from distributed import Client
     except ModuleNotFoundError as error:
-        message = "--scheduler needs the `cluster` extra: pip install '.[cluster]'"
-        raise unsupported("extra", message) from error
+        raise missing_extra("--scheduler", "cluster") from error
     connect: Any = Client
     try:
         client = connect(address, timeout=_CONNECT_SECONDS, set_as_default=False)

@@ -17,7 +17,7 @@ from socketserver import TCPServer
 from typing import Any
 from urllib.parse import quote
 
-from tosakit.errors import malformed, unsupported
+from tosakit.errors import malformed, missing_extra
 from tosakit.viewing.drawing import Drawing, Json
 from tosakit.viewing.overlays import Overlay
 
@@ -32,8 +32,7 @@ def web_app() -> Path:
     """The folder of Model Explorer's page. Importing its package would take seconds."""
     spec = find_spec("model_explorer")
     if spec is None or spec.origin is None:
-        message = "the viewer needs the `view` extra: pip install '.[view]'; -o FILE works without"
-        raise unsupported("extra", message)
+        raise missing_extra("without -o FILE, the viewer", "view")
     return Path(spec.origin).with_name("web_app")
 
 

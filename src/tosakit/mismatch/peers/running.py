@@ -63,7 +63,8 @@ def _require_usable(name: str, model: Model) -> None:
         message = f"{name} takes only .{peer.format} models; the peers for this one are {others}"
         raise malformed("option", message, file=model.source)
     if not all(map(find_spec, peer.modules)):
-        raise unsupported("extra", f"the peer {name} is not installed: pip install {peer.package}")
+        command = f"{sys.executable} -m pip install {peer.package}"
+        raise unsupported("extra", f"the peer {name} is not installed: {command}")
 
 
 def _arm_system(seconds: float) -> System:
