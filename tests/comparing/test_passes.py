@@ -144,6 +144,27 @@ def test_each_sample_starts_from_the_first_state():
     assert tosakit.compare(model, model).passed
 
 
+@pytest.mark.parametrize(
+    ("shape", "perms", "is_same"),
+    [
+        ((8, 8), (1, 0), False),
+        ((4, 6), (1, 0), False),
+        ((1, 4, 4, 4), (0, 3, 1, 2), False),
+        ((1, 4, 5, 3), (0, 2, 1, 3), False),
+        ((1, 4, 5, 3), (0, 3, 1, 2), True),
+        ((3, 4, 5), (1, 2, 0), True),
+    ],
+)
+def test_an_output_may_differ_in_order_only_by_where_its_channels_are(shape, perms, is_same):
+    def transposing(perms):
+        b = tosakit.GraphBuilder()
+        return b.finish({"y": b.transpose(b.bitwise_not(b.input("x", shape, "int8")), perms=perms)})
+
+    report = tosakit.compare(transposing(sorted(perms)), transposing(perms))
+    assert (report.passed, report.first) == (is_same, None if is_same else "y")
+    assert not is_same or "has shape" in report.notes[0]
+
+
 def test_ports_that_do_not_suit_are_named():
     assert tosakit.compare(clamped(), clamped(name="renamed")).passed
     two = load(written("g (float[8,8] x) => (float[8,8] y, float[8,8] w) {y = Abs(x) w = Neg(x)}"))

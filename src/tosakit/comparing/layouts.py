@@ -23,6 +23,17 @@ class Arrangement(NamedTuple):
     def to_b(self, array: Array) -> Array:
         return array.squeeze().transpose(self.order).reshape(self.b_shape)
 
+    @property
+    def suits_a_port(self) -> bool:
+        """A port keeps its order, unless its shape shows that its channels have moved."""
+        orders = [list(range(len(self.a_shape)))]
+        if self.a_shape != self.b_shape:
+            for axes in (orders[0][batch:] for batch in (0, 1) if len(self.a_shape) > 2):
+                before = orders[0][: axes[0]]
+                orders += ([*before, *axes[1:], axes[0]], [*before, axes[-1], *axes[:-1]])
+        kept = [axis for axis, size in enumerate(self.a_shape) if size != 1]
+        return any(self.order == tuple(kept.index(x) for x in each if x in kept) for each in orders)
+
     def to_a(self, array: Array) -> Array:
         sizes = _squeezed(self.a_shape)
         moved = array.reshape([sizes[axis] for axis in self.order])

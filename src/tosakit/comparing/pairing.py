@@ -125,6 +125,7 @@ class _Pairing:
             places = np.random.default_rng(0).choice(size, count, replace=False)
             own = np.stack([self._values(1, name, places) for name in names])
             is_code = np.array([[self._b_scales[name].is_code] for name in names])
+            is_port = np.array([[name in self._ports] for name in names])
             found: list[dict[str, _Candidate]] = [{} for _ in names]
             features = _Features.of(own)
             for other in self._by_size[size]:
@@ -133,7 +134,10 @@ class _Pairing:
                 theirs = [self._values(0, other, x.to_b(numbers).ravel()[places]) for x in ways]
                 is_scaled = is_code | self._a_scales[other].is_code
                 distances = features.distances(_Features.of(np.stack(theirs)), is_scaled)
-                best = (distances * np.where(np.arange(len(ways)), _UNLIKELY_LAYOUT, 1)).argmin(1)
+                costs = distances * np.where(np.arange(len(ways)), _UNLIKELY_LAYOUT, 1)
+                best = np.where(is_port & [not x.suits_a_port for x in ways], np.inf, costs).argmin(
+                    1
+                )
                 for row, at in enumerate(best):
                     found[row][other] = _Candidate(float(distances[row, at]), other, ways[at])
             yield from zip(names, found, strict=True)

@@ -27,6 +27,7 @@ from tosakit.comparing.sides import Arrays, Side
 from tosakit.comparing.verdicts import Referee
 from tosakit.datasets.accuracy import prediction
 from tosakit.errors import InvalidGraphError, TosaError, UnpredictableError, malformed, naming
+from tosakit.ir.types import format_shape
 from tosakit.judge.findings import with_tolerance
 from tosakit.judge.verdict import Finding
 from tosakit.mismatch.source_terms import source_type
@@ -302,6 +303,10 @@ class _PairedRun:
         has_inner = set(self.b.layers) - {*self.b.main.inputs, *self.b.main.outputs}
         if pairs and has_inner and all(pair.basis == "port" for pair in pairs):
             yield "no tensor could be paired but the inputs and outputs, so each graph is one layer"
+        for pair in (x for x in pairs if x.b in self.b.main.outputs):
+            if (own := pair.arrangement.b_shape) != (theirs := pair.arrangement.a_shape):
+                shapes = f"{format_shape(own)}, but {format_shape(theirs)} in A"
+                yield f"the output {self.b.label(pair.b)!r} has shape {shapes}"
         if fitted := sum(
             bool(x.quantised and x.quantised.origin in ("fitted", "reader")) for x in pairs
         ):
