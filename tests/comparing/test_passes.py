@@ -144,6 +144,18 @@ def test_each_sample_starts_from_the_first_state():
     assert tosakit.compare(model, model).passed
 
 
+def test_a_wrong_write_to_a_variable_is_a_difference():
+    def summing(stores_total):
+        b = tosakit.GraphBuilder()
+        state, x = b.variable("state", [0.0, 0.0]), b.input("x", (2,), "fp32")
+        total = b.add(b.variable_read(state), b.abs(x))
+        b.variable_write(state, total if stores_total else x)
+        return b.finish({"y": total})
+
+    report = tosakit.compare(summing(True), summing(False))
+    assert report.first == "y" and "second run" in report.counterexample.finding.fault
+
+
 @pytest.mark.parametrize(
     ("shape", "perms", "is_same"),
     [

@@ -184,7 +184,6 @@ class _PairedRun:
 
     def _run(self, sample: LabelledSample, is_traced: bool) -> _Traces | None:
         """None if either graph has no result."""
-
         tensors = Side.trace if is_traced else Side.outputs
         inputs = self.a.bound(sample.inputs)
         try:
@@ -232,8 +231,25 @@ class _PairedRun:
             self._traced += 1
             for layer in self._layers.values():
                 layer.add(a, b)
+        if self._counterexample is None and (self.a.graph.variables or self.b.graph.variables):
+            self._check_state(sample, inputs)
         if sample.label is not None and self._layers:
             self._score(sample, sample.label, a, b)
+
+    def _check_state(self, sample: LabelledSample, inputs: Arrays) -> None:
+        """What a run writes to its variables shows only in the next."""
+        a, when = None, "in a second run on the same input"
+        try:
+            a = self.a.second_outputs(inputs)
+            b = self.b.second_outputs(self._feeder.inputs(sample.inputs, inputs))
+        except (UnpredictableError, InvalidGraphError) as error:
+            if a is not None:
+                fault = f"{when}, B has no result: {error.diagnostics[0].message}"
+                self._fail(sample, self.b.label(self.b.main.outputs[0]), fault)
+            return
+        if found := self._referee.far_output(a, b):
+            found = replace(found, fault=f"{when}, {found.fault}")
+            self._counterexample = Counterexample(sample.name, sample.inputs, found)
 
     def _score(self, sample: LabelledSample, label: int, a: Arrays, b: Arrays) -> None:
         """By the first output that is a row of scores, or else a class."""

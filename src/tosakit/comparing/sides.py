@@ -109,6 +109,12 @@ class Side:
     def outputs(self, inputs: Arrays) -> dict[str, Array]:
         return self._session("auto").run(inputs)
 
+    def second_outputs(self, inputs: Arrays) -> dict[str, Array]:
+        """Those of the next run, which reads what the first has left in the variables."""
+        session = self._session("reference")
+        session.run(inputs)
+        return session.run(inputs)
+
     def _session(self, engine: str) -> Session:
         if self.graph.variables:  # each sample starts from the first state
             return Session(self.graph, engine="reference")

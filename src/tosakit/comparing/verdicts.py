@@ -51,11 +51,16 @@ class Referee:
 
     def is_clear(self, a: Arrays, b: Arrays) -> bool:
         """Whether the outputs alone show that the graphs agree."""
+        if self.is_approximation:
+            return self.far_output(a, b) is None
+        return all(is_identical(pair, a, b) for pair in self._outputs)
+
+    def far_output(self, a: Arrays, b: Arrays) -> Finding | None:
+        """On the first that differs. The tolerance decides for floats."""
         others = [pair for pair in self._outputs if not is_identical(pair, a, b)]
-        if others and self.is_approximation:
-            self.used_tolerance = True
-            return all(self._finding(pair, a, b).passed for pair in others)
-        return not others
+        self.used_tolerance |= bool(others)
+        findings = (self._finding(pair, a, b) for pair in others)
+        return next((each for each in findings if not each.passed), None)
 
     def divergence(self, inputs: Arrays, a: Arrays, b: Arrays) -> Divergence | None:
         """`inputs` are A's. `a` and `b` hold every paired tensor."""
