@@ -155,3 +155,15 @@ def test_class_folders(cli, tmp_path, folders, classes, is_scored):
     outcome = cli("run", passing(tmp_path, "fp32[1,3]"), "--data", tmp_path / "set", *options)
     assert outcome.status == 0
     assert ("top-1: 100.0%" in outcome.out) if is_scored else ("top-1" not in outcome.out)
+
+
+def test_scores_that_a_rescale_writes_as_unsigned_are_ranked_so(cli, tmp_path):
+    b = tosakit.GraphBuilder()
+    shifted = b.rescale(
+        b.input("x", (3,), "int8"), scale=1.0, dtype="int8", output_zp=128, output_unsigned=True
+    )
+    tosakit.save(b.finish({"y": b.reshape(shifted, (1, 3))}), model := tmp_path / "m.tosa")
+    data = saved(tmp_path / "set.npy", np.int8([[100, -100, -5], [-9, -3, 4]]))
+    labelled = ["--data", data, "--labels", saved(tmp_path / "labels.npy", [0, 2])]
+    assert "top-1: 100.0%" in cli("run", model, *labelled).out
+    assert "A 100.0%, B 100.0%" in cli("compare", model, model, *labelled).out

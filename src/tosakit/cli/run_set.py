@@ -50,7 +50,7 @@ def run_set(
     settings += repr((version("tosakit"), arguments.preparation, subject.input_files, keeps_state))
     with ExitStack() as cleanup:
         folder = output or Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-        evaluation = Evaluation(data, folder, (port.name for port in model.outputs), _note)
+        evaluation = Evaluation(data, folder, model, _note)
         evaluation.run(task, labels, read, settings, threads or available_cores(), scheduler)
     for name, row in evaluation.likes.items():
         click.echo(f"{printable(name)}: {row.dtype.name}{format_shape((len(data), *row.shape))}")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tosakit.comparing.sides import Side
+from tosakit.datasets.sets import is_written_unsigned
 from tosakit.ir.graph import Node
 from tosakit.numerics.block_scale import real
 from tosakit.numerics.dtypes import Array
@@ -86,10 +87,9 @@ def declared_scale(side: Side, name: str) -> Scale:
     """As far as the model says it."""
     declared, source = side.type(name), side.sources.get(name)
     scale = Scale(declared.numpy)
-    writer = side.main.producers.get(name)
     is_unsigned = (
         (source and source.is_unsigned)
-        or (writer and writer.attrs.get("output_unsigned"))
+        or is_written_unsigned(side.main, name)
         or any(x.attrs.get("input_unsigned") and x.inputs[0] == name for x in side.readers[name])
     )
     if is_unsigned and declared.numpy.kind == "i":

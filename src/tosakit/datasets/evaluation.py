@@ -14,11 +14,13 @@ from tosakit.datasets.accuracy import LabelAccuracy, prediction
 from tosakit.datasets.labels import Labels
 from tosakit.datasets.rows import ResultRows
 from tosakit.datasets.running import Outcome, SetRunner, Task
-from tosakit.datasets.sets import DataSet, FolderSet
+from tosakit.datasets.sets import DataSet, FolderSet, unsigned_outputs
 from tosakit.errors import TosaError, malformed, printable
 from tosakit.files import atomic_write, file_stems, require_distinct
 from tosakit.numerics.dtypes import Array
+from tosakit.numerics.fixed_point import as_unsigned
 from tosakit.progress import Progress
+from tosakit.runtime.model import Model
 
 TABLE_NAME = "samples.csv"
 
@@ -27,8 +29,9 @@ class Evaluation:
     """Runs a set into a folder. `note` takes what the user should know."""
 
     def __init__(
-        self, data: DataSet, folder: Path, outputs: Iterable[str], note: Callable[[str], None]
+        self, data: DataSet, folder: Path, model: Model, note: Callable[[str], None]
     ) -> None:
+        outputs, self._unsigned = [port.name for port in model.outputs], unsigned_outputs(model)
         self.paths = {name: folder / f"{stem}.npy" for name, stem in file_stems(outputs).items()}
         self.failures: dict[int, TosaError] = {}
         self.likes: dict[str, Array] = {}
@@ -127,6 +130,7 @@ class Evaluation:
                 if labels and row is not None:
                     label = int(labels.values[index])
                     if failure is None:
+                        row = as_unsigned(row) if scores in self._unsigned else row
                         accuracy.count(row, label)
                         predicted = prediction(row)
                 error = _cell(failure.diagnostics[0].message) if failure else None

@@ -25,6 +25,7 @@ from tosakit.errors import malformed, naming
 from tosakit.files import explained, resolved
 from tosakit.formats.arrays import archive_members, read_array
 from tosakit.formats.vectors import VECTOR_SUFFIXES, is_vector
+from tosakit.ir.graph import Block
 from tosakit.numerics.dtypes import Array
 from tosakit.runtime.input_files import read_input
 from tosakit.runtime.model import Model, TensorInfo
@@ -167,6 +168,18 @@ def ports_of(model: Model) -> list[TensorInfo]:
         else port
         for port in model.all_inputs
     ]
+
+
+def unsigned_outputs(model: Model) -> set[str]:
+    """Those that are held as signed integers, but that a RESCALE writes as unsigned."""
+    ports = (port for port in model.outputs if port.tosa_type and port.dtype.kind == "i")
+    return {port.name for port in ports if is_written_unsigned(model.graph.main, port.name)}
+
+
+def is_written_unsigned(block: Block, name: str) -> bool:
+    while (node := block.producers.get(name)) and node.op in ("RESHAPE", "TRANSPOSE", "SLICE"):
+        name = node.inputs[0]
+    return bool(node and node.attrs.get("output_unsigned"))
 
 
 def open_set(
