@@ -167,3 +167,18 @@ def test_scores_that_a_rescale_writes_as_unsigned_are_ranked_so(cli, tmp_path):
     labelled = ["--data", data, "--labels", saved(tmp_path / "labels.npy", [0, 2])]
     assert "top-1: 100.0%" in cli("run", model, *labelled).out
     assert "A 100.0%, B 100.0%" in cli("compare", model, model, *labelled).out
+
+
+def test_numbers_name_files_without_their_leading_zeros(read):
+    files = ["0010.npy", "0020.npy", "0300.npy"]
+    assert read("id,label\n300,0\n10,1\n20,2\n", files) == [1, 2, 0]
+
+
+def test_classes_may_be_named_by_numbers(cli, tmp_path):
+    (classes := tmp_path / "classes.txt").write_text("1\n2\n0\n")
+    (labels := tmp_path / "labels.txt").write_text("0\n1\n2\n")
+    for name, row in zip("120", np.eye(3, dtype=np.float32), strict=True):
+        saved(tmp_path / "set" / name / "x.npy", row)
+    run = ["run", passing(tmp_path, "fp32[1,3]"), "--data", tmp_path / "set", "--classes", classes]
+    assert "top-1: 100.0%" in cli(*run).out
+    assert "top-1: 100.0%" in cli(*run, "--labels", labels).out

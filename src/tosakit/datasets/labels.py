@@ -26,7 +26,8 @@ _KEYS: tuple[Callable[[str], str], ...] = (
     lambda path: path,
     lambda path: "/".join(path.split("/")[-2:]),
     lambda path: path.rpartition("/")[2],
-    lambda path: re.sub(r"\.[a-z]\w*$", "", path.rpartition("/")[2]),
+    lambda path: _stem(path),
+    lambda path: _stem(path).lstrip("0"),  # a spreadsheet drops the zeros of a number
 )
 """The parts of its path by which a table may name a file."""
 
@@ -79,7 +80,7 @@ def folder_labels(data: DataSet, classes: Classes | None = None) -> Labels | Non
     names = sorted({folder for folder, _, _ in parts})
     if len(names) < (1 if classes else 2) or not all(rest for _, _, rest in parts):
         return None
-    numbers = {name: _label(name, classes or {}) for name in names}
+    numbers = dict(zip(names, _labels(names, classes or {}), strict=True))
     if unknown := [name for name in names if numbers[name] is None]:
         if classes:
             raise _unusable(f"the folder {unknown[0]!r} is not the name of one class")
@@ -115,7 +116,7 @@ def _from_text(text: str, data: DataSet, classes: Classes) -> list[int]:
     if not rows:
         raise _unusable("it holds no labels")
     last = rows[-1]
-    in_a_line = [_label(cell, classes) for cell in last.cells if cell]
+    in_a_line = _labels([cell for cell in last.cells if cell], classes)
     if len(in_a_line) == len(data) > len(rows) and None not in in_a_line:
         return [label or 0 for label in in_a_line]
     heading, rows = _below_heading(rows, classes)
@@ -131,8 +132,9 @@ def _from_text(text: str, data: DataSet, classes: Classes) -> list[int]:
         if _is_one_hot(numbers):
             return _from_array(numbers.argmax(1), data)
     chosen = _label_column(heading, values)
-    labels = []
-    for row, cell, label in zip(rows, columns.pop(chosen), values.pop(chosen), strict=True):
+    cells, labels = columns.pop(chosen), []
+    del values[chosen]
+    for row, cell, label in zip(rows, cells, _labels(cells, classes), strict=True):
         if label is None:
             raise _unusable(f"{cell!r} is not a class's number or one of --classes", row.line)
         labels.append(label)
@@ -224,10 +226,20 @@ def _by_name(labels: list[int], cells: list[str], names: list[str]) -> list[int]
                     raise _unusable(f"it has two labels for {each!r}")
             return [known[key(name)] for name in names]
     fewest = min(missing, key=len)
-    has_suffixes = any(_KEYS[-1](cell) != _KEYS[-2](cell) for cell in cells)
+    has_suffixes = any(not cell.endswith(_stem(cell)) for cell in cells)
     if has_suffixes or (len(fewest) < len(names) and not all(map(str.isdigit, cells))):
         raise _unusable(f"it has no label that is clearly that of {fewest[0]!r}")
     return None
+
+
+def _stem(path: str) -> str:
+    return re.sub(r"\.[a-z]\w*$", "", path.rpartition("/")[2])
+
+
+def _labels(cells: Sequence[str], classes: Classes) -> list[int | None]:
+    """If all are names of classes, so are those that look like numbers."""
+    named = [classes.get(cell.casefold()) for cell in cells]
+    return [_label(cell, classes) for cell in cells] if None in named else named
 
 
 def _label(cell: str, classes: Classes) -> int | None:
