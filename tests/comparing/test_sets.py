@@ -48,3 +48,20 @@ def test_a_bad_sample_or_label_is_named(cli, tmp_path):
     (labels := tmp_path / "labels.txt").write_text("1\n2\n10\n")
     outcome = cli("compare", model, model, "--data", folder, "--labels", labels)
     assert (outcome.status, "has the label 10" in outcome.err) == (3, True)
+
+
+def test_made_up_inputs_suit_the_quantised_model(shared_data):
+    digits = (corpora.unpacked("pte") / f"cnn_{x}" / "model.pte" for x in ("fp32", "int8"))
+    resnets = (shared_data / f"networks/tflite_resnet8_{x}/model.tflite" for x in ("fp32", "int8"))
+    for paths, top in ((digits, 1), (resnets, 255)):
+        report = tosakit.compare(*map(tosakit.load, paths), traced=2)
+        (x,) = report.counterexample.inputs.values()
+        assert 0 <= x.min() < top / 2 < x.max() <= 1.01 * top
+        assert next(each for each in report.tensors if each.scale).own.sqnr > 45
+
+
+def test_a_step_of_the_quantiser_is_no_layer_though_the_inputs_are_clipped(shared_data):
+    models = (corpora.unpacked("pte") / f"cnn_{x}" / "model.pte" for x in ("fp32", "int8"))
+    samples = np.random.default_rng(0).uniform(-1, 1, (4, 1, 1, 1, 8, 8)).astype(np.float32)
+    worst = tosakit.compare(*map(tosakit.load, models), map(list, samples)).ranking[0]
+    assert (worst.type[:4], worst.reason.id) == ("int8", "range-clipped")

@@ -93,6 +93,7 @@ class _Pairing:
         self._a_scales = {x: known_scale(a, x, feeder.a_scales) for x in a.layers}
         self._b_scales = {x: known_scale(self._b, x, feeder.b_scales) for x in self._b.layers}
         self._ports = feeder.names | paired_ports(a.model.outputs, self._b.model.outputs)
+        self._is_quantised = feeder.quantises or feeder.dequantises
         self._places = {name: place for place, name in enumerate(a.layers)}
         self._by_size = defaultdict[int, list[str]](list)
         for name in a.layers:
@@ -227,7 +228,9 @@ class _Pairing:
             is_same = (
                 a.count_products(steps) == products and self._claimed.intersection(reads) == twins
             )
-            if is_same and (is_layer or is_alike):
+            # Beside a quantiser, an unlike float is more likely one of its steps than a wrong one.
+            is_step = is_alike and not self._is_quantised
+            if is_same and (is_layer or is_step or (is_alike and self._is_namesake(name, other))):
                 doubts = (
                     not self._is_namesake(name, other),
                     a.operator(other) != b.operator(name) if is_alike else a.is_clamped(other),

@@ -22,6 +22,7 @@ from tosakit.comparing.samples import (
     boundary_samples,
     paired_ports,
     random_samples,
+    within_ranges,
 )
 from tosakit.comparing.sides import Arrays, Side
 from tosakit.comparing.verdicts import Referee
@@ -109,8 +110,11 @@ def compare_samples(
         raise malformed("option", "there is no sample to compare the graphs on")
     a_side = Side(a, first.inputs)
     with naming(b.source):
-        run = _PairedRun(a_side, Feeder(a_side, b, first.inputs, input_scale), tolerance, traced)
-    remaining = chain([first], remaining)
+        feeder = Feeder(a_side, b, first.inputs, input_scale)
+    run, remaining = _PairedRun(a_side, feeder, tolerance, traced), chain([first], remaining)
+    if samples is None and feeder.quantises:
+        ranges = feeder.other_ranges(first.inputs)
+        remaining = (within_ranges(sample, ranges) for sample in remaining)
     boundaries = boundary_samples((run.a, run.b), seed) if samples is None else iter(())
     run.probe(remaining, boundaries)
     for sample in remaining:

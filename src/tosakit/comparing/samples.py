@@ -14,9 +14,11 @@ from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.precision import precision
 from tosakit.runtime.model import Model, TensorInfo
 from tosakit.runtime.random_inputs import random_inputs
+from tosakit.runtime.session import Session
 
 _RANDOM_SAMPLES = 16
 _MOST_THRESHOLDS = 64
+_COARSE_STEP = 0.25
 
 
 class LabelledSample(NamedTuple):
@@ -29,6 +31,19 @@ class LabelledSample(NamedTuple):
 def random_samples(model: Model, seed: int) -> Iterator[LabelledSample]:
     for number in range(seed, seed + (_RANDOM_SAMPLES if model.inputs else 1)):
         yield LabelledSample(f"--random-inputs {number}", random_inputs(model, number))
+
+
+def within_ranges(
+    sample: LabelledSample, ranges: Mapping[str, tuple[float, float]]
+) -> LabelledSample:
+    """A random sample, with these inputs moved from -1 to 1 into their ranges."""
+    moved = {
+        name: np.asarray(np.interp(x, (-1, 1), ranges[name]), x.dtype)
+        for name, x in sample.inputs.items()
+        if name in ranges
+    }
+    name = f"{sample.name}, moved into B's range"
+    return LabelledSample(name, {**sample.inputs, **moved}) if moved else sample
 
 
 def boundary_samples(sides: Sequence[Side], seed: int) -> Iterator[LabelledSample]:
@@ -129,6 +144,11 @@ class Feeder:
             for name in side.main.inputs:
                 if input_scale and (scale := declared_scale(side, name)).is_code:
                     scales[name] = Scale(scale.dtype, *input_scale, "declared")
+        a_codes, b_codes = (
+            any(Scale(x.type(name).numpy).is_code for name in x.layers) for x in (a, self.b)
+        )
+        self.quantises, self.dequantises = b_codes and not a_codes, a_codes and not b_codes
+        """Whether only B, or only A, has narrow integers."""
         self._recodings = dict(filter(None, map(self._recoding, self.names)))
 
     def inputs(self, sample: Arrays, bound: Arrays) -> dict[str, Array]:
@@ -138,6 +158,33 @@ class Feeder:
             values = self._arranged(name, theirs.real(bound[self.names[name]]))
             given[name] = own.held(values, self._ports[name].dtype)
         return self.b.bound(given)
+
+    def other_ranges(self, sample: Arrays) -> dict[str, tuple[float, float]]:
+        """The ranges that B quantises A's float inputs to, where -1 to 1 does not suit."""
+        given, ranges = self.inputs(sample, self._a.bound(sample)), {}
+        for name, own in self.names.items():
+            is_float = sample[own].dtype.kind == "f" and name in given
+            if is_float and (scale := self._quantiser(name, given, sample[own])):
+                low, high = scale.range
+                if max(low + 1, 1 - high) > 2 * scale.step or scale.step > _COARSE_STEP:
+                    ranges[own] = low, high
+        return ranges
+
+    def _quantiser(self, name: str, given: Arrays, values: Array) -> Scale | None:
+        """The scale of B's first quantised tensor, if that holds just this input's `values`."""
+        for coded in (x for x in self.b.layers if self.b.type(x).size == values.size):
+            scale = known_scale(self.b, coded, self.b_scales)
+            if not (scale.is_code and scale.origin):
+                continue
+            nodes, needs = self.b.steps(coded, ())
+            if coded == name or needs == [name]:
+                held = given[name]
+                if nodes:
+                    head = Session(self.b.cutter.cut(nodes, [coded]), engine="reference")
+                    held = head.run({name: held})[coded]
+                sides = (np.sort(x, None) for x in (scale.real(held), values.clip(*scale.range)))
+                return scale if np.abs(np.subtract(*sides)).max(initial=0) <= scale.step else None
+        return None
 
     def _as_ports(self, bound: Arrays) -> Mapping[str, Array]:
         ports = (port for port in self._a.model.inputs if port.name in bound)
