@@ -3,7 +3,8 @@
     python benchmarks/convolutions.py [--no-arm] [WORD...]
 
 int8 layers include their requantisation. onnxruntime runs its exact u8 x u8 QLinearConv, and is
-given whichever of NCHW and NHWC tensors it is quicker with.
+given whichever of NCHW and NHWC tensors it is quicker with. The share of the peak counts a
+plain convolution's products, so Winograd's method can pass 1.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
+from peak import peak_rate
 from side_by_side import arm_model, best_times, print_header, print_row, take_turns, time_ratio
 
 import tosakit
@@ -163,7 +165,7 @@ def measure(layer, dtype, with_arm):
         layer,
         dtype,
         best * 1e3,
-        macs / best / 1e9,
+        f"{macs / best / peak_rate(dtype is DType.FP32):.2f}",
         min(peer) * 1e3,
         f"{time_ratio(turns['one'], peer):.2f}",
         f"{time_ratio(turns['one'], turns['two']):.2f}",
@@ -177,8 +179,9 @@ def main():
     parser.add_argument("words", nargs="*", help="measure only the rows that have all of these")
     parser.add_argument("--no-arm", action="store_true", help="leave out Arm's model")
     arguments = parser.parse_args()
+    print(f"Peak GMAC/s: fp32 {peak_rate(True) / 1e9:.0f}, int8 {peak_rate(False) / 1e9:.0f}")
     print_header(
-        *("Layer", "Type", "tosakit, ms", "GMAC/s", "onnxruntime, ms", "Time ratio"),
+        *("Layer", "Type", "tosakit, ms", "Share of the peak", "onnxruntime, ms", "Time ratio"),
         *("Two threads' speed-up", "Arm's model, ms", "Working memory / (input + output)"),
     )
     for dtype in (DType.FP32, DType.INT8):

@@ -1,6 +1,6 @@
-"""Whole networks, beside Arm's reference model, IREE, LiteRT and TFLite Micro.
+"""Whole networks, beside Arm's reference model, IREE, OpenVINO, LiteRT and TFLite Micro.
 
-    pip install ai-edge-litert tflite-micro iree-base-compiler iree-base-runtime
+    pip install ai-edge-litert tflite-micro openvino iree-base-compiler iree-base-runtime
     OPENBLAS_NUM_THREADS=1 python benchmarks/networks.py [--folder DIR] [--iree-cache DIR] [NAME...]
 
 Each network is a folder with `model.tosa`, `input_0.npy`, `golden_0.npy`, and perhaps
@@ -29,7 +29,7 @@ from side_by_side import (
 
 import tosakit
 
-TIMED = ("one", "xnnpack", "iree", "arm", "plain")
+TIMED = ("one", "xnnpack", "openvino", "iree", "arm", "plain")
 
 
 def litert_call(folder, image, kernels="AUTO"):
@@ -53,6 +53,19 @@ def litert_call(folder, image, kernels="AUTO"):
         return interpreter.get_tensor(result["index"])
 
     return call
+
+
+def openvino_call(folder, image):
+    """With fp32 kept as fp32, where it would choose bf16."""
+    if not (folder / "model.tflite").exists() or not importlib.util.find_spec("openvino"):
+        return None
+    import openvino
+
+    settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
+    model = openvino.Core().compile_model(str(folder / "model.tflite"), "CPU", settings)
+    request = model.create_infer_request()
+    image = image.view(model.input().element_type.to_dtype())
+    return lambda: request.infer([image], share_inputs=True)[0]
 
 
 def micro_call(folder, image):
@@ -106,6 +119,7 @@ def measure(folder, cache):
         "one": lambda: one.run(inputs),
         "two": lambda: two.run(inputs),
         "xnnpack": litert_call(folder, image),
+        "openvino": openvino_call(folder, image),
         "iree": iree_call(folder, image, cache),
     }
     turns = take_turns({name: call for name, call in contenders.items() if call}, 6)
@@ -118,7 +132,6 @@ def measure(folder, cache):
         folder.name,
         *(best[name] * 1e3 if name in best else None for name in TIMED),
         share and f"{share:.2f}",
-        time_ratio(turns["iree"], turns["one"]) if "iree" in turns else None,
         best["arm"] / best["one"],
         f"{time_ratio(turns['one'], turns['two']):.2f} / {best['one'] / best['two']:.2f}",
     )
@@ -173,13 +186,13 @@ def print_tosa_table(chosen, iree_cache):
             "Network",
             "tosakit, ms",
             "XNNPACK, ms",
+            "OpenVINO, ms",
             "IREE, ms",
             "Arm's model, ms",
             "Reference engine, ms",
         ),
         *(
             "Time / XNNPACK's",
-            "Speed / IREE's",
             "Speed / Arm's",
             "Two threads' speed-up, median / best",
         ),
