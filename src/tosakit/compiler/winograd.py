@@ -23,6 +23,8 @@ _FEWEST_CHANNELS = 16
 _FEWEST_OUTPUTS = 36
 """With less, turning inputs and weights into terms costs more than the products that it saves."""
 _LEAST_SHARE = 1 / 16
+_CHUNK_GROUPS = 32
+"""Few enough that the weights' terms stay in a near cache."""
 _BLOCK_PATCHES = 56
 """Enough to pay for turning the weights, which each block does anew."""
 _SMALL_BLOCK_PATCHES = 16
@@ -56,7 +58,16 @@ class Convolution(Contraction):
         yield from launches
         epilogue, views = self._epilogue(body, dot, output)
         height, width = (axis.outputs for axis in sides)
-        kernel = WinogradKernel(window, height, width, panels, dot, tile.rows, epilogue)
+        kernel = WinogradKernel(
+            window,
+            height,
+            width,
+            panels,
+            dot,
+            tile.rows,
+            min(panels.groups, _CHUNK_GROUPS),
+            epilogue,
+        )
         reads = [self.input.view, self._staging_values(dot), packed, self._zero_point(dot), *views]
         yield Launch(kernel, reads, output)
 

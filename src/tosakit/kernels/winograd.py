@@ -57,6 +57,8 @@ def _along_both_axes(turn: Callable[[_Line], _Line], rows: Sequence[_Line]) -> l
 class WinogradKernel(Kernel):
     """A task is a block of patches by one panel of weights, whose runs are the nine taps.
 
+    The weights' terms are made anew for each block, `chunk` groups at a time: keeping them would
+    take 16/9 of the weights' memory, and longer to fetch.
     The window's outputs are the patches, along (batch, height, width). Operands: the block's, the
     weights, their zero point, then the epilogue's, whose indices are (output position, output
     channel). A float that is not finite flags the call, since differences turn infinity into NaN.
@@ -69,6 +71,7 @@ class WinogradKernel(Kernel):
     panels: Panels
     dot: Dot
     rows: int
+    chunk: int
     epilogue: Epilogue
 
     @property
@@ -94,12 +97,13 @@ class WinogradKernel(Kernel):
 
         A line more keeps the terms out of each other's cache sets.
         """
-        patches, lanes, operand = self.window.block_outputs, self.panels.lanes, self.dot.operand
+        lanes, operand = self.panels.lanes, self.dot.operand
+        patches = round_up(self.window.block_outputs, self.rows)
         inputs, weights, sums = (
             round_up(size, _LINE_BYTES) + _LINE_BYTES
             for size in (
                 patches * self._depth * operand.bytes,
-                lanes * self._depth * operand.bytes,
+                lanes * self.chunk * self.dot.group * operand.bytes,
                 patches * lanes * self.dot.total.bytes,
             )
         )
@@ -107,10 +111,10 @@ class WinogradKernel(Kernel):
 
     @property
     def _scratch_ends(self) -> list[int]:
-        """The staged block, 16 terms of the inputs, a row of 4 of the weights, and 16 of sums."""
+        """The staged block, then 16 terms each of the inputs, the weights and the sums."""
         inputs, weights, sums = self._pitches
         staged = round_up(self.window.scratch_bytes, _LINE_BYTES)
-        return list(accumulate((staged, 16 * inputs, 4 * weights, 16 * sums)))
+        return list(accumulate((staged, 16 * inputs, 16 * weights, 16 * sums)))
 
     @property
     def scratch_bytes(self) -> int:
@@ -132,16 +136,16 @@ class WinogradKernel(Kernel):
         with code.when(code.compare("ne", call.previous // panels.count, block_index)):
             block.stage()
             self._turn_inputs(code, block.data, [term(0, index) for index in range(16)])
-        # Keeping the weights' terms would take 16/9 of their memory, and longer to fetch.
-        for row in code.range(4):
-            for case in range(4):
-                with code.when(code.compare("eq", row, case)):
-                    self._turn_weights(
-                        code, panel, zero_point, case, [term(1, j) for j in range(4)]
-                    )
-            for column in code.range(4):
-                index = row * 4 + column
-                self._multiply(code, term(0, index), term(1, column), term(2, index))
+        for step in code.range(blocks(panels.groups, self.chunk)):
+            first = step * self.chunk
+            is_even = panels.groups % self.chunk == 0
+            count = self.chunk if is_even else code.minimum(panels.groups - first, self.chunk)
+            taps = panel + first * panels.lanes * dot.group
+            self._turn_weights(taps, count, zero_point, [term(1, index) for index in range(16)])
+            for index in code.range(16):
+                inputs = term(0, index) + first * dot.group
+                ahead = taps + code.minimum(index, 8) * self._depth * panels.lanes
+                self._multiply(inputs, term(1, index), term(2, index), first, count, ahead)
         first_column = block_start(code, panel_index, panels.width, panels.columns)
         self._finish(call, block, [term(2, index) for index in range(16)], first_column, epilogue)
 
@@ -161,37 +165,65 @@ class WinogradKernel(Kernel):
                     (term + (patch * self._depth + channel)).store(value)
 
     def _turn_weights(
-        self, code: Code, panel: Pointer, zero_point: Pointer, row: int, terms: list[Pointer]
+        self, taps: Pointer, groups: Index, zero_point: Pointer, terms: list[Pointer]
     ) -> None:
-        panels, size = self.panels, self.dot.columns * self.dot.group
-        for vector in code.range(self._depth * panels.lanes // size):
-            first = panel + vector * size
-            taps = [
-                panels.load(first + tap * self._depth * panels.lanes, self.dot, zero_point)
-                for tap in range(9)
+        panels, dot = self.panels, self.dot
+        size, pitch = dot.columns * dot.group, self._depth * panels.lanes
+        for vector in taps.address.code.range(groups * (panels.lanes // dot.columns)):
+            first = taps + vector * size
+            weights = [
+                [panels.load(first + (3 * y + x) * pitch, dot, zero_point) for x in range(3)]
+                for y in range(3)
             ]
-            line = [_weight_terms(taps[x::3])[row] for x in range(3)]
-            for term, value in zip(terms, _weight_terms(line), strict=True):
+            for term, value in zip(terms, _along_both_axes(_weight_terms, weights), strict=True):
                 (term + vector * size).store(value)
 
-    def _multiply(self, code: Code, inputs: Pointer, weights: Pointer, sums: Pointer) -> None:
-        """One term's sums, for every patch."""
-        dot, lanes, patches = self.dot, self.panels.lanes, self.window.block_outputs
-        firsts = range(0, lanes, dot.columns)
+    def _multiply(
+        self,
+        inputs: Pointer,
+        weights: Pointer,
+        sums: Pointer,
+        first_group: Index,
+        groups: Index,
+        tap: Pointer,
+    ) -> None:
+        """Add a chunk to one term's sums, for every patch, and fetch the next chunk of a tap."""
+        code, dot = inputs.address.code, self.dot
+        lanes, patches = self.panels.lanes, self.window.block_outputs
+        tiles, columns = blocks(patches, self.rows), range(0, lanes, dot.columns)
+        is_cut = self.chunk < self.panels.groups
         zero = code.constant(dot.total.times(dot.columns), 0)
-        for tile in code.range(blocks(patches, self.rows)):
+        for tile in code.range(tiles):
             first = block_start(code, tile, self.rows, patches)
-            totals = RegisterTile(dot, self.rows, [zero] * len(firsts))
-            for group in code.range(self.panels.groups):
+            places = [
+                [sums + ((tile * self.rows + row) * lanes + column) for column in columns]
+                for row in range(self.rows)
+            ]
+            totals = RegisterTile(dot, self.rows, [zero] * len(columns))
+            for group in code.range(groups):
+                if is_cut:
+                    share = (tile * self.chunk + group) * blocks(lanes * dot.group, tiles)
+                    (tap + (self.chunk * lanes * dot.group + share)).prefetch()
                 start = inputs + (first * self._depth + group * dot.group)
-                vectors = (weights + (group * lanes + column) * dot.group for column in firsts)
+                vectors = (weights + (group * lanes + column) * dot.group for column in columns)
                 totals.add(
                     [start + row * self._depth for row in range(self.rows)],
                     [vector.load(dot.columns * dot.group) for vector in vectors],
                 )
-            for row in range(self.rows):
-                for column, total in zip(firsts, totals.row(row), strict=True):
-                    (sums + ((first + row) * lanes + column)).store(total)
+            for row, row_places in enumerate(places):
+                for place, total in zip(row_places, totals.row(row), strict=True):
+                    if is_cut:
+                        is_first = code.compare("eq", first_group, 0)
+                        total += code.select(is_first, zero, place.load(dot.columns))
+                    place.store(total)
+
+    def _place_of_sums(self, code: Code, patch: Index) -> Index:
+        """The last tile moves back, but has places of its own, or it would add a chunk twice."""
+        patches = self.window.block_outputs
+        if not (overlap := -patches % self.rows):
+            return patch
+        is_earlier = code.compare("slt", patch, patches + overlap - self.rows)
+        return code.select(is_earlier, 0, overlap) + patch
 
     def _finish(
         self,
@@ -206,7 +238,8 @@ class WinogradKernel(Kernel):
         for vector in code.range(blocks(panels.width, lanes)):
             column = block_start(code, vector, lanes, panels.width)
             for patch in code.range(self.window.block_outputs):
-                sums = [(term + (patch * panels.lanes + column)).load(lanes) for term in terms]
+                place = self._place_of_sums(code, patch) * panels.lanes + column
+                sums = [(term + place).load(lanes) for term in terms]
                 totals = _along_both_axes(_outputs, [sums[y : y + 4] for y in range(0, 16, 4)])
                 if self.dot.total.is_float:
                     whole = totals[0] + totals[1] + (totals[2] + totals[3])
