@@ -1,6 +1,7 @@
 """Language and speech models as ONNX: `python benchmarks/export_models.py DIR [NAME...]`.
 
-Needs torch, transformers and onnxscript. A model that DIR already has is left as it is.
+Needs torch, transformers, onnxscript, onnxruntime and gguf.
+A model that DIR already has is left as it is.
 """
 
 import shutil
@@ -8,9 +9,12 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import gguf
+import onnx
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from torch.export import Dim
 
 DISTILGPT2 = "distilbert/distilgpt2"
@@ -104,6 +108,45 @@ def published(name, file, path):
     shutil.copy(hf_hub_download(name, "tokenizer.json"), path.with_name("tokenizer.json"))
 
 
+def four_bits(source, path, accuracy_level=None):
+    """An exported decoder with MatMulNBits. At accuracy level 4 onnxruntime multiplies in int8."""
+    model = onnx.load(exported(path.parents[1], source))
+    weights = {each.name: each for each in model.graph.initializer}
+    for node in list(model.graph.node):  # the quantiser would skip a head that is tied
+        if node.op_type == "Transpose" and node.input[0] in weights:
+            turned = onnx.numpy_helper.to_array(weights[node.input[0]]).T
+            model.graph.initializer.append(onnx.numpy_helper.from_array(turned, node.output[0]))
+            model.graph.node.remove(node)
+    options = {"block_size": 32, "is_symmetric": True, "accuracy_level": accuracy_level}
+    quantizer = MatMulNBitsQuantizer(model, **options)
+    quantizer.process()
+    quantizer.model.save_model_to_file(str(path), use_external_data_format=True)
+
+
+def as_gguf(name, kind, path):
+    """A Llama for llama.cpp to be timed on. It has no tokenizer, and its heads are not permuted."""
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    config, writer = model.config, gguf.GGUFWriter(path, "llama")
+    writer.add_tokenizer_model("none")
+    writer.add_vocab_size(config.vocab_size)
+    writer.add_context_length(config.max_position_embeddings)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_block_count(config.num_hidden_layers)
+    writer.add_head_count(config.num_attention_heads)
+    writer.add_head_count_kv(config.num_key_value_heads)
+    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
+    for key, parameter in model.named_parameters():
+        own = kind if parameter.ndim == 2 else gguf.GGMLQuantizationType.F32
+        data = gguf.quantize(parameter.detach().numpy(), own)
+        writer.add_tensor(names.get_name(key, [".weight"]), data, raw_dtype=own)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 def tokens(count):
     return torch.ones(1, count, dtype=torch.int64), 1
 
@@ -113,6 +156,8 @@ MODELS = {
     "minilm-int8": partial(published, MINILM, "onnx/model_quantized.onnx"),
     "distilgpt2": partial(decoder, DISTILGPT2),
     "smollm2": partial(decoder, SMOLLM2),
+    "smollm2-int4": partial(four_bits, "smollm2"),
+    "smollm2-int4-level4": partial(four_bits, "smollm2", accuracy_level=4),
     "distilgpt2-torchscript": partial(decoder, DISTILGPT2, dynamo=False, attention="eager"),
     "whisper-tiny": partial(
         whole,
@@ -140,10 +185,21 @@ MODELS = {
         {"input_values": (torch.zeros(1, 16000), 1)},
     ),
 }
+TWINS = {
+    "smollm2": partial(as_gguf, SMOLLM2, gguf.GGMLQuantizationType.F32),
+    "smollm2-int4": partial(as_gguf, SMOLLM2, gguf.GGMLQuantizationType.Q4_0),
+}
+
+
+def exported(folder, key):
+    path = Path(folder, key, "model.onnx")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for make, file in ((MODELS[key], path), (TWINS.get(key), path.with_suffix(".gguf"))):
+        if make and not file.exists():
+            make(file)
+    return path
+
 
 if __name__ == "__main__":
     for key in sys.argv[2:] or MODELS:
-        target = Path(sys.argv[1], key, "model.onnx")
-        if not target.exists():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            MODELS[key](target)
+        exported(sys.argv[1], key)

@@ -2,13 +2,14 @@
 
 DIR is filled by export_models.py. Each figure comes from a process of its own, with an empty kernel
 cache. A decoder generates greedily, MiniLM embeds sentences of differing lengths, and the other
-models run one input again and again.
+models run one input again and again. With `llama-bench` on the PATH, llama.cpp is timed too.
 """
 
 import argparse
 import json
 import os
 import resource
+import shutil
 import statistics
 import subprocess
 import sys
@@ -18,7 +19,13 @@ from pathlib import Path
 
 import numpy as np
 
-DECODERS = ("distilgpt2", "smollm2", "distilgpt2-torchscript")
+DECODERS = (
+    "distilgpt2",
+    "smollm2",
+    "smollm2-int4",
+    "smollm2-int4-level4",
+    "distilgpt2-torchscript",
+)
 ENCODERS = ("minilm", "minilm-int8")
 OTHERS = ("whisper-tiny", "t5-small", "dinov2-small", "wav2vec2-base")
 PROMPT = [464, 3139, 286, 4881, 318, 257, 1748, 326]
@@ -111,6 +118,14 @@ def in_own_process(runtime, path, threads, count):
     return json.loads(output)
 
 
+def on_llama_cpp(path, threads, count):
+    """The mean milliseconds for a token, by llama.cpp's own benchmark and by the wall clock."""
+    options = {"-m": path, "-t": threads, "-p": 0, "-n": count, "-r": 1, "-o": "json"}
+    command = ["llama-bench", *(str(word) for pair in options.items() for word in pair)]
+    (report,) = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+    return 1e3 / report["avg_ts"]
+
+
 def compare(path, threads, count):
     ours, theirs = (in_own_process(x, path, threads, count) for x in ("tosakit", "onnxruntime"))
     results = ours.pop("results"), theirs.pop("results")
@@ -122,6 +137,9 @@ def compare(path, threads, count):
     for figure, mine in ours.items():
         ratio = f"{mine / theirs[figure]:8.2f}" if figure.endswith(("ms", "peak MB")) else ""
         print(f"  {figure:12}{mine:10.2f}{theirs[figure]:13.2f}{ratio}", flush=True)
+    if (twin := path.with_suffix(".gguf")).exists() and shutil.which("llama-bench"):
+        mean = on_llama_cpp(twin, threads, count)
+        print(f"  llama.cpp takes {mean:.2f} mean ms; the ratio is {ours['mean ms'] / mean:.2f}")
 
 
 if __name__ == "__main__":
