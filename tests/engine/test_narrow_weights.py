@@ -8,7 +8,10 @@ from tests.support.engines import assert_engines_agree, assert_same, outcome, pl
 from tests.support.random_graphs import FP32, I8
 from tests.support.transformer_graphs import WEIGHT_FORMS, PartMaker, narrow_weights_graph
 from tosakit.compiler.narrow_products import NarrowProduct
+from tosakit.kernels.narrow_product import NarrowProductKernel
 from tosakit.kernels.targets import TARGET_VARIABLE, runnable_targets
+from tosakit.reference.interpreter import Interpreter
+from tosakit.runtime.build import Build
 
 
 def is_narrow(graph):
@@ -31,6 +34,17 @@ def test_many_rows_are_cut_into_tasks(eager_threads):
     graph, inputs = narrow_weights_graph(0, "int4", rows=203)
     assert is_narrow(graph)
     assert_engines_agree(graph, inputs, threads=2)
+
+
+@pytest.mark.parametrize("rows", [1, 6])
+def test_a_few_rows_by_the_fp32_weights_of_a_large_model(rows, monkeypatch):
+    monkeypatch.setattr("tosakit.compiler.planner._MOST_PACKED_BYTES", 0)
+    maker = PartMaker(rows)
+    weights = maker.weights("fp32", 75, 3, 16)
+    graph, inputs = maker.finish(maker.linear(maker.input(FP32, (1, rows, 48)), weights))
+    (launch,) = Build(graph, Interpreter(graph), observed=False).schedule.launches
+    assert isinstance(launch.kernel, NarrowProductKernel)
+    assert_engines_agree(graph, inputs)
 
 
 def test_a_small_model_with_many_rows_has_its_weights_packed():

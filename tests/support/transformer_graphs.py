@@ -37,6 +37,8 @@ class PartMaker(GraphMaker):
     def weights(self, form, columns, blocks, block):
         """[column, depth], widened from a constant."""
         b, depth = self.builder, blocks * block
+        if form == "fp32":
+            return b.const(self.data(FP32, (columns, depth)), FP32)
         if "16" in form:
             dtype = BF16 if form == "bf16" else FP16
             narrow = self.laid_out(self.data(dtype, (columns, depth)), dtype)

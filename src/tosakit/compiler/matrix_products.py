@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tosakit.compiler.expr import Expr, load
+from tosakit.compiler.narrow_products import NarrowMatrix, NarrowProduct
 from tosakit.compiler.reductions import Reduction
 from tosakit.compiler.steps import Accumulation, Launch, access, freeze_epilogue
 from tosakit.compiler.views import View
@@ -12,6 +13,7 @@ from tosakit.ir.extents import is_fixed, same, typical
 from tosakit.kernels.indexing import blocks, even_block
 from tosakit.kernels.matmul import MatMulKernel
 from tosakit.kernels.targets import CpuTarget
+from tosakit.kernels.types import F32
 
 _TILE_ROWS = 6
 _TASK_TILES = 8
@@ -36,6 +38,9 @@ class MatrixProduct(Accumulation):
 
     def launches(self, body: Expr, output: View, target: CpuTarget) -> Iterator[Launch]:
         (matrices, rows, depth), columns = self.left.shape, self.right.shape[2]
+        if streamed := self._as_streamed(target):
+            yield from streamed.launches(body, output, target)
+            return
         has_adjacent_columns = same(self.right.strides[2], 1)
         if same(rows, 1) and not has_adjacent_columns:
             yield from self._as_reduction().launches(body, output, target)
@@ -70,6 +75,19 @@ class MatrixProduct(Accumulation):
             epilogue,
         )
         yield Launch(kernel, [self.left, self.right, *views], output)
+
+    def _as_streamed(self, target: CpuTarget) -> NarrowProduct | None:
+        """A few rows by weights whose columns each lie in one piece, and need not be turned."""
+        (matrices, rows, depth), right = self.left.shape, self.right
+        is_weights = right.buffer.data is not None and right.buffer.type == F32
+        if not (is_weights and is_fixed(*self.left.shape, *right.shape, *right.strides)):
+            return None
+        is_deep = same(self.left.strides[2], 1) and right.strides[1] == 1
+        if matrices > 1 or rows > _TILE_ROWS or not is_deep or depth % target.lanes:
+            return None
+        columns = right.reshape(right.shape[1:]).permute((1, 0))
+        matrix = NarrowMatrix(columns, F32.bits, Expr("total", F32), depth)
+        return NarrowProduct(self.left.reshape((rows, depth)), matrix)
 
     def _as_reduction(self) -> Reduction:
         """One row by columns that each lie in one piece, which are best read as they come."""

@@ -62,7 +62,8 @@ class NarrowProduct(Accumulation):
         stages = not is_fixed(rows) or rows > tile_rows
         layout = self._layout(tile_rows, stages, target)
         weight, parameters = freeze(right.weight, ([1], [0], [])[: 2 + right.is_deep])
-        epilogue, views = freeze_epilogue(body, output, ([0], [1]))
+        *row_axes, column_axis = range(len(output.shape))
+        epilogue, views = freeze_epilogue(body, output, (row_axes, [column_axis]))
         task_columns = min(round_up(_TASK_COLUMNS, layout.width), layout.columns)
         kernel = NarrowProductKernel(
             rows,
@@ -75,7 +76,8 @@ class NarrowProduct(Accumulation):
             stages,
             epilogue,
         )
-        codes = View.whole(right.codes.buffer, (right.codes.buffer.size,))
+        buffer = right.codes.buffer
+        codes = View(buffer, (), (), right.codes.offset * right.bits // buffer.type.bits)
         yield Launch(kernel, [self.left, codes, *parameters, *views], output)
 
     def _layout(self, tile_rows: int, stages: bool, target: CpuTarget) -> CodeLayout:
@@ -85,7 +87,7 @@ class NarrowProduct(Accumulation):
         most = max((target.registers - (1 if stages else 4)) // (tile_rows + 1), 1)
         if right.is_deep:
             lanes, pitch = math.gcd(right.block, target.lanes), right.codes.strides[0]
-            vectors = min(most, columns, 4)
+            vectors = min(most, columns, target.registers // 4)
         else:
             lanes, pitch = min(target.lanes, 1 << columns.bit_length() - 1), right.codes.strides[1]
             vectors = even_block(columns // lanes, most)

@@ -30,7 +30,7 @@ from tosakit.ir.extents import is_fixed, is_tracing
 from tosakit.ir.graph import Block, Graph, Node, unused_name
 from tosakit.ir.tracing import has_extents
 from tosakit.kernels.targets import CpuTarget
-from tosakit.kernels.types import I64
+from tosakit.kernels.types import F32, I64
 from tosakit.numerics.dtypes import Array
 from tosakit.numerics.sharing import held_once
 from tosakit.ops import operator_named, operators_with
@@ -100,7 +100,7 @@ def _may_pack_matrices(graph: Graph) -> bool:
         x.type for block in graph.blocks.values() for x in block.tensors.values() if x.data
     )
     matrices = (each for each in constants if each.rank - each.shape.count(1) == 2)
-    is_few = sum(each.size * each.numpy.itemsize for each in matrices) <= _MOST_PACKED_BYTES
+    is_few = sum(each.size * F32.bytes for each in matrices) <= _MOST_PACKED_BYTES
     return is_few and not is_tracing()
 
 

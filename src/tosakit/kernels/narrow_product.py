@@ -135,40 +135,31 @@ class NarrowProductKernel(Kernel):
         step_bytes = layout.stride * along * layout.bits // 8
         column_bytes = across * layout.bits // 8
         panel, each = codes + column * column_bytes, layout.block // layout.stride
-        round_steps = self._round_steps
         for block in code.range(layout.depth // layout.block):
-            for turn in code.range(each // round_steps):
-                start = block * each + turn * round_steps
-                self._prefetch(panel, start, step_bytes)
-                for step in (start + at for at in range(round_steps)):
-                    vectors = []
-                    for at in range(0, layout.width, layout.width // layout.vectors):
-                        place = (block, column + at, 0)[: 2 + layout.is_deep]
-                        source = panel + step * step_bytes + at * column_bytes
-                        vectors.append(self._load(source, partial(weight.at, place, layout.lanes)))
-                    yield step, vectors
-
-    @property
-    def _round_steps(self) -> int:
-        """The steps of one turn of the innermost loop."""
-        layout = self.layout
-        return 2 if layout.is_deep and layout.block // layout.stride % 2 == 0 else 1
+            for turn in code.range(each, unroll=2 if layout.is_deep else 1):
+                step, vectors = block * each + turn, []
+                self._prefetch(panel, step, step_bytes)
+                for at in range(0, layout.width, layout.width // layout.vectors):
+                    place = (block, column + at, 0)[: 2 + layout.is_deep]
+                    source = panel + step * step_bytes + at * column_bytes
+                    vectors.append(self._load(source, partial(weight.at, place, layout.lanes)))
+                yield step, vectors
 
     def _prefetch(self, panel: Pointer, step: Index, step_bytes: int) -> None:
-        """Ask for as many codes as a round uses: of a later panel, or else further down this."""
+        """Ask for as many codes as a step uses: of a later panel, or else further down this."""
         layout = self.layout
         used = layout.vectors * layout.lanes * layout.bits // 8
         if layout.is_deep:
             ahead = panel + step * used + max(_BYTES_AHEAD, used * layout.depth // layout.stride)
         else:
             ahead = panel + (step + blocks(_BYTES_AHEAD, used)) * step_bytes
-        for start in range(0, used * self._round_steps, _LINE_BYTES):
+        for start in range(0, used, _LINE_BYTES):
             (ahead + start).prefetch()
 
     def _load(self, source: Pointer, weight: Callable[[KernelValue], KernelValue]) -> KernelValue:
         code, bits, lanes = source.address.code, self.layout.bits, self.layout.lanes
         if bits >= 8:
-            return weight(source.cast(Type(bits)).load(lanes))
+            return weight(source.cast(F32 if bits == F32.bits else Type(bits)).load(lanes))
         word, mask = source.cast(Type(lanes * bits)).load(), (1 << bits) - 1
         if word.type.bits > 32:
             words = word.splat(lanes * 32 // word.type.bits).view(I32)
