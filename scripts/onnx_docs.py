@@ -1,4 +1,4 @@
-"""Write docs/onnx-operators.md from the table of lowerings."""
+"""Write docs/reference/onnx-operators.md from the table of lowerings."""
 
 import inspect
 from pathlib import Path
@@ -10,7 +10,7 @@ from tosakit.onnx.quantized.propagation import INTEGER_OPERATORS
 from tosakit.onnx.registry import LOWERINGS, NEWEST_OPSET, OLDEST_OPSET, REFUSALS
 from tosakit.onnx.schemas import schema_of
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "onnx-operators.md"
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference" / "onnx-operators.md"
 
 INTRODUCTION = f"""# ONNX operators
 

@@ -59,7 +59,8 @@ def test_every_operator_has_a_maker_or_a_model_of_its_own():
 
 
 def test_the_manual_lists_every_operator():
-    table = (ROOT / "docs" / "tflite.md").read_text("utf-8").split("| Family |")[1].split("\n\n")[0]
+    page = (ROOT / "docs" / "reference" / "tflite.md").read_text("utf-8")
+    table = page.split("| Family |")[1].split("\n\n")[0]
     assert set(re.findall(r"\b[A-Z][A-Z\d_]+\b", table)) == set(LOWERINGS)
 
 
