@@ -12,7 +12,8 @@ from tests.support.dynamic_graphs import attention, opened
 from tests.support.engines import assert_engines_agree, assert_same, outcome
 from tests.support.graphs import type_of
 from tests.support.random_graphs import DOT_OPERATORS, FP32, I8, GraphMaker, dot_product_graph
-from tosakit.compiler import planner
+from tosakit.compiler import matrix_products, planner
+from tosakit.compiler.views import aligned_bytes
 from tosakit.errors import TosaError
 from tosakit.ir.types import DYNAMIC
 from tosakit.kernels.targets import runnable_targets
@@ -121,6 +122,22 @@ def test_a_size_that_has_to_be_fixed_is_reported(caplog):
     assert "s[0]-4==0" in message
 
 
+def product_graph(op, rows, depth, columns, offset=0):
+    """With weights that start `offset` bytes into a cache line."""
+    maker = GraphMaker(0, Version.V1_1)
+    shape = (1, depth, columns) if op == "MATMUL" else (1, columns, depth)
+    data = aligned_bytes(offset + 4 * depth * columns)[offset:].view(np.float32).reshape(shape)
+    data[...] = maker.data(FP32, shape)
+    operands = [maker.input(FP32, (1, rows, depth)), maker.builder.const(data, FP32)]
+    product = maker.builder.add(op, [*operands, *(maker.zero_point(FP32) for _ in "ab")])
+    return *maker.finish(product), data
+
+
+def reads_in_place(session, inputs, weights):
+    (launch,) = session._program_for(inputs)[0].executable().schedule.launches
+    return any(np.shares_memory(view.buffer.data, weights) for view in launch.reads[1:])
+
+
 @pytest.mark.parametrize("target", [None, "avx2", "portable"])
 @pytest.mark.parametrize("op", ["MATMUL", "MATMUL_T"])
 def test_many_weights_are_read_in_place(op, target, monkeypatch, eager_threads):
@@ -128,18 +145,33 @@ def test_many_weights_are_read_in_place(op, target, monkeypatch, eager_threads):
         pytest.skip(f"this processor has no {target}")
     monkeypatch.setenv("TOSAKIT_TARGET", target or "")
     monkeypatch.setattr(planner, "_MOST_PACKED_BYTES", 0)
-    for rows, depth, columns in ((1, 131, 300), (3, 5, 70), (5, 9, 3), (8, 259, 65), (55, 77, 250)):
-        maker = GraphMaker(0, Version.V1_1)
-        shape = (1, depth, columns) if op == "MATMUL" else (1, columns, depth)
-        weights = maker.builder.const(maker.data(FP32, shape), FP32)
-        operands = [maker.input(FP32, (1, rows, depth)), weights]
-        product = maker.builder.add(op, [*operands, *(maker.zero_point(FP32) for _ in "ab")])
-        graph, inputs = maker.finish(product)
+    monkeypatch.setattr(matrix_products, "_MOST_ROWS_PACKED", 0)
+    small = (1, 131, 300), (3, 5, 70), (5, 9, 3), (8, 259, 65), (55, 77, 250)
+    for sizes in (*small, (2, 37, 3100), (101, 131, 1530)):
+        graph, inputs, weights = product_graph(op, *sizes)
         assert_engines_agree(graph, inputs, 2)
-        (launch,) = (
-            tosakit.Session(graph, 1, "fast")._program_for(inputs)[0].executable().schedule.launches
-        )
-        assert np.shares_memory(launch.reads[1].buffer.data, weights.data.array)
+        assert reads_in_place(tosakit.Session(graph, 1, "fast"), inputs, weights)
+
+
+@pytest.mark.parametrize(
+    ("op", "rows", "offset", "is_packed"),
+    [
+        ("MATMUL", 1, 4, False),
+        ("MATMUL", 8, 0, False),
+        ("MATMUL", 8, 4, True),
+        ("MATMUL_T", 8, 0, True),
+        ("MATMUL_T", 70, 0, False),
+    ],
+)
+def test_many_weights_are_packed_where_that_saves_time(op, rows, offset, is_packed, monkeypatch):
+    graph, inputs, weights = product_graph(op, rows, 259, 130, offset)
+    inputs = {name: x * np.float32(0.3) for name, x in inputs.items()}  # sums that are rounded
+    packed = tosakit.Session(graph, 1, "fast").run(inputs)
+    monkeypatch.setattr(planner, "_MOST_PACKED_BYTES", 0)
+    session = tosakit.Session(graph, 1, "fast")
+    assert reads_in_place(session, inputs, weights) != is_packed
+    for name, result in session.run(inputs).items():  # so an address cannot change a result
+        assert result.tobytes() == packed[name].tobytes()
 
 
 def test_plans_share_their_packed_weights():

@@ -8,7 +8,7 @@ from tosakit.compiler.expr import Expr, load
 from tosakit.compiler.narrow_products import NarrowMatrix, NarrowProduct
 from tosakit.compiler.reductions import Reduction
 from tosakit.compiler.steps import Accumulation, Launch, access, freeze_epilogue
-from tosakit.compiler.views import View
+from tosakit.compiler.views import ALIGNMENT, View, address_of
 from tosakit.ir.extents import is_fixed, same, typical
 from tosakit.kernels.indexing import blocks, even_block
 from tosakit.kernels.matmul import MatMulKernel
@@ -17,8 +17,14 @@ from tosakit.kernels.types import F32
 
 _TILE_ROWS = 6
 _TASK_TILES = 8
+_PIECE_TILES = 16
+"""More than `_TASK_TILES`, since a task cannot take over the pieces that another has staged."""
+_STAGED_DEPTH, _UNSTAGED_DEPTH = 128, 16
+_MOST_TASK_PANELS = 4
+_FEWEST_TASKS = 6
 _MOST_ROWS_UNSTAGED = 4
 _PREFETCHED_BYTES = 1 << 16
+_MOST_ROWS_PACKED = 64
 _BY_AXIS = ([0], [1], [2])
 
 
@@ -57,8 +63,12 @@ class MatrixProduct(Accumulation):
             )
         else:
             vectors = min(most, 2)
-        task_rows = tile_rows * _TASK_TILES
         is_far = self.right.buffer.data is not None and self.right.buffer.bytes > _PREFETCHED_BYTES
+        task_tiles, task_panels, piece_depth = _TASK_TILES, 1, depth
+        if is_far and has_adjacent_columns and is_fixed(depth, columns):
+            # The lines of a whole panel are a row apart, and would crowd a few sets of the cache.
+            task_tiles, task_panels = _PIECE_TILES, _task_panels(blocks(columns, vectors * lanes))
+            piece_depth = even_block(depth, _STAGED_DEPTH if stages else _UNSTAGED_DEPTH)
         epilogue, views = freeze_epilogue(body, output, _BY_AXIS)
         kernel = MatMulKernel(
             matrices,
@@ -69,7 +79,9 @@ class MatrixProduct(Accumulation):
             access(self.right, _BY_AXIS),
             tile_rows,
             vectors * lanes,
-            even_block(rows, task_rows),
+            even_block(rows, tile_rows * task_tiles),
+            task_panels,
+            piece_depth,
             stages,
             is_far,
             epilogue,
@@ -97,3 +109,18 @@ class MatrixProduct(Accumulation):
         # The product of integers is known to fit, and must not be widened.
         products = Expr("mul", left.buffer.type, load(left), load(right.reshape(shape)))
         return Reduction(products, (depth,), "add")
+
+
+def gains_by_packing(rows: int, right: View) -> bool:
+    """Whether static weights [matrix, depth, column] are much slower to read where they lie."""
+    if right.buffer.data is None or rows == 1:
+        return False
+    if right.strides[2] != 1:  # a few rows need no panels turned, and many pay for that
+        return _TILE_ROWS < rows <= _MOST_ROWS_PACKED
+    return address_of(right.buffer.data) % ALIGNMENT != 0
+
+
+def _task_panels(panels: int) -> int:
+    """As many as leave enough tasks for the threads, and little for the last task to repeat."""
+    most = min(max(panels // _FEWEST_TASKS, 1), _MOST_TASK_PANELS)
+    return next(count for count in range(most, 0, -1) if -panels % count <= panels // 64)

@@ -15,12 +15,12 @@ from tosakit.compiler.dot_products import (
 from tosakit.compiler.expr import Expr, Unsupported, load
 from tosakit.compiler.lowering.context import Lowering, NodeContext, TensorExpr
 from tosakit.compiler.lowering.elementwise import fitted
-from tosakit.compiler.matrix_products import MatrixProduct
+from tosakit.compiler.matrix_products import MatrixProduct, gains_by_packing
 from tosakit.compiler.matrix_unit import on_matrix_unit
 from tosakit.compiler.steps import Accumulation
 from tosakit.compiler.views import NeedsCopy, View
 from tosakit.compiler.winograd import Convolution
-from tosakit.ir.extents import is_fixed, same, same_shape
+from tosakit.ir.extents import is_fixed, is_tracing, same, same_shape
 from tosakit.ir.types import Shape
 from tosakit.kernels.types import F32, I16
 from tosakit.kernels.window import InputAxis
@@ -98,10 +98,12 @@ def _convolution(context: NodeContext) -> TensorExpr:
     is_product = all((x.taps, x.stride) == (1, 1) and same(x.before, 0) for x in axes)
     is_product = is_product and same_shape(input.view.shape[:-1], context.shape[:-1])
     if is_product and context.dtype.is_float and not context.packs_matrices:
-        left = _in_shape(context, input.view, (1, math.prod(context.shape[:-1]), depth))
+        rows = math.prod(context.shape[:-1])
         right = _factor(context, 1, "weight_zp").view.reshape((1, columns, depth))
-        totals = _unpacked_totals(context, Factor(left), Factor(right))
-        return fitted(context, totals + context.number(2))
+        if not _is_worth_packing(context, rows, right):
+            left = _in_shape(context, input.view, (1, rows, depth))
+            totals = _unpacked_totals(context, Factor(left), Factor(right))
+            return fitted(context, totals + context.number(2))
     is_free = op.node.op == "CONV2D" and not (context.dtype.is_float and op.attr("local_bound"))
     return _dense(context, Convolution if is_free else Contraction, input, axes)
 
@@ -144,6 +146,13 @@ def _in_shape(context: NodeContext, view: View, shape: Shape) -> View:
         return copy.reshape(shape)
 
 
+def _is_worth_packing(context: NodeContext, rows: int, weights: View) -> bool:
+    """For floats as [matrix, column, depth]."""
+    if weights.buffer.data is None or is_tracing():
+        return False
+    return context.packs_matrices or gains_by_packing(rows, weights.permute((0, 2, 1)))
+
+
 def _unpacked_totals(context: NodeContext, input: Factor, weights: Factor) -> Expr:
     """[matrix, row, depth] by [matrix, column, depth], in the output's shape."""
 
@@ -169,7 +178,7 @@ def matmul(context: NodeContext) -> TensorExpr:
     last = (columns, depth) if is_transposed else (depth, columns)
     right = _in_shape(context, weights.view.broadcast((*batch, *last)), (count, *last))
     right = right if is_transposed else right.permute((0, 2, 1))
-    is_worth_packing = context.packs_matrices and right.buffer.data is not None
+    is_worth_packing = _is_worth_packing(context, rows, right)
     if not is_fixed(depth, columns) or (context.dtype.is_float and not is_worth_packing):
         factors = replace(input, view=left), replace(weights, view=right)
         return context.result(_unpacked_totals(context, *factors))
