@@ -109,14 +109,16 @@ def test_results_do_not_depend_on_earlier_sizes():
 
 
 def test_a_size_that_has_to_be_fixed_is_reported(caplog):
-    builder = GraphMaker(0, Version.V1_1).builder
-    x = builder.input(type_of("int8[2,?]"), name="x")
-    graph = builder.graph([builder.add("ARGMAX", [x], type_of("int32[2]"), name="y", axis=1)])
-    session = tosakit.Session(graph, 1, "fast")
+    maker = GraphMaker(0, Version.V1_1)
+    x = maker.builder.input(type_of("fp32[1,1,?,2]"), name="x")
+    window = {"kernel": [1, 3], "stride": [1, 1], "pad": [0, 0, 1, 1], "acc_type": FP32}
+    operands = [x, maker.zero_point(FP32), maker.zero_point(FP32)]
+    y = maker.builder.add("AVG_POOL2D", operands, x.type, name="y", **window)
+    session = tosakit.Session(maker.builder.graph([y]), 1, "fast")
     with caplog.at_level(logging.INFO, "tosakit.extents"):
         for length in (4, 9):
-            data = np.arange(2 * length, dtype=np.int8).reshape(2, -1)
-            assert session.run({"x": data})["y"].tolist() == [length - 1] * 2
+            data = np.full((1, 1, length, 2), 3, np.float32)
+            assert session.run({"x": data})["y"].tolist() == data.tolist()
     (message,) = caplog.messages
     assert "planning again for the sizes s = [9]" in message
     assert "s[0]-4==0" in message

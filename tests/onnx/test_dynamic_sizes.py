@@ -168,6 +168,53 @@ def test_an_image_of_any_size_is_averaged_by_one_plan(counts):
     assert counts == [1, 1]
 
 
+@pytest.mark.parametrize(
+    ("kind", "body"),
+    [
+        ("float", "n = Shape <end = 1> (x) m = Add (n, one) y = Slice (table, n, m)"),
+        ("float", "n = Shape <end = 1> (x) m = Add (n, one) r = Slice (table, n, m) y = Mul(x, r)"),
+        ("int64", "y = ArgMax (x)"),
+        ("int64", "r = Round (x) y = ArgMin <select_last_index = 1> (r)"),
+        (
+            "float",
+            "t = Transpose (x) u = Unsqueeze (t, one)"
+            " p = AveragePool <kernel_shape = [3], strides = [2]> (u) y = Squeeze (p, one)",
+        ),
+    ],
+)
+def test_operators_that_count_along_a_dynamic_axis_are_planned_once(kind, body, counts):
+    text = f"m (float[n, 4] x) => ({kind}[a, b] y) <int64[1] one = {{1}}> {{ {body} }}"
+    model = with_weights(written(text), table=floats(50, 4))
+    session, peer = tosakit.Session(load(model), 1, "fast"), oracle(model)
+    for length in (9, 6, 48, 17):
+        inputs = {"x": floats(length, 4)}
+        assert_same(session.run(inputs).values(), peer.run(None, inputs))
+    assert counts == [1, 1]
+
+
+def test_the_greatest_is_found_beyond_the_lengths_that_came_before():
+    model = written("m (float[n] x) => (int64[1] y) { y = ArgMax (x) }")
+    session = tosakit.Session(load(model), 1, "fast")
+    for length in (5, 4096, 4097, 70_000, 2**20 + 1):
+        assert session.run({"x": np.arange(length, dtype=np.float32)})["y"] == [length - 1]
+
+
+def test_a_size_may_be_divided_by_the_difference_of_two_others():
+    text = """
+    m (float[a] x, float[total] p, float[past] q) => (float[k, j] y) <int64[1] rest = {-1}> {
+        all = Shape (p)
+        seen = Shape (q)
+        new = Sub (all, seen)
+        shape = Concat <axis = 0> (rest, new)
+        rows = Reshape (x, shape)
+        y = Softmax (rows)
+    }"""
+    session, peer = tosakit.Session(load(written(text)), 1, "fast"), oracle(written(text))
+    for sizes in ((12, 7, 3), (15, 9, 4), (6, 3, 2)):
+        inputs = dict(zip("xpq", map(floats, sizes), strict=True))
+        assert_same(session.run(inputs).values(), peer.run(None, inputs))
+
+
 def test_a_model_that_needs_plain_sizes_says_so(caplog):
     text = """
     m (float[n] x) => (float[k] y) <float[1] half = {0.5}> {

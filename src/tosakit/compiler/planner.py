@@ -31,7 +31,7 @@ from tosakit.ir.graph import Block, Graph, Node, unused_name
 from tosakit.ir.tracing import has_extents
 from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import F32, I64
-from tosakit.numerics.dtypes import Array
+from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.sharing import held_once
 from tosakit.ops import operator_named, operators_with
 from tosakit.ops.call import Call
@@ -260,10 +260,13 @@ class _Planner:
             return True
         if not all(name in self._constants for name in node.inputs):
             return False
-        if not all(is_fixed(*self._block.tensors[name].type.shape) for name in node.outputs):
+        arrays = [self._constants[name] for name in node.inputs]
+        types = [self._block.tensors[name].type for name in node.outputs]
+        if not all(is_fixed(*each.shape) for each in types):
             return False
+        if any(map(has_extents, arrays)) and types[0].dtype is not DType.SHAPE:
+            return False  # as for a table's row at a dynamic place, which would be pinned
         try:
-            arrays = [self._constants[name] for name in node.inputs]
             results = self._interpreter.run_node(self._block, node, arrays)
         except TosaError:
             return False  # it is for a run to report

@@ -330,7 +330,12 @@ def same_shape(a: Sequence[int], b: Sequence[int]) -> bool:
 
 def typical(size: int) -> int:
     """A magnitude to make choices by. It takes dimensions as large, whatever a call gives."""
-    return max(abs(value_of(size, _TYPICAL_SIZES)), 2) if isinstance(size, Extent) else abs(size)
+    if not isinstance(size, Extent):
+        return abs(size)
+    try:
+        return max(abs(value_of(size, _TYPICAL_SIZES)), 2)
+    except ZeroDivisionError:  # by a difference of dimensions, which are all alike here
+        return _TYPICAL_SIZES[0]
 
 
 def ceiling(size: int) -> int:

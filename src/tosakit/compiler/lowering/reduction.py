@@ -22,7 +22,7 @@ from tosakit.compiler.lowering.movement import padded
 from tosakit.compiler.lowering.rescale import Scaling
 from tosakit.compiler.reductions import Reduction
 from tosakit.compiler.views import View
-from tosakit.ir.extents import bounds, ceiling
+from tosakit.ir.extents import bounds, ceiling, is_fixed
 from tosakit.kernels.types import F32, F64, I32, I64
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.fixed_point import reciprocal_scale
@@ -31,6 +31,8 @@ _GREATEST_FP8E4M3 = 448.0
 """The type has no infinity."""
 _MOST_PADDING_PER_ELEMENT = 64
 """Pools read a padded copy. One that is nearly all padding is not worth the memory."""
+_COUNTDOWNS = (1 << 12, 1 << 16, 1 << 20)
+"""The lengths of ARGMAX's table for a dynamic axis. Each serves all the sizes up to it."""
 
 
 def _reduce(context: NodeContext, source: TensorExpr, axes: list[int], combine: str) -> Expr:
@@ -99,7 +101,8 @@ def _arg_extreme(context: NodeContext) -> TensorExpr:
     value = 0 - _input(context) if context.op.node.op == "ARGMIN" else _input(context)
     if value.type.is_float:
         value = _rank(value, ignores_nan=context.op.attr("nan_mode") == "IGNORE")
-    last = int(shape[axis]) - 1
+    roomy = () if is_fixed(shape[axis]) else (n for n in _COUNTDOWNS if shape[axis] <= n)
+    last = (next(iter(roomy), None) or int(shape[axis])) - 1
     width = last.bit_length()
     countdown = np.arange(last, -1, -1).reshape(-1, *[1] * (len(shape) - 1 - axis))
     keys = (value << width) + constant(countdown, I32, shape)
@@ -145,13 +148,19 @@ def _max_pool(context: NodeContext) -> TensorExpr:
 
 
 def _window_counts(context: NodeContext) -> Array:
-    """How many of each window's elements are inside the image, as [row, column, 1]."""
+    """How many of each window's elements are inside the image, as [row, column, 1].
+
+    An axis without padding has one count for all, whatever its size.
+    """
     counts = []
     for axis in (0, 1):
+        if not any(context.op.ints("pad")[2 * axis : 2 * axis + 2]):
+            counts.append(np.array([int(context.op.ints("kernel")[axis])]))
+            continue
         starts = np.arange(int(context.shape[1 + axis])) * context.op.ints("stride")[axis]
         starts -= int(context.op.ints("pad")[2 * axis])
         stops = np.minimum(
-            starts + context.op.ints("kernel")[axis], int(context.op.inputs[0].shape[1 + axis])
+            starts + int(context.op.ints("kernel")[axis]), int(context.op.inputs[0].shape[1 + axis])
         )
         counts.append(stops - np.maximum(starts, 0))
     return np.expand_dims(np.outer(*counts), -1)
@@ -159,7 +168,7 @@ def _window_counts(context: NodeContext) -> Array:
 
 def _average_pool(context: NodeContext) -> TensorExpr:
     input_zp, counts = context.op.value("input_zp"), _window_counts(context)
-    taps = math.prod(context.op.ints("kernel"))
+    taps = int(math.prod(context.op.ints("kernel")))
     may_overflow = context.dtype.is_integer and (taps << context.dtype.bits) > I32.limits[1]
     if counts.min() < 1 or may_overflow:
         raise Unsupported
