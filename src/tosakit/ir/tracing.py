@@ -12,6 +12,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from tosakit.collector import collector_paused
 from tosakit.ir import extents
 from tosakit.ir.extents import LEAST_SIZE, ORACLE, Extent, Relation, Sizes, dimension, value_of
 from tosakit.ir.graph import Block, Constant, Graph, Node, Tensor
@@ -114,7 +115,8 @@ class Variants(Generic[_Made]):
     def _trace(self, sizes: Sizes) -> _Variant:
         trace = Trace(sizes)
         ORACLE.set(trace)
-        made = self._make()
+        with collector_paused():
+            made = self._make()
         return _Variant(extents.compiled(" and ".join(trace.guards) or "True"), trace.guards, made)
 
     def _explain(self, guards: Mapping[str, str], sizes: Sizes) -> None:

@@ -7,8 +7,8 @@ import sysconfig
 from dataclasses import replace
 from itertools import islice
 
+from tosakit.collector import collector_paused
 from tosakit.errors import naming
-from tosakit.formats.collector import collector_paused
 from tosakit.formats.mlir import dialect
 from tosakit.formats.mlir.decode import decode
 from tosakit.formats.mlir.functions import Function, find_entry

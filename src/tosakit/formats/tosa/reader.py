@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from tosakit.collector import collector_paused
 from tosakit.errors import naming
-from tosakit.formats.collector import collector_paused
 from tosakit.formats.flatbuffers.binary_reader import read_binary, root_field_offsets
 from tosakit.formats.flatbuffers.schema import Document, Table, Vector
 from tosakit.formats.flatbuffers.text_reader import read_text

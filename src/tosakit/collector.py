@@ -1,4 +1,4 @@
-"""Python's garbage collector, which readers do without."""
+"""Python's garbage collector, which readers and compilers do without."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Reading makes millions of containers and no garbage. Scanning them would double its time."""
+    """For work that makes millions of containers and little garbage, so that scans are wasted."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
