@@ -6,7 +6,12 @@ import pytest
 import tosakit
 from tests.support.engines import assert_engines_agree, assert_same, outcome, planned_steps
 from tests.support.random_graphs import FP32, I8
-from tests.support.transformer_graphs import WEIGHT_FORMS, PartMaker, narrow_weights_graph
+from tests.support.transformer_graphs import (
+    WEIGHT_FORMS,
+    PartMaker,
+    embedding_graph,
+    narrow_weights_graph,
+)
 from tosakit.compiler.narrow_products import NarrowProduct
 from tosakit.kernels.narrow_product import NarrowProductKernel
 from tosakit.kernels.targets import TARGET_VARIABLE, runnable_targets
@@ -28,6 +33,16 @@ def test_random_products(form, target, monkeypatch, eager_threads):
         graph, inputs = narrow_weights_graph(len(form) + len(target) + seed, form)
         assert is_narrow(graph)
         assert_engines_agree(graph, inputs, threads=2)
+
+
+@pytest.mark.parametrize("form", WEIGHT_FORMS)
+def test_a_tied_embedding_is_never_widened(form):
+    graph, inputs = embedding_graph(len(form), form)
+    assert max(x.buffer.bytes for step in planned_steps(graph) for x in step.reads()) <= 260 * 128
+    assert_engines_agree(graph, inputs)
+    next(iter(inputs.values()))[0, 1] = 260
+    assert "GATHER" in outcome(graph, inputs, "reference")
+    assert_engines_agree(graph, inputs)
 
 
 def test_many_rows_are_cut_into_tasks(eager_threads):

@@ -89,3 +89,16 @@ def test_matmul_n_bits_for_any_count_of_rows(bits):
     for rows in (7, 1, 2, 101, 200):
         inputs = {"x": floats(rows, DEPTH)}
         assert_same(list(session.run(inputs).values()), theirs(model, inputs))
+
+
+@pytest.mark.parametrize("name", ["int8 by column, turned", "uint4 blocks, turned", "fp16, turned"])
+def test_an_embedding_for_any_count_of_tokens(name):
+    (widening, constants), bytes_each = WIDENINGS[name]
+    nodes = [widening, helper.make_node("Gather", ["w", "x"], ["y"])]
+    model = assemble(nodes, {"x": np.array([1, 2])}, ["y"], constants)
+    assert largest_read(model) == DEPTH * COLUMNS * bytes_each
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "tokens"
+    session = tosakit.Session(load(model), 1, "fast")
+    for count in (5, 1, 40):
+        inputs = {"x": RNG.integers(-COLUMNS, COLUMNS, count)}
+        assert_same(list(session.run(inputs).values()), theirs(model, inputs), rtol=0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.support.random_graphs import BF16, FP16, FP32, I8, GraphMaker
+from tests.support.random_graphs import BF16, FP16, FP32, I8, I32, GraphMaker
 from tosakit.versions import Version
 
 WEIGHT_FORMS = ("int4", "int2", "int8", "int8 blocks", "fp16", "bf16", "fp16 throughout")
@@ -153,8 +153,18 @@ def narrow_weights_graph(seed, form, rows=None):
     return maker.finish(maker.linear(x, weights))
 
 
+def embedding_graph(seed, form):
+    """A table that is gathered from, and then serves as a product's weights."""
+    maker = PartMaker(seed)
+    weights = maker.weights(form, 260, 2, 32)
+    indices = maker.input(I32, (1, 3), [[259, 0, maker.number(0, 259)]])
+    rows = maker.apply("GATHER", maker.reshape(weights, 1, 260, 64), indices)
+    return maker.finish(rows, maker.linear(maker.input(rows.type.dtype, (1, 1, 64)), weights))
+
+
 def transformer_graphs(rounds=1):
     return [
         *(narrow_weights_graph(seed, form) for seed, form in enumerate(WEIGHT_FORMS * rounds)),
+        *(embedding_graph(seed, form) for seed, form in enumerate(("int4", "int8") * rounds)),
         *(pattern_graph(seed, name) for seed, name in enumerate((*PATTERNS, "attention") * rounds)),
     ]

@@ -1,25 +1,26 @@
 """Weights that a graph widens from a narrow constant, and that a product can read as they are.
 
 Such operators are not folded at once. Their result is kept as a formula of the constant's codes,
-and is worked out only if something other than a matrix product turns out to need it.
+and is worked out only if something other than a matrix product or a GATHER turns out to need it.
 """
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 from tosakit.compiler.expr import Expr, Unsupported
-from tosakit.compiler.lowering import LOWERINGS
+from tosakit.compiler.lowering import LOWERINGS, narrow
 from tosakit.compiler.lowering.context import Lowering, NodeContext, StepList, TensorExpr
 from tosakit.compiler.lowering.elements import decode, storage, stored_range
-from tosakit.compiler.narrow_products import NarrowMatrix, NarrowProduct
+from tosakit.compiler.narrow_products import NarrowMatrix
 from tosakit.compiler.views import NeedsCopy, View
 from tosakit.ir.extents import is_fixed, same
 from tosakit.ir.graph import Block, Node
 from tosakit.ir.types import Shape
 from tosakit.kernels.targets import CpuTarget
-from tosakit.kernels.types import F32, I32
+from tosakit.kernels.types import I32
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops.call import Call
 
@@ -43,6 +44,11 @@ class _Coded:
     value: Expr | None
     """What is stored, from a `total` that is the code. None while fields await their mask."""
     operators: int = 0
+
+    @property
+    def is_computed(self) -> bool:
+        """Whether it is more than its codes in another order."""
+        return self.value is not None and self.value.operation != "total"
 
     def moved(self, move: Callable[[View], View]) -> "_Coded":
         return replace(self, codes=move(self.codes), value=self.value and self.value.rewrite(move))
@@ -139,10 +145,27 @@ class NarrowWeights:
             if node := self._unfolded.pop(name, None):
                 self._add(node)
 
-    def product(self, node: Node, packs_matrices: bool) -> Lowering | None:
-        """The lowering of a matrix product whose weights are best left narrow."""
-        if node.op not in ("CONV2D", "MATMUL", "MATMUL_T"):
+    def reader(self, node: Node, packs_matrices: bool) -> Lowering | None:
+        """The lowering of an operator that takes its weights narrow. Other inputs are folded."""
+        lowering, position = None, 0
+        with suppress(NeedsCopy):
+            if node.op == "GATHER":
+                lowering = self._embedding(node)
+            elif node.op in ("CONV2D", "MATMUL", "MATMUL_T"):
+                self.work_out(node.inputs[2:])
+                lowering, position = self._product(node, packs_matrices), 1
+        self.work_out(x for at, x in enumerate(node.inputs) if at != position or not lowering)
+        return lowering
+
+    def _embedding(self, node: Node) -> Lowering | None:
+        type, coded = self._block.tensors[node.inputs[0]].type, self._coded.get(node.inputs[0])
+        if not (coded and coded.is_computed and type.dtype.is_float and type.shape[0] == 1):
             return None
+        matrix = coded.reshape(type.shape[1:]).matrix(type.dtype, self._target)
+        is_whole = matrix.bits >= 8 or matrix.suits_vectors
+        return partial(narrow.embedding, matrix) if is_whole else None
+
+    def _product(self, node: Node, packs_matrices: bool) -> Lowering | None:
         left, right = (self._block.tensors[name].type for name in node.inputs[:2])
         result = self._block.tensors[node.outputs[0]].type
         columns, depth = result.shape[-1], left.shape[-1]
@@ -157,13 +180,10 @@ class NarrowWeights:
         is_light = packs_matrices and coded.bits >= 8
         if is_light and result.size > columns * _MOST_ROWS_AT_MEMORY_SPEED:
             return None
-        try:
-            if node.op == "MATMUL":
-                coded = coded.reshape((depth, columns)).permute((1, 0))
-            matrix = coded.reshape((columns, depth)).matrix(right.dtype, self._target)
-        except NeedsCopy:
-            return None
-        return partial(_product, matrix) if matrix.suits_vectors else None
+        if node.op == "MATMUL":
+            coded = coded.reshape((depth, columns)).permute((1, 0))
+        matrix = coded.reshape((columns, depth)).matrix(right.dtype, self._target)
+        return partial(narrow.product, matrix) if matrix.suits_vectors else None
 
     def _as_coded(self, name: str) -> _Coded | None:
         type = self._block.tensors[name].type
@@ -214,9 +234,8 @@ class NarrowWeights:
 
 def _fields(source: _Coded, shifts: Array) -> _Coded | None:
     """Bytes of [..., 1] that are shifted to bring each of their fields down, the lowest first."""
-    assert source.value is not None
     count, bits = shifts.size, 8 // shifts.size
-    is_raw = source.bits == 8 and source.value.operation == "total"
+    is_raw = source.bits == 8 and not source.is_computed
     if not is_raw or count not in (2, 4) or shifts.shape[-1] != count or source.shape[-1] != 1:
         return None
     if shifts.ravel().tolist() != list(range(0, 8, bits)):
@@ -229,16 +248,3 @@ def _fields(source: _Coded, shifts: Array) -> _Coded | None:
 def _is_pointwise(node: Node) -> bool:
     steps, pads = node.attrs["stride"], node.attrs["pad"]
     return all(same(each, 1) for each in steps) and all(same(each, 0) for each in pads)
-
-
-def _product(matrix: NarrowMatrix, context: NodeContext) -> TensorExpr:
-    columns, depth = matrix.codes.shape
-    rows = math.prod(context.shape[:-1])
-    context.view(0)  # so that products with the same rows share them
-    value = TensorExpr(context.decode(context.reshaped(0, (rows, depth)).expr, 0), (rows, depth))
-    if value.view is None or not same(value.view.strides[1], 1):
-        value = context.steps.store(value, F32, (0, 1))
-    assert value.view is not None
-    totals = context.steps.compute(NarrowProduct(value.view, matrix), F32, (rows, columns)).expr
-    totals = totals.rewrite(lambda view: view.reshape(context.shape))
-    return context.result(totals + context.number(2) if context.op.node.op == "CONV2D" else totals)

@@ -169,11 +169,10 @@ class _Planner:
         return BlockPlan(grouped(steps, kept), self._outputs)
 
     def _add(self, node: Node) -> None:
-        product = self._narrow.product(node, self._setting.packs_matrices)
-        self._narrow.work_out(x for at, x in enumerate(node.inputs) if at != 1 or not product)
+        special = self._narrow.reader(node, self._setting.packs_matrices)
         if node.op in BLOCKS_OF and self._setting.inlines:
             self._inline(node)
-        elif not (self._fold(node) or self._lower(node, product)):
+        elif not (self._fold(node) or self._lower(node, special)):
             self._fall_back(node)
 
     def _define(self, name: str, argument: Argument) -> None:
