@@ -135,7 +135,7 @@ def _state(case, dtype, shape, *coding):
 
 
 @makes("UNIDIRECTIONAL_SEQUENCE_LSTM", "float32 dynamic int8 int16")
-@makes("LSTM", "float32 dynamic")
+@makes("LSTM", "float32 dynamic int8")
 def lstm(case, name):
     batch, steps, depth, size = case.pick(1, 200), case.pick(1, 3, 9), case.size(6), case.size(9, 2)
     is_float, is_time_major = case.dtype.kind == "f", case.pick(False, True)

@@ -35,7 +35,7 @@ def check(folder, run):
         model = tosakit.load(folder / "model.tflite", match=match)
         wanted = arrays(folder, "micro") if match == "micro" else []
         assert_same(run(model, inputs), wanted or expected, f"{folder.name} as {match}")
-        assert not model.notices, folder.name
+        assert all("a negative input" in each for each in model.notices), folder.name
 
 
 def on_engine(engine):

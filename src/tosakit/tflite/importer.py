@@ -10,6 +10,7 @@ from tosakit.importing.importer import port_problem
 from tosakit.importing.refusals import node_problem
 from tosakit.runtime.model import TensorInfo
 from tosakit.symbolic import Refusal, Value
+from tosakit.tflite.invocation import PROJECTS
 from tosakit.tflite.model import TfliteModel, TfliteSignature, TfliteSubgraph, read_model
 from tosakit.tflite.registry import FORMAT, refusal_of
 from tosakit.tflite.tensors import TfliteTensor
@@ -38,7 +39,7 @@ class TfliteImporter:
 
     @property
     def description(self) -> str:
-        return f"TFLite, as {'TFLite Micro' if self.match == 'micro' else 'LiteRT'} computes it"
+        return f"TFLite, as {PROJECTS[self.match]} computes it"
 
     @property
     def notices(self) -> Iterator[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import Array
 from tosakit.symbolic import Refusal, Value, types
-from tosakit.symbolic.effects import Variables
+from tosakit.symbolic.effects import Variables, notice
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.forms import Tabulated
 from tosakit.symbolic.types import FLOAT32, INT8, INT16, INT32, INT64, UINT8, Type
@@ -17,6 +17,9 @@ from tosakit.tflite.integer.grids import Grid
 from tosakit.tflite.integer.scaling import limited
 from tosakit.tflite.model import TfliteOperator
 from tosakit.tflite.tensors import TfliteTensor
+
+PROJECTS = {"litert": "LiteRT", "micro": "TFLite Micro"}
+"""By the names that `--match` takes."""
 
 FLOATS = (FLOAT32, np.dtype(np.float16))
 BYTES = (INT8, UINT8)
@@ -67,6 +70,11 @@ class Invocation:
     @property
     def is_micro(self) -> bool:
         return self.shared.match == "micro"
+
+    def note_fault(self, match: str, fault: str) -> None:
+        """Where a project's kernel gives nonsense, the operator's meaning is followed instead."""
+        if self.shared.match == match:
+            notice(f"{PROJECTS[match]} {fault}; this does not, so the results differ")
 
     def option(self, name: str, default: Any = 0) -> Any:
         return (self.operator.options or {}).get(name, default)

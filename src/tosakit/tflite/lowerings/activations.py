@@ -55,6 +55,8 @@ def prelu(op: Invocation) -> Value:
         return sym.where(x >= 0, x, x * op.input(1, [x.dtype]))
     given, slope, wanted = op.grid(), op.grid(1), op.output_grid([x.dtype])
     steps, alpha = centred(x, given.zero_point), centred(op.input(1, QUANTIZED), slope.zero_point)
+    if op.input(1).dtype == INT16:
+        op.note_fault("litert", "reads its int16 slopes as int8")
     # Each element gets one of the two terms, and the other is 0.
     above = scaled(sym.maximum(steps, 0), given.scale / wanted.scale)
     below = scaled(sym.minimum(steps, 0) * alpha, given.scale * slope.scale / wanted.scale)

@@ -15,7 +15,7 @@ from tosakit.tflite.integer import fixed_point
 from tosakit.tflite.integer.grids import Grid
 from tosakit.tflite.integer.scaling import TOO_FAR, Multiplier, centred, lifted, saturated, scaled
 from tosakit.tflite.integer.sigmoids import power_of_two
-from tosakit.tflite.invocation import BYTES, FLOATS, NUMBERS, Invocation
+from tosakit.tflite.invocation import BYTES, FLOATS, NUMBERS, QUANTIZED, Invocation
 from tosakit.tflite.registry import lowers
 
 _Binary = Callable[[Value, Value], Value]
@@ -120,7 +120,7 @@ def multiply(op: Invocation) -> Value:
 @lowers("DIV", elementwise=True)
 def divide(op: Invocation) -> Value:
     a, b = _operands(op)
-    if not _is_scaled(op):
+    if a.dtype not in QUANTIZED:
         return op.activated(sym.divide_by_any(a, b) if a.is_float else a / b)
     first, second, wanted = op.grid(0), op.grid(1), op.output_grid([a.dtype])
     a, b = centred(a, first.zero_point), centred(b, second.zero_point)
@@ -193,6 +193,8 @@ def compare(op: Invocation) -> Value:
             lifted(x, grid.zero_point, 8, grid.scale)
             for x, grid in ((a, op.grid()), (b, op.grid(1)))
         )
+    elif a.dtype == INT16 and op.name == "NOT_EQUAL":
+        op.note_fault("litert", "multiplies int16 by a scale of 0 if it has none")
     return _COMPARISONS[op.name](a, b)
 
 

@@ -66,8 +66,13 @@ class _LstmCell:
 class FloatCell(_LstmCell):
     """Also for dynamic-range weights."""
 
+    def __init__(self, op: Invocation) -> None:
+        super().__init__(op)
+        op.input(_MEMORY, [FLOAT32])
+        if op.option("activation", "NONE") == "NONE":
+            op.note_fault("litert", "leaves the memory out of the output if it has no activation")
+
     def ahead(self, rows: Value) -> list[Value]:
-        self.op.input(_MEMORY, [FLOAT32])
         biases = [None if self.is_normalized else self.bias(gate) for gate in self.gates]
         pairs = zip(self.gates, biases, strict=True)
         return [products.float_dense(self.op, rows, _WEIGHTS + gate, bias) for gate, bias in pairs]
@@ -113,7 +118,9 @@ class IntegerCell(_LstmCell):
         if self.is_normalized or (is_wide and has_extras):
             kind = "layer normalisation" if self.is_normalized else "int16 inputs and such gates"
             raise Refusal(f"there is no lowering of an integer LSTM with {kind}")
-        self.is_micro = is_wide or (op.is_micro and not has_extras)
+        self.is_micro = is_wide or (op.is_micro and not has_extras and op.name != "LSTM")
+        if self.is_micro and op.option("activation") != "TANH":
+            op.note_fault("micro", "skips any activation but TANH, where LiteRT takes TANH")
         op.input(_MEMORY, [INT16])
         self.memory_scale = op.grid(_MEMORY).scale
         self.memory_power = round(float(np.log2(self.memory_scale)))

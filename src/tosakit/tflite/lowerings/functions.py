@@ -5,6 +5,7 @@ import numpy as np
 from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import Array
 from tosakit.symbolic import Value
+from tosakit.symbolic.effects import notice
 from tosakit.symbolic.types import BOOL, INT8, INT16, INT32
 from tosakit.tflite.integer import fixed_point
 from tosakit.tflite.integer.grids import Grid
@@ -84,8 +85,8 @@ def sqrt(op: Invocation) -> Value:
     x = op.input(0, _SIGNED)
     if x.is_float:
         return sym.sqrt(x)
-    wanted = op.output_grid([x.dtype])
-    return looked_up(x, wanted.saturated(np.trunc(np.sqrt(op.grid().reals()) / wanted.scale)))
+    given, wanted = _root_grids(op)
+    return looked_up(x, wanted.saturated(np.trunc(np.sqrt(given.reals()) / wanted.scale)))
 
 
 @lowers("RSQRT", elementwise=True)
@@ -93,11 +94,18 @@ def rsqrt(op: Invocation) -> Value:
     x = op.input(0, _SIGNED)
     if x.is_float:
         return 1 / sym.sqrt(x) if x.is_constant else sym.function("RSQRT", x)
-    given, wanted = op.grid(), op.output_grid([x.dtype])
+    given, wanted = _root_grids(op)
     if x.dtype == INT8 or op.is_micro:
         return tabulated(x, lambda codes: _inverse_root(codes, given, wanted))
     most = np.float32(wanted.limits[1] * wanted.scale)
     return populated(lambda x, _: np.where(x <= 0, most, 1 / np.sqrt(x)), x, given, wanted)
+
+
+def _root_grids(op: Invocation) -> tuple[Grid, Grid]:
+    given = op.grid()
+    if op.input(0).bounds[0] < given.zero_point:
+        notice("its kernels stop at a negative input, for which this gives an end of its range")
+    return given, op.output_grid([given.dtype])
 
 
 def _inverse_root(codes: Value, given: Grid, wanted: Grid) -> Value:

@@ -6,7 +6,7 @@ from tosakit import symbolic as sym
 from tosakit.symbolic import Value
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.types import INT32
-from tosakit.tflite.invocation import BYTES, INDICES, Invocation
+from tosakit.tflite.invocation import BYTES, FLOATS, INDICES, Invocation
 from tosakit.tflite.lowerings.products import signed_weights
 from tosakit.tflite.registry import lowers
 
@@ -34,9 +34,13 @@ def strided_slice(op: Invocation) -> Value:
         return bool(op.option(f"{mask}_mask") >> at & 1)
 
     adds = [marked("new_axis", at) and not marked("ellipsis", at) for at in range(len(begins))]
+    if any(adds) or op.option("ellipsis_mask"):
+        op.note_fault("micro", "ignores its masks for new axes and for an ellipsis")
     skipped, axis = x.rank - (len(begins) - sum(adds)) + 1, 0
     for at, (begin, end, step) in enumerate(zip(begins, ends, steps, strict=True)):
         if marked("ellipsis", at):
+            if skipped < 1:
+                op.note_fault("litert", "takes its ellipsis for at least one axis")
             axis, skipped = axis + max(skipped, 0), 1
             continue
         if adds[at]:
@@ -55,6 +59,9 @@ def strided_slice(op: Invocation) -> Value:
             continue
         last = None if marked("end", at) else end + start * op.option("offset")
         x, axis = sym.strided(x, axis, range(size)[first:last:step]), axis + 1
+    lengths = (len(range(0, end, step or 1)) for end, step in zip(ends, steps, strict=True))
+    if op.option("offset") and x.shape != tuple(lengths):
+        op.note_fault("litert", "takes its lengths for its shape, whatever its input and masks are")
     return x
 
 
@@ -104,7 +111,7 @@ def gather_nd(op: Invocation) -> Value:
 def embedding_lookup(op: Invocation) -> Value:
     indices, table = op.input(0, [INT32], rank=1), op.input(1)
     table.axis(1)
-    if table.dtype not in BYTES or op.output.dtype == table.dtype:
+    if table.dtype not in BYTES or op.output.dtype not in FLOATS:
         return _gathered(table, indices, 0)
     rows = sym.as_float32(_gathered(signed_weights(op, 1), indices, 0))
     scales = sym.constant(op.channel_scales(1, 0)[: 1 if op.is_micro else None])

@@ -6,7 +6,6 @@ from tosakit import symbolic as sym
 from tosakit.numerics.dtypes import Array
 from tosakit.symbolic import Refusal, Value
 from tosakit.symbolic.convolution import batched_product
-from tosakit.symbolic.effects import notice
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.types import FLOAT32, INT8, INT16, INT32, UINT8
 from tosakit.tflite.integer.grids import Grid
@@ -80,9 +79,7 @@ def batch_matmul(op: Invocation) -> Value:
     if a.is_float:
         op.input(0, [FLOAT32])
         if sum(size > 1 for size in a.shape[:-2]) > 1 or sum(size > 1 for size in b.shape[:-2]) > 1:
-            notice(
-                "LiteRT mixes up the scales of rows along several batch axes; here each has its own"
-            )
+            op.note_fault("litert", "mixes up the scales of rows along several batch axes")
         rows = products.QuantizedRows.of(a, range(-1, 0), op.option("asymmetric"))
         scales = op.channel_scales(1, -2 if op.option("adj_y") else -1)
         weight_sums = sym.unsqueeze(products.summed(b, b.rank - 2), -2)

@@ -90,6 +90,8 @@ def svdf(op: Invocation) -> Value:
     if x.is_float:
         sums = sym.squeeze(sym.total(sym.reshape(kept * as_floats(op, 2), shape), [2]), 2)
         return activation(op, sums + bias if bias else sums)
+    if memory.dtype == INT8:
+        op.note_fault("litert", "reads its int8 state as int16, past its end")
     state, wanted = op.grid(4), op.output_grid([INT8])
     terms = centred(kept, _state_zero_point(op)) * centred(op.input(2, [memory.dtype]))
     sums = _wrapping_total(sym.reshape(terms, shape), bias or sym.constant(0, INT32))

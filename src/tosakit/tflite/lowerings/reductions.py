@@ -8,7 +8,7 @@ from tosakit.symbolic.scans import cumulative
 from tosakit.symbolic.selection import top_k
 from tosakit.symbolic.types import BOOL, INT8, INT16, INT32, INT64, Type
 from tosakit.tflite.integer.scaling import Multiplier, centred, scaled
-from tosakit.tflite.invocation import BYTES, FLOATS, NUMBERS, Invocation
+from tosakit.tflite.invocation import FLOATS, NUMBERS, QUANTIZED, Invocation
 from tosakit.tflite.lowerings.arithmetic import summed_bytes
 from tosakit.tflite.registry import lowers
 
@@ -31,7 +31,7 @@ def reduce(op: Invocation) -> Value:
     axes = sorted({x.axis(axis) for axis in op.ints(1)}) if x.rank else []
     if op.name == "MEAN" and not x.size:
         raise Refusal(f"it takes the mean of {x}, which is empty")
-    if op.name in ("SUM", "MEAN") and (x.dtype in BYTES or op.is_quantized()):
+    if op.name in ("SUM", "MEAN") and x.dtype in QUANTIZED:
         result = _quantized_sum(op, x, axes)
     else:
         result = compute(x, axes)
