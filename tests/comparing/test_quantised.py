@@ -3,7 +3,6 @@
 import json
 import shutil
 from contextlib import closing
-from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -12,12 +11,10 @@ from onnx import numpy_helper
 from onnxruntime.quantization import QuantFormat, QuantType
 
 import tosakit
+from tests.comparing.spoiling import convolution_rescales, with_shift
 from tests.onnx.models import load, oracle, quantize
 from tests.support.browser import Browser
 from tests.support.onnx_network import classifier, images
-from tosakit.ir.graph import Constant
-from tosakit.runtime.model import TosaModel
-from tosakit.transform.rewriter import retyped
 
 ENDING = "_QuantizeLinear_Output"
 LAYERS = "x stem_relu a1_relu a2 a_relu b1_relu b2 b_relu depthwise_relu mean y".split()  # noqa: SIM905
@@ -141,23 +138,12 @@ def test_a_spoiled_scale_is_found(folder, floating, trials):
 @pytest.mark.parametrize("trials", [4, TRIALS[1]])
 def test_a_spoiled_rescale_is_found_without_any_scale(folder, floating, tmp_path, trials):
     graph = as_plain_tosa(tosakit.load(folder / "int8.onnx"), tmp_path / "q.tosa").graph
-    makers = graph.main.producers
-    rescales = [
-        node
-        for node in graph.main.nodes
-        if node.op == "RESCALE" and makers[node.inputs[0]].op.endswith("CONV2D")
-    ]
+    rescales = convolution_rescales(graph)
     found = 0
     for seed in range(trials):
         rng = np.random.default_rng(seed)
         node, change = rescales[rng.integers(len(rescales))], rng.choice([-3, -2, -1, 1, 2, 3])
-
-        def spoiled(tensor, node=node, change=change):
-            if tensor.name != node.inputs[2]:
-                return tensor
-            return replace(tensor, data=Constant.of(tensor.data.array + np.int8(change)))
-
-        report = tosakit.compare(floating, TosaModel(retyped(graph, spoiled)), SAMPLES)
+        report = tosakit.compare(floating, with_shift(graph, node, change), SAMPLES)
         found += node.outputs[0] in report.ranking[0].span
     assert found >= 0.95 * trials, found
 

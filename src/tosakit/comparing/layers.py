@@ -58,6 +58,10 @@ class PairedLayer:
     def _anchors(self) -> list[TensorPair]:
         return [self._pairs[name] for name in self.b_segment.needs if name in self._pairs]
 
+    def convolves(self, name: str) -> bool:
+        """Whether B's layer reads this tensor, and has a convolution or a matrix product."""
+        return name in self.b_segment.needs and bool(self._b.count_products(self.b_segment.nodes))
+
     def _steps_in_a(self, earlier: Mapping[str, TensorPair]) -> tuple[list[Node], list[str]]:
         name, twins = self.pair.a, {each.a for each in self._anchors}
         nodes, needs = ([], []) if name in twins else self._a.steps(name, twins)
@@ -105,10 +109,13 @@ class PairedLayer:
 
         def error(name: str, gain: float) -> float:
             fed = a_fed | {name: (a_fed[name] * gain).astype(a_fed[name].dtype)}
-            expected, actual = reals(pair, self.a_segment.run(fed, a), held[1])
-            return power(
-                actual - (expected.clip(*pair.quantised.range) if pair.quantised else expected)
-            )
+            result, own = self.a_segment.run(fed, a), pair
+            if pair.b_scale.origin == "fitted":  # to what may have been a wrong sum
+                values = pair.a_scale.real(pair.arrangement.to_b(result))
+                own = replace(pair, b_scale=pair.b_scale.fitted(held[1], values))
+            expected, actual = reals(own, result, held[1])
+            miss = actual - (expected.clip(*own.quantised.range) if own.quantised else expected)
+            return power(miss) * (pair.b_scale.step / own.b_scale.step) ** 2
 
         for anchor in (each for each in fitted if a_fed[each.a].dtype.kind == "f"):
             with suppress(UnpredictableError), np.errstate(all="ignore"):
@@ -194,7 +201,11 @@ def paired_layers(
         layer.prepare(probes)
         settled[name] = layer.pair
         while misread := layer.misread_input(probes):
-            layer = layers[misread.b]
+            reader, layer = layer, layers[misread.b]
             layer.pair = settled[misread.b] = misread
             layer.prepare(probes)
+            if reader.pair.b_scale.origin == "fitted":
+                reader.pair = pairs[reader.pair.b]
+                reader.prepare(probes)
+                settled[reader.pair.b] = reader.pair
     return layers

@@ -198,10 +198,14 @@ class _Pairing:
         return nodes, self._b.count_products(nodes), twins
 
     def _is_plausible(self, name: str, found: _Candidate) -> bool:
-        """A sum whose one branch has died is like the other branch, but is not that tensor."""
+        """A sum whose one branch has died is like the other branch, but is not that tensor.
+
+        Nor are scores less their maximum the scores.
+        """
         if found.a not in self._claimed or found.distance <= _NO_DISTANCE:
             return True
-        return self._outline(name)[1:] == (0, {found.a})
+        nodes, products, twins = self._outline(name)
+        return (products, twins) == (0, {found.a}) and not any(map(self._b.joins, nodes))
 
     def _by_structure(self, name: str, reserved: set[str], end: int) -> _Candidate | None:
         """A tensor that A computes from the same paired tensors, with as many products."""
@@ -219,7 +223,8 @@ class _Pairing:
             return None
         start = max((self._places[each] for each in twins), default=-1)
         # Without a product or a scale of its own, it may be just a step within a layer.
-        is_layer = products or own_scale.origin or b.is_imported
+        is_sum = self._is_quantised and own_scale.is_code and len(twins) > 1
+        is_layer = products or own_scale.origin or b.is_imported or is_sum
         others = [x for x in others if start < self._places[x] < (math.inf if is_layer else end)]
         ranked = []
         for other in others[:_MOST_TRIED]:
@@ -233,6 +238,7 @@ class _Pairing:
             if is_same and (is_layer or is_step or (is_alike and self._is_namesake(name, other))):
                 doubts = (
                     not self._is_namesake(name, other),
+                    products > 0 and any(map(a.joins, steps)) != any(map(b.joins, nodes)),
                     a.operator(other) != b.operator(name) if is_alike else a.is_clamped(other),
                     abs(len(steps) - len(nodes)) if is_alike else 0,
                     found.distance,
@@ -255,6 +261,8 @@ class _Pairing:
     def _suits(self, name: str, other: str) -> bool:
         """An accumulator has no counterpart among floats, nor has what is about to be clamped."""
         scales = self._a_scales[other], self._b_scales[name]
+        if self._is_quantised and self._a.is_unscaled(other) != self._b.is_unscaled(name):
+            return False
         if scales[0].is_like(scales[1]):
             return True
         if not all(each.is_code or each.dtype.kind not in "biu" for each in scales):

@@ -87,6 +87,14 @@ class ErrorParts:
         return Reason("coarse-step", f"the step is {scale.step:.3g}; {facts}")
 
 
+def bias_mismatch(own: Scale, implied: Scale | None) -> Reason | None:
+    """A bias is in steps of its layer's input, so it is misread if only that scale is changed."""
+    if own.origin != "declared" or implied is None or abs(np.log(own.step / implied.step)) < 0.1:
+        return None
+    facts = f"the step is {own.step:.3g}, but a layer that reads it has a bias for"
+    return Reason("bias-mismatch", f"{facts} {implied.step:.3g}")
+
+
 def _dominant(peaks: Array, what: str) -> Reason | None:
     """Channels share one scale, which the largest has set."""
     typical = float(np.median(peaks))

@@ -1,5 +1,6 @@
 """What a comparison of two graphs finds."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -29,6 +30,8 @@ class TensorComparison:
     """With both graphs' layers fed the same inputs. None for one that reads a variable."""
     reason: Reason | None
     """For the error that it adds."""
+    misled: tuple[str, ...]
+    """The layers that read it and have a bias for another scale. Their errors count against it."""
     span: tuple[str, ...]
     """The tensors that B computes in this layer, itself the last."""
     scale: Scale | None = field(repr=False)
@@ -104,9 +107,11 @@ class GraphComparison:
     @property
     def ranking(self) -> list[TensorComparison]:
         """The layers that add an error, the worst first."""
-        levels = {at: x.own.sqnr for at, x in enumerate(self.tensors) if x.own}
-        lossy = {at: level for at, level in levels.items() if level is not None}
-        return [self.tensors[at] for at in sorted(lossy, key=lossy.__getitem__)]
+        levels = {x.name: x.own.sqnr for x in self.tensors if x.own and x.own.sqnr is not None}
+        lossy = (each for each in self.tensors if each.name in levels)
+        return sorted(
+            lossy, key=lambda x: min(levels.get(y, math.inf) for y in (x.name, *x.misled))
+        )
 
     @property
     def worst(self) -> str | None:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from tosakit.comparing.layers import PairedLayer, paired_layers, reals
 from tosakit.comparing.pairing import pair_tensors, unpaired
+from tosakit.comparing.reasons import bias_mismatch
 from tosakit.comparing.results import (
     Accuracies,
     ChangedSample,
@@ -303,6 +304,10 @@ class _PairedRun:
         if b.is_imported and pair.b in b.sources:
             declared = source_type(declared, b.sources[pair.b])
         steps = (each.outputs[0] for each in layer.b_segment.nodes if each.outputs)
+        reason, misled = layer.parts.reason() if layer.own.noise else None, tuple[str, ...]()
+        if mismatch := bias_mismatch(pair.b_scale, self._feeder.b_scales.get(pair.b)):
+            readers = (x for x in self._layers.values() if x.convolves(pair.b))
+            reason, misled = mismatch, tuple(b.label(each.pair.b) for each in readers)
         return TensorComparison(
             name=b.label(pair.b),
             counterpart=self.a.label(pair.a),
@@ -312,7 +317,8 @@ class _PairedRun:
             differs=pair.b in self._differing,
             accumulated=layer.accumulated.measures(),
             own=layer.own.measures(),
-            reason=layer.parts.reason() if layer.own.noise else None,
+            reason=reason,
+            misled=misled,
             span=tuple(dict.fromkeys(b.label(name) for name in steps if name in b.traced)),
             scale=pair.quantised,
             histogram=layer.histogram,

@@ -30,21 +30,22 @@ class Side:
         self.cutter = Cutter(self.graph)
         self.sources = source_tensors(model, self.graph)
         self.is_imported = not isinstance(model, TosaModel)
-        self.layers = self._layers()
+        self._live = self._live_tensors()
+        inner = (name for name in self._live if name in self.sources or not self.is_imported)
+        self.layers = list(dict.fromkeys([*filter(self._is_data, inner), *self.main.outputs]))
         """The inputs, and the results that could have a counterpart, in order."""
         self.traced = {*self.layers, *self.main.inputs, *self.cutter.stateful}
         """With what else a layer may read."""
         self._lowering = model.bind(sample).graph
         self._sessions: dict[str, Session] = {}
 
-    def _layers(self) -> list[str]:
+    def _live_tensors(self) -> dict[str, None]:
         """Results of constants alone are weights, which a pass may fold and a quantiser stores."""
         live = dict.fromkeys(self.main.inputs)
         for node in self.example.operations:
             if any(name in live or self.main.tensors[name].variable for name in node.inputs):
                 live.update(dict.fromkeys(node.outputs))
-        inner = (name for name in live if name in self.sources or not self.is_imported)
-        return list(dict.fromkeys([*filter(self._is_data, inner), *self.main.outputs]))
+        return live
 
     def _is_data(self, name: str) -> bool:
         tensor = self.main.tensors[name]
@@ -86,6 +87,17 @@ class Side:
         """Whether only an activation reads it, which a quantiser would fuse with it."""
         readers = {node.op for node in self.readers[name]}
         return readers in ({"CLAMP"}, {"MAXIMUM"}) and name not in self.main.outputs
+
+    def joins(self, node: Node) -> bool:
+        """Whether it has several operands that are not weights."""
+        return len(self._live.keys() & node.inputs) > 1
+
+    def is_unscaled(self, name: str) -> bool:
+        """Whether a float still counts steps: it is cast from integers, and not yet multiplied."""
+        while self.operator(name) in ("ADD", "SUB"):
+            name = self.main.producers[name].inputs[0]
+        is_cast = self.operator(name) == "CAST" and self.type(name).dtype.is_float
+        return is_cast and self.type(self.main.producers[name].inputs[0]).dtype.is_integer
 
     def bound(self, sample: Arrays) -> dict[str, Array]:
         """The model's inputs as those of its graph."""
