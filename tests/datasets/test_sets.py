@@ -236,3 +236,12 @@ def test_executorchs_digit_classifiers(cli, shared_data, name, share):
     folder = corpora.unpacked("pte")
     data = "--data", folder / "digits.npy", "--labels", folder / "digit_labels.npy"
     assert f"top-1: {share}" in cli("run", folder / name / "model.pte", *data).out
+
+
+@pytest.mark.parametrize(
+    ("scale", "note"), [("1,-128", "keeps only 2 levels"), ("0.004", "clips 50%"), ("0.01", None)]
+)
+def test_samples_that_do_not_suit_the_scale_get_a_note(cli, tmp_path, scale, note):
+    data = saved(tmp_path / "set.npy", np.linspace(0, 1, 10, dtype=np.float32)[None])
+    outcome = cli("run", passing(tmp_path, "int8[1,10]"), "--data", data, "--input-scale", scale)
+    assert outcome.status == 0 and (note in outcome.err if note else not outcome.err)

@@ -10,6 +10,8 @@ from tosakit.numerics.containers import first_index
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.runtime.model import TensorInfo
 
+_MOST_CLIPPED, _LEAST_LEVELS = 0.2, 4
+
 
 def fitted(array: Array, port: TensorInfo) -> Array:
     """With the axes of size 1 that it lacks, and quantised if the input takes integers."""
@@ -33,6 +35,20 @@ def fitted(array: Array, port: TensorInfo) -> Array:
         steps = np.rint(array.astype(np.float32) / np.float32(port.scale))
     codes = steps.astype(float) + (port.zero_point or 0)
     return np.asarray(codes.clip(low, min(high, 2.0**62)), port.dtype)
+
+
+def poor_fit(array: Array, port: TensorInfo) -> str | None:
+    """What quantising does to floats that were prepared for another range."""
+    if array.dtype.kind != "f" or port.dtype.kind not in "iu" or not port.scale or not array.size:
+        return None
+    kept = (fitted(array, port).astype(float) - (port.zero_point or 0)) * port.scale
+    low, high = float(array.min()), float(array.max())
+    facts = f"its values run from {low:.3g} to {high:.3g}, of which {port.name!r}"
+    if (share := np.mean(np.abs(kept.ravel() - array.ravel()) > 2 * port.scale)) > _MOST_CLIPPED:
+        return f"{facts} clips {share:.0%}"
+    if (levels := np.unique(kept).size) < min(_LEAST_LEVELS, np.unique(array).size):
+        return f"{facts} keeps only {levels} levels, in steps of {port.scale:.3g}"
+    return None
 
 
 def _shape(given: Shape, port: TensorInfo) -> Shape:

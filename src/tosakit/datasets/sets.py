@@ -17,11 +17,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tosakit.datasets.fitting import fitted
+from tosakit.datasets.fitting import fitted, poor_fit
 from tosakit.datasets.pictures import PICTURE_SUFFIXES, read_picture, require_picture_input
 from tosakit.datasets.preparation import PictureOptions, Preparation
 from tosakit.datasets.stacks import Stack, StoredRow
-from tosakit.errors import malformed, naming
+from tosakit.errors import UnusableError, malformed, naming
 from tosakit.files import explained, resolved
 from tosakit.formats.arrays import archive_members, read_array
 from tosakit.formats.vectors import VECTOR_SUFFIXES, is_vector
@@ -59,6 +59,17 @@ class Sample:
             arrays = self._read(list(by_name.values()), preparation.pictures)
             inputs = {name: fitted(array, by_name[name]) for name, array in arrays.items()}
         return inputs, any(inputs[name].ndim > array.ndim for name, array in arrays.items())
+
+    def poor_fits(self, ports: Ports, preparation: Preparation) -> list[str]:
+        """Signs that the model's input scale was meant for other numbers."""
+        by_name = {port.name: _with_scale(port, preparation) for port in ports}
+        if not any(port.scale for port in by_name.values()):
+            return []
+        try:
+            arrays = self._read(list(by_name.values()), preparation.pictures)
+            return list(filter(None, (poor_fit(x, by_name[name]) for name, x in arrays.items())))
+        except UnusableError:  # its run will say so
+            return []
 
     def _read(self, ports: Ports, pictures: PictureOptions) -> dict[str, Array]:
         if self.rows is not None:
@@ -200,6 +211,8 @@ def open_set(
         has_pictures = isinstance(data, FolderSet) and data.has_pictures
         if preparation.pictures != _PLAIN.pictures and not has_pictures:
             raise malformed("option", "resizing and normalisation are for pictures; it has none")
+        for sign in next(data.samples([0])).poor_fits(ports, preparation):
+            data.notices += (f"the first sample does not suit the input's scale: {sign}",)
     return data
 
 
