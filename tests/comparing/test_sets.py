@@ -65,3 +65,11 @@ def test_a_step_of_the_quantiser_is_no_layer_though_the_inputs_are_clipped(share
     samples = np.random.default_rng(0).uniform(-1, 1, (4, 1, 1, 1, 8, 8)).astype(np.float32)
     worst = tosakit.compare(*map(tosakit.load, models), map(list, samples)).ranking[0]
     assert (worst.type[:4], worst.reason.id) == ("int8", "range-clipped")
+
+
+def test_a_set_of_which_no_sample_suits_says_why(cli, tmp_path):
+    onnx.save(classifier(), model := tmp_path / "m.onnx")
+    (folder := tmp_path / "set").mkdir()
+    np.save(folder / "0.npy", np.zeros(5, np.float32))
+    outcome = cli("compare", model, model, "--data", folder)
+    assert (outcome.status, "a sample has shape [5]" in outcome.err) == (3, True)

@@ -114,7 +114,7 @@ def _set_samples(
     data = arguments.open(ports, source.subject.files)
     read += [*data.files(), *filter(None, (arguments.label_file, arguments.class_file))]
     labels = arguments.labels(data)
-    if labels and labels.classes not in (None, *(x.sizes[-1] for x in model.outputs if x.sizes)):
+    if labels and labels.classes not in (None, *(max(x.sizes) for x in model.outputs if x.sizes)):
         notes.append(
             f"no output has a score for each of the {labels.classes:,} folders; see --classes"
         )

@@ -21,17 +21,24 @@ def spread_samples(
     labels: Labels | None,
     on_error: Callable[[UnusableError], None],
 ) -> Iterator[LabelledSample]:
-    """Layers are measured on the first samples, and a set is often sorted by class."""
+    """Layers are measured on the first samples, and a set is often sorted by class.
+
+    If no sample can be read, the first one's error is raised.
+    """
+    errors = []
     for indices in _passes(len(data)):
         for sample in data.samples(indices):
             index = sample.index
             try:
                 inputs = {**fixed, **sample.inputs(ports, preparation)}
             except UnusableError as error:
+                errors.append(type(error)(*error.diagnostics))  # without its frames
                 on_error(error)
                 continue
             label = int(labels.values[index]) if labels else None
             yield LabelledSample(f"sample {data.name(index)}", inputs, label, index)
+    if len(errors) == len(data):
+        raise errors[0]
 
 
 def _passes(count: int) -> Iterator[Iterable[int]]:
