@@ -114,30 +114,31 @@ class _Finder:
 
     def _grown(self, last: Step, rows: Rows) -> list[Step]:
         """In order, the steps that can join one. It is empty unless that has these rows."""
-        members: dict[Step, set[Buffer]] = {}
-        """With the buffers that each does not take row by row."""
         if (crossed := _crossed(last, rows)) is None:
             return []
-        members[last], pending = crossed, [view.buffer for view in last.reads()]
+        members, pending = {last: crossed}, [view.buffer for view in last.reads()]
         for buffer in pending:  # it grows, and has a buffer again for each reader that joins
             if buffer in self._outputs or not self._readers[buffer] <= members.keys():
                 continue
-            writers, joining = self._writers[buffer], {}
-            for step in writers:
-                is_near = self._places[step][0] == self._places[last][0]
-                is_new = isinstance(step, Step) and step not in members and is_near
-                if (
-                    is_new
-                    and isinstance(step, Step)
-                    and (crossed := _crossed(step, rows)) is not None
-                ):
-                    joining[step] = crossed
+            joining = self._joining(buffer, last, rows)
             together = members | joining
             is_in_order = not any(buffer in each for each in together.values())
-            if len(joining) == len(writers) and is_in_order and len(together) <= _MOST_STEPS:
+            if is_in_order and len(members) < len(together) <= _MOST_STEPS:
                 members = together
                 pending += (view.buffer for step in joining for view in step.reads())
         return sorted(members, key=self._places.__getitem__)
+
+    def _joining(self, buffer: Buffer, last: Step, rows: Rows) -> dict[Step, set[Buffer]]:
+        """All the writers of a buffer or none, each with the buffers that it crosses."""
+        joining = {}
+        for step in self._writers[buffer]:
+            is_near = self._places[step][0] == self._places[last][0]
+            if not (is_near and isinstance(step, Step)):
+                return {}
+            if (crossed := _crossed(step, rows)) is None:
+                return {}
+            joining[step] = crossed
+        return joining
 
 
 def _crossed(step: Step, rows: Rows) -> set[Buffer] | None:

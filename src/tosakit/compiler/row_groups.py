@@ -22,6 +22,7 @@ from tosakit.ir.extents import is_fixed, same, same_shape, typical
 from tosakit.kernels.indexing import even_block, merge, round_up
 from tosakit.kernels.rows import RowsKernel, RowStage, RowWalk, StageOperand
 from tosakit.kernels.targets import CpuTarget
+from tosakit.kernels.types import F32
 
 _PRODUCT_ROWS = 96
 """A block stages the whole right side of a product, which takes this many rows to pay for."""
@@ -88,9 +89,7 @@ class RowGroup(Accumulation):
 
     @property
     def is_checked(self) -> bool:
-        return any(step.is_checked for step in self.earlier) or any(
-            each.is_checked for each in self._accumulations
-        )
+        return any(part and part.is_checked for part in (*self.earlier, self.last))
 
     def reads(self) -> Iterator[View]:
         yield from (view for step in self.earlier for view in step.reads())
@@ -127,10 +126,12 @@ class RowGroup(Accumulation):
         if self.macs:
             return 1, even_block(count, _PRODUCT_ROWS)
         lengths = [self.rows.split(step.output)[1].size for step in steps]
-        most = target.level_1_bytes // (4 * max(lengths)) if is_fixed(*lengths) else _OPEN_ROWS
-        return even_block(matrices, most // typical(count)) if most > typical(count) else 1, (
-            even_block(count, most) if most > 1 else 1
+        most = (
+            target.level_1_bytes // (F32.bytes * max(lengths)) if is_fixed(*lengths) else _OPEN_ROWS
         )
+        if most > typical(count):
+            return even_block(matrices, most // typical(count)), count
+        return 1, even_block(count, most) if most > 1 else 1
 
 
 class _Block:
