@@ -6,7 +6,8 @@ import pytest
 from onnx import TensorProto, helper
 
 import tosakit
-from tests.onnx.models import assemble, assert_same, floats, load, ours, theirs
+from tests.onnx.models import assemble, assert_same, floats, load, operators, ours, theirs
+from tests.onnx.qdq import Network
 from tests.support.engines import planned_steps
 
 DEPTH, COLUMNS = 256, 320
@@ -102,3 +103,16 @@ def test_an_embedding_for_any_count_of_tokens(name):
     for count in (5, 1, 40):
         inputs = {"x": RNG.integers(-COLUMNS, COLUMNS, count)}
         assert_same(list(session.run(inputs).values()), theirs(model, inputs), rtol=0)
+
+
+def test_a_large_quantised_convolution_still_makes_room_for_its_bias(monkeypatch):
+    """One channel has all but vanished, so that its bias is beyond int32."""
+    n, scales = Network(), np.full(COLUMNS, 2**-12, np.float32)
+    scales[0] = 2**-40
+    weight = n.node("DequantizeLinear", codes(np.int8, COLUMNS, DEPTH, 1), scales, axis=0)
+    sums = n.node("Conv", n.input(1, DEPTH, 3, scale=2**-6), weight, floats(COLUMNS))
+    model = n.model(sums, 2**-4)
+    assert_same(ours(model, n.inputs), theirs(model, n.inputs), atol=2**-4)
+    kept = operators(load(model))
+    monkeypatch.setattr("tosakit.symbolic.narrow._LEAST_WEIGHTS", 1 << 30)
+    assert kept == operators(load(model))

@@ -132,7 +132,7 @@ def convolved(
         return _with_bias(form, b and sym.along(bias_or_zero(b, x, values.shape[1]), 1, x.rank))
 
     result, form = product(weight, reach)
-    if b and b.is_constant and w.is_constant and not transposed:
+    if b and b.is_constant and weight.values.is_constant and not transposed:
         rough = _with_room(weight, sym.along(b, 0, w.rank).value() / image.grid.scale)
         if rough is not weight and (form := product(rough, _reach(rough, 0))[1]):
             error = 255 * image.grid.scale * np.sum(rough.error, tuple(range(1, w.rank)))
