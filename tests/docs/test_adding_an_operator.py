@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +16,10 @@ LAST_ROW = "}\n\nV1_0 = Layout("
 
 
 def test_a_definition_and_a_layout_row_are_enough(tmp_path):
-    definition, row = re.findall(r"```text\n(.*?) *```", GUIDE.read_text(), re.DOTALL)
+    definition, row = re.findall(r"```text\n(.*?)```", GUIDE.read_text(), re.DOTALL)[:2]
     package = shutil.copytree(Path(tosakit.__file__).parent, tmp_path / "tosakit")
     family, layout = package / "ops" / "binary.py", package / "formats" / "tosa" / "layouts_1x.py"
-    family.write_text(family.read_text() + textwrap.dedent(definition))
+    family.write_text(family.read_text() + definition)
     layout.write_text(layout.read_text().replace(LAST_ROW, row + LAST_ROW))
 
     def command(line):
