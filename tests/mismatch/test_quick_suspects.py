@@ -14,13 +14,14 @@ from tosakit.testgen.example import Example
 def convolution(rng, operator):
     axes, is_depthwise = 2 + (operator == "CONV3D"), operator == "DEPTHWISE_CONV2D"
     kernel, stride, dilation = rng.integers(1, (4, 3, 3), (axes, 3)).T
-    pad, places = rng.integers(0, 2, (axes, 2)), rng.integers(4, 7, axes)
+    pad, places = rng.integers(0, 2, (axes, 2)), rng.integers(1, 5, axes)
     size = (places - 1) * stride + (kernel - 1) * dilation + 1 - pad.sum(1)
+    size += 2 * stride * (size < 1)
     depth, channels = (rng.integers(16, 35), rng.integers(1, 3))[:: 1 if is_depthwise else -1]
     weight = (*kernel, depth, channels) if is_depthwise else (channels, *kernel, depth)
     biases = rng.choice([1, depth * channels if is_depthwise else channels])
     operands = [
-        fed("int8", rng.integers(-128, 128, (2, *size, depth))),
+        fed("int8", rng.integers(-128, 128, (rng.integers(1, 3), *size, depth))),
         const("int8", rng.integers(-128, 128, weight)),
         const("int32", rng.integers(-9999, 9999, biases)),
         *(const("int8", rng.integers(-128, 128, 1)) for _ in range(2)),
@@ -50,7 +51,7 @@ def rescaling(rng, _operator):
 @pytest.mark.parametrize("operator", ["CONV2D", "CONV3D", "DEPTHWISE_CONV2D", "RESCALE"])
 def test_each_suspect_and_the_right_result(monkeypatch, operator):
     make = rescaling if operator == "RESCALE" else convolution
-    for seed in range(40 if make is rescaling else 8):
+    for seed in range(40 if make is rescaling else 16):
         example = Example(*make(np.random.default_rng(seed), operator))
         op = example.call(example.operations[0])
         op.host = type("Host", (), {"written_version": op.version})

@@ -22,7 +22,8 @@ from tosakit.numerics.dtypes import Array
 
 Saturating = Literal["sums", "pairs", None]
 
-PLACES, LANES = 4, 16
+LANES = 16
+_PLACES = 4
 _SIGNATURE = ctypes.CFUNCTYPE(
     ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64
 )
@@ -63,7 +64,7 @@ class WindowSums(_WholeKernel):
     """`output[p, c] = bias[c] + sum(x[places[p] + steps[k]] * weights[k, c] for k)`, in int32.
 
     Operands: the numbers of places, steps and channels, then `places` and `steps` in int64, `x`,
-    `weights`, `bias` and `output`. There are at least `PLACES` places and `LANES` channels.
+    `weights` in int16, `bias` and `output`. There are at least `LANES` channels.
     """
 
     is_depthwise: bool
@@ -75,20 +76,20 @@ class WindowSums(_WholeKernel):
         code = Code(target)
         call = KernelCall(code)
         height, depth, channels = (call.size() for _ in range(3))
-        places, steps, x, weights, bias = map(call.operand, (I64, I64, I32, I32, I32))
+        places, steps, x, weights, bias = map(call.operand, (I64, I64, I32, I16, I32))
         output = call.operand(I32, read_only=False)
         group = 2 if self.saturating == "pairs" else 1
 
         def product(row: KernelValue, step: KernelValue, channel: KernelValue) -> KernelValue:
             at = x + (places + row).load() + channel * self.is_depthwise + (steps + step).load()
-            weight = (weights + channel + step * channels).load(LANES)
+            weight = (weights + channel + step * channels).load(LANES).to(I32)
             return at.load(LANES, self.is_depthwise) * weight
 
         def held(value: KernelValue, what: Saturating) -> KernelValue:
             return _clip(value, *I16.limits) if what == self.saturating else value
 
-        for top in _block_starts(code, height, PLACES):
-            rows = [top + at for at in range(PLACES)]
+        for top in _block_starts(code, height, _PLACES):
+            rows = [code.lanewise("smax", top + at, 0) for at in range(_PLACES)]
             for channel in _block_starts(code, channels, LANES):
                 totals = [Variable(code.constant(I32.times(LANES), 0)) for _ in rows]
                 for turn in code.count_up(depth // group):

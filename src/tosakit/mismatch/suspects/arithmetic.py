@@ -66,7 +66,7 @@ def _shifting(cause: str, summary: str, addends: quickly.Addends, mode: str | No
     @suspect(cause, summary, "RESCALE", lambda op: mode in (None, op.attr("rounding_mode")))
     def compute(op: Call, inputs: Sequence[Array]) -> Array:
         if quickly.can_rescale(op):
-            return quickly.rescale(op, inputs, addends)
+            return quickly.rescaling(op, inputs, addends)(inputs[0])
         return _rescale(op, inputs, scale)
 
 
@@ -154,7 +154,9 @@ def _truncated_float(op: Call, inputs: Sequence[Array]) -> Array:
 
 @suspect("wrapping", "wraps around instead of saturating", "RESCALE")
 def _wrapped_rescale(op: Call, inputs: Sequence[Array]) -> Array:
-    return (quickly.rescale if quickly.can_rescale(op) else _rescale)(op, inputs, saturates=False)
+    if quickly.can_rescale(op):
+        return quickly.rescaling(op, inputs, saturates=False)(inputs[0])
+    return _rescale(op, inputs, saturates=False)
 
 
 @suspect("wrapping", "wraps around instead of saturating", "CAST", _is_float_to_integer)

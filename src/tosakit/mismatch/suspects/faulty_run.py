@@ -1,5 +1,6 @@
 """Running a graph as an implementation with one of the suspected faults would."""
 
+import operator
 from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from copy import copy
@@ -68,6 +69,8 @@ class _SuspectInterpreter(Interpreter):
     )
     _right: dict[Node, list[Array]] = field(default_factory=dict)
     """Results of the run without a fault, which hold until a fault has changed one."""
+    _layers: dict[Node, tuple[Sequence[Array], quickly.Layer | None]] = field(default_factory=dict)
+    """Of that run too, each after the operands that it was prepared with."""
 
     def _evaluate(self, op: Call, inputs: Sequence[Array]) -> list[Array]:
         if self.suspect is None:
@@ -94,9 +97,12 @@ class _SuspectInterpreter(Interpreter):
     def _rightly(self, op: Call, inputs: Sequence[Array]) -> list[Array]:
         if not self.first_changed and op.node in self._right:
             return self._right[op.node]
-        if quickly.can_convolve(op) or quickly.can_rescale(op):
-            return [quickly.evaluate(op, inputs)]
-        return super()._evaluate(op, inputs)
+        operands, layer = self._layers.get(op.node, (None, None))
+        if operands is None or not all(map(operator.is_, operands, inputs[1:])):
+            layer = quickly.prepared(op, inputs)
+            if self.suspect is None:
+                self._layers[op.node] = inputs[1:] if layer else (), layer
+        return [layer(inputs[0])] if layer else super()._evaluate(op, inputs)
 
 
 def _stored(result: Array, declared: TensorType) -> Array:

@@ -88,7 +88,7 @@ _saturates = partial(suspect, "saturation-16", operators=_OPERATORS, when=_is_8_
 @_saturates("saturates the sum of each pair of products at 16 bits")
 def _pairs_in_a_row(op: Call, inputs: Sequence[Array]) -> Array:
     if quickly.can_convolve(op):
-        return quickly.convolve(op, inputs, "pairs")
+        return quickly.convolution(op, inputs, "pairs")(inputs[0])
     return _saturate_pairs(op.evaluate(inputs)[0], _taps(op, inputs))
 
 
@@ -117,7 +117,7 @@ def _unsigned_pairs(op: Call, inputs: Sequence[Array]) -> Array:
 @_saturates("saturates the running sum at 16 bits")
 def _running_sum(op: Call, inputs: Sequence[Array]) -> Array:
     if quickly.can_convolve(op):
-        return quickly.convolve(op, inputs, "sums")
+        return quickly.convolution(op, inputs, "sums")(inputs[0])
     total = np.zeros(op.output.shape, np.int32)
     for tap in _taps(op, inputs):
         for product in _products(tap):
