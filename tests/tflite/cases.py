@@ -17,7 +17,6 @@ MAKERS = {}
 BYTES = "int8 uint8"
 QUANTIZED = f"{BYTES} int16"
 REALS = f"float32 {QUANTIZED}"
-_RUNS = 3
 
 
 def makes(operators, formats):
@@ -34,6 +33,8 @@ class Case(ModelBuilder):
     Only those show whether a kernel combines its scales in float32 or in double precision.
     """
 
+    run_count = 3
+
     def __init__(self, name, form, seed):
         super().__init__()
         self.rng, self.form = np.random.default_rng([seed, *name.encode(), *form.encode()]), form
@@ -42,7 +43,7 @@ class Case(ModelBuilder):
         self.makers, self.matches = [], ["litert"] if form == "dynamic" else ["litert", "micro"]
         """A project that lacks the kernel may refuse the model, but may also give nonsense."""
         MAKERS[name, form](self, name)
-        self.runs = [[make() for make in self.makers] for _ in range(_RUNS)]
+        self.runs = [[make() for make in self.makers] for _ in range(self.run_count)]
         # TFLite Micro needs the outputs' shapes. LiteRT works them out again.
         ports = tosakit.load(self.bytes()).outputs
         for at, port in zip(self.subgraph["outputs"], ports, strict=True):

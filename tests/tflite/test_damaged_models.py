@@ -11,7 +11,7 @@ import pytest
 import tosakit
 from fuzz import targets
 from tests.robustness.test_damaged_files import HANG_SECONDS, damaged
-from tests.tflite import arithmetic_cases, movement_cases, samples  # noqa: F401
+from tests.tflite import arithmetic_cases, micro_cases, movement_cases, samples  # noqa: F401
 from tests.tflite.cases import MAKERS, Case
 from tosakit.tflite import layout
 

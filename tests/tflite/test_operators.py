@@ -10,7 +10,7 @@ from tests.support import tflite_oracles
 from tests.support.corpora import ROOT
 from tests.support.tflite_models import ModelBuilder, random_array
 from tests.support.tflite_results import assert_same
-from tests.tflite import arithmetic_cases, movement_cases  # noqa: F401 (they register makers)
+from tests.tflite import arithmetic_cases, micro_cases, movement_cases  # noqa: F401 (for makers)
 from tests.tflite.cases import MAKERS, Case
 from tosakit.tflite.registry import LOWERINGS
 
@@ -53,7 +53,7 @@ def test_an_operator_on_the_fast_engine(name, form):
 def test_every_operator_has_a_maker_or_a_model_of_its_own():
     elsewhere = (
         "IF WHILE CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE STABLEHLO_COMPOSITE CUSTOM "
-        "DENSIFY SHAPE RANK RANGE BROADCAST_ARGS"
+        "DENSIFY SHAPE RANK RANGE BROADCAST_ARGS SignalFilterBankSquareRoot"
     )
     assert set(LOWERINGS) - {name for name, _ in MAKERS} == set(elsewhere.split())
 
@@ -61,7 +61,7 @@ def test_every_operator_has_a_maker_or_a_model_of_its_own():
 def test_the_manual_lists_every_operator():
     page = (ROOT / "docs" / "reference" / "tflite.md").read_text("utf-8")
     table = page.split("| Family |")[1].split("\n\n")[0]
-    assert set(re.findall(r"\b[A-Z][A-Z\d_]+\b", table)) == set(LOWERINGS)
+    assert set(re.findall(r"\b(?:[A-Z][A-Z\d_]+|Signal\w+)\b", table)) == set(LOWERINGS)
 
 
 def test_operators_on_shapes():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tosakit
+from tests.support.tflite_models import ModelBuilder
 from tests.support.tflite_results import assert_same, on_arms_model
 from tests.tflite import samples
 from tests.tflite.test_operators import compare
@@ -82,6 +83,20 @@ def test_running_up_to_a_custom_operator():
     model = tosakit.load(samples.with_custom().bytes(), entry="before-custom")
     assert not model.notices
     assert tosakit.Session(model).run([[0, 100, 255]])["reversed"].tolist() == [255, 100, 0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [({"cycles_max": 3}, "one run in 3"), ({}, "one run in 2"), ({"cycles_max": -1}, "is -1")],
+)
+def test_a_circular_buffer_must_run_every_time(settings, words):
+    flexbuffers = pytest.importorskip("flatbuffers.flexbuffers")
+    model = ModelBuilder()
+    x, y = model.input("int8", [1, 1, 1, 2]), model.output("int8", [1, 4, 1, 2], is_variable=True)
+    fields = {"custom_options": bytes(flexbuffers.Dumps(settings))}
+    model.operator("CIRCULAR_BUFFER", [x], [y], fields)
+    with pytest.raises(UnusableError, match=words):
+        tosakit.load(model.bytes())
 
 
 @pytest.mark.parametrize("count", [10, 300])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from tosakit.symbolic.effects import Variables, notice
 from tosakit.symbolic.errors import Malformed
 from tosakit.symbolic.forms import Tabulated
 from tosakit.symbolic.types import FLOAT32, INT8, INT16, INT32, INT64, UINT8, Type
+from tosakit.tflite.flexbuffers import whole_numbers
 from tosakit.tflite.integer.grids import Grid
 from tosakit.tflite.integer.scaling import limited
 from tosakit.tflite.model import TfliteOperator
@@ -78,6 +80,16 @@ class Invocation:
 
     def option(self, name: str, default: Any = 0) -> Any:
         return (self.operator.options or {}).get(name, default)
+
+    def setting(
+        self, name: str, least: int = 0, most: int = (1 << 31) - 1, default: int | None = None
+    ) -> int:
+        """An option of a custom operator."""
+        number = whole_numbers(self.operator.custom_options.tobytes()).get(name, default)
+        if number is None or not least <= number <= most:
+            stated = "missing" if number is None else number
+            raise Malformed(f"its option {name} is {stated}; it must be from {least} to {most:,}")
+        return number
 
     def has(self, at: int) -> bool:
         return at < len(self.operands) and self.operands[at] is not None
@@ -166,6 +178,16 @@ class Invocation:
         if self.tensor(at) not in self.shared.state_names:
             raise Malformed(f"its input {at} holds its state, but is not a variable")
         return self.shared.state_names[self.tensor(at)]
+
+    def own_state(self, role: str, initial: Value) -> tuple[Value, Callable[[Value], None]]:
+        """State that no tensor of the model holds, and the function that sets it."""
+        variables, origin = self.shared.variables, self.operator.origin
+        name = f"{origin.operator} {origin.place} {role}"
+        if name not in variables.current:
+            if self.shared.is_in_block:
+                raise Refusal("it keeps state of its own within control flow")
+            variables.declare(name, initial.value())
+        return variables.current[name], partial(variables.assign, name)
 
 
 def table_of(value: Value | None) -> Tabulated | None:

@@ -38,6 +38,14 @@ STABLEHLO_SHIFT_LEFT STABLEHLO_CBRT STABLEHLO_CASE
 OPERATORS = tuple(_OPERATORS.split())
 """By their codes."""
 
+_MICRO_OPERATORS = """
+CIRCULAR_BUFFER TFLM_DECODE SignalDelay SignalEnergy SignalFftAutoScale SignalFilterBank
+SignalFilterBankLog SignalFilterBankSpectralSubtraction SignalFilterBankSquareRoot SignalFramer
+SignalIrfft SignalOverlapAdd SignalPCAN SignalRfft SignalStacker SignalWindow
+"""
+MICRO_OPERATORS = frozenset(_MICRO_OPERATORS.split())
+"""Those that are stored as custom operators, but that come with TFLite Micro."""
+
 _ENUMS = {
     "Type": "FLOAT32 FLOAT16 INT32 UINT8 INT64 STRING BOOL INT16 COMPLEX64 INT8 FLOAT64 COMPLEX128 "
     "UINT64 RESOURCE VARIANT UINT32 UINT16 INT4 BFLOAT16 INT2",

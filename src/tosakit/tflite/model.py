@@ -25,7 +25,7 @@ _Item = TypeVar("_Item")
 @dataclass(frozen=True, slots=True, eq=False)
 class TfliteOperator:
     name: str
-    """Such as CONV_2D, or CUSTOM."""
+    """Such as CONV_2D or SignalWindow. CUSTOM is one whose function the user supplies."""
     inputs: tuple[TfliteTensor | None, ...]
     outputs: tuple[TfliteTensor, ...]
     intermediates: tuple[TfliteTensor, ...]
@@ -198,7 +198,7 @@ class _ModelReader:
         )
         custom = (document.get(f"custom_{key}") for key in ("options", "offset", "size"))
         return TfliteOperator(
-            name=name,
+            name=custom_name if custom_name in layout.MICRO_OPERATORS else name,
             inputs=inputs,
             outputs=outputs,
             intermediates=intermediates,

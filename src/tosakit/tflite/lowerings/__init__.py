@@ -3,9 +3,11 @@
 from tosakit.tflite.lowerings import (  # noqa: F401
     activations,
     arithmetic,
+    compression,
     control_flow,
     convolution,
     custom,
+    fourier,
     functions,
     indexing,
     matrices,
@@ -15,4 +17,6 @@ from tosakit.tflite.lowerings import (  # noqa: F401
     reductions,
     resize,
     shapes,
+    spectra,
+    streams,
 )
