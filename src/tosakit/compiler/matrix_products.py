@@ -65,7 +65,7 @@ class MatrixProduct(Accumulation):
             vectors = min(most, 2)
         is_far = self.right.buffer.data is not None and self.right.buffer.bytes > _PREFETCHED_BYTES
         task_tiles, task_panels, piece_depth = _TASK_TILES, 1, depth
-        if is_far and has_adjacent_columns and is_fixed(depth, columns):
+        if is_far and has_adjacent_columns and is_fixed(depth, columns) and tile_rows > 1:
             # The lines of a whole panel are a row apart, and would crowd a few sets of the cache.
             task_tiles, task_panels = _PIECE_TILES, _task_panels(blocks(columns, vectors * lanes))
             piece_depth = even_block(depth, _STAGED_DEPTH if stages else _UNSTAGED_DEPTH)
