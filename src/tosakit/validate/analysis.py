@@ -1,6 +1,6 @@
 """A walk over a whole graph that finds its problems and works out its dynamic shapes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -84,6 +84,13 @@ class _KnownTensors:
         self.block = block
         self.tensors = dict(block.tensors)
         self.folded = dict(values)
+        self.sound: dict[Hashable, CallAnalysis] = {}
+        """By `likeness`."""
+
+    def likeness(self, op: Call) -> Hashable:
+        """All that the rules see of a call without blocks. Like layers share it."""
+        known = (x if x in self.folded or self.tensors[x].data else None for x in op.node.inputs)
+        return op.node.op, repr(op.node.attrs), *known, *op.inputs, *op.outputs
 
     def types(self, names: Sequence[str]) -> list[TensorType]:
         return [self.tensors[name].type for name in names]
@@ -153,7 +160,7 @@ class _Analyzer:
             return findings
         if not all(_declares_interface(op.blocks[op.attr(name)]) for name in operator.subgraphs):
             return []  # which that block's own problems say
-        verdict = self._verdict(op)
+        verdict = self._verdict(scope, op)
         findings = verdict.findings + self._storage_findings(scope, op)
         if verdict.needs:
             findings += self._target_findings(scope, op, verdict.needs)
@@ -164,14 +171,20 @@ class _Analyzer:
                 findings += _fold_shape(scope, op)
         return findings
 
-    def _verdict(self, op: Call) -> CallAnalysis:
+    def _verdict(self, scope: _KnownTensors, op: Call) -> CallAnalysis:
         """Half the nodes of a network are constants, and sound ones of a type are all alike."""
         options = self.target.level, self._open_shapes
         if op.node.op in CONSTANT_OPERATORS and not op.inputs and len(op.outputs) == 1:
             is_plain = all(type(size) is int for size in op.output.shape)
             if is_plain and (sound := _constant(op.operator, op.version, op.output, *options)):
                 return sound
-        return judge(op, *options)
+        if op.operator.subgraphs or not op.inputs:
+            return judge(op, *options)
+        likeness = scope.likeness(op)
+        verdict = scope.sound.get(likeness) or judge(op, *options)
+        if not verdict.findings:
+            scope.sound[likeness] = verdict
+        return verdict
 
     def _enter_callees(self, op: Call) -> list[Finding]:
         """Visit the blocks that a call names, with the shapes that it passes."""
