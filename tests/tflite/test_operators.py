@@ -134,6 +134,24 @@ def test_quantising_what_floats_computed_is_announced():
     assert notice.startswith("QUANTIZE #2: ") and "one step off" in notice
 
 
+def test_a_table_of_floats_with_an_entry_at_a_half_is_announced():
+    model = ModelBuilder()
+    x, reals, powers = model.input("int8", [1], 1), *(model.tensor("float32", [1]) for _ in "xy")
+    model.operator("DEQUANTIZE", [x], [reals])
+    model.operator("EXP", [reals], [powers])
+    model.operator("QUANTIZE", [powers], [model.output("int8", [1], 2 * np.e)])
+    assert "one step off" in tosakit.load(model.bytes()).notices[0]
+
+
+@pytest.mark.parametrize(("divisor", "is_exact"), [(255, False), (256, True)])
+def test_quantising_a_quotient_is_announced(divisor, is_exact):
+    model = ModelBuilder()
+    x, quotient = model.input("float32", [3]), model.tensor("float32", [3])
+    model.operator("DIV", [x, model.constant(np.float32([divisor]))], [quotient])
+    model.operator("QUANTIZE", [quotient], [model.output("int8", [3], 0.01)])
+    assert bool(tosakit.load(model.bytes()).notices) != is_exact
+
+
 def test_a_long_lstm_is_a_loop():
     case = Case("UNIDIRECTIONAL_SEQUENCE_LSTM", "float32", 0)
     shape, options = case.subgraph["tensors"][0]["shape"], case.subgraph["operators"][0]["options"]

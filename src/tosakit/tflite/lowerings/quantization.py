@@ -27,6 +27,8 @@ _ROUGH = {
     *("TANH", "SIGMOID", "ERF", "RESULT"),
 }
 """The operators whose floats may differ from a reference kernel's in their last bits."""
+_SLACK = 2.0**-21
+"""How far they are taken to differ: a few last places of the result, or of 1 if that is more."""
 
 
 @lowers("QUANTIZE")
@@ -45,10 +47,11 @@ def quantize(op: Invocation) -> Value:
 def _from_float(x: Value, grid: Grid) -> Value:
     if x.is_constant:
         return sym.constant(grid.nearest(x.value()))
-    if table := table_of(x):
-        return looked_up(table.source, grid.nearest(table.table.value()))
-    if any(y.is_float and y.op in _ROUGH for y in ancestry([x], lambda y: not y.is_float)):
+    table = table_of(x)
+    if _is_rough(x) and (not table or _is_near_a_half(table.table.value(), grid)):
         notice("its input is computed in floats, so a result near a half may be one step off")
+    if table:
+        return looked_up(table.source, grid.nearest(table.table.value()))
     # TOSA cannot divide. A product finds the code or the one below, and a comparison decides.
     low, high = (end - grid.zero_point for end in grid.limits)
     bounds: dict[str, Any] = {
@@ -60,6 +63,17 @@ def _from_float(x: Value, grid: Grid) -> Value:
     place = pointwise("CAST", [below], INT32, bounds=(low, high - 1)) - low
     is_above = x >= sym.take(sym.constant(_thresholds(grid)), place, 0)
     return saturated(place + sym.cast(is_above, INT32) + low, grid.dtype, grid.zero_point)
+
+
+def _is_rough(x: Value) -> bool:
+    """A quotient is too, since it is a product with a reciprocal."""
+    floats = (y for y in ancestry([x], lambda y: not y.is_float) if y.is_float)
+    return any(y.op in _ROUGH or y.exact for y in floats)
+
+
+def _is_near_a_half(reals: Array, grid: Grid) -> bool:
+    slack = np.nan_to_num(np.maximum(abs(reals), 1) * _SLACK)
+    return not np.array_equal(grid.nearest(reals - slack), grid.nearest(reals + slack))
 
 
 def _thresholds(grid: Grid) -> Array:
