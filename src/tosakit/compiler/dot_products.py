@@ -18,8 +18,7 @@ from tosakit.kernels.contraction import ContractionKernel, Panels, depth_walk
 from tosakit.kernels.depthwise import DepthwiseKernel
 from tosakit.kernels.formula import Epilogue
 from tosakit.kernels.indexing import blocks, round_up
-from tosakit.kernels.isa.description import Dot
-from tosakit.kernels.targets import CpuTarget
+from tosakit.kernels.isa.description import CpuTarget, Dot
 from tosakit.kernels.types import EXACT_IN_FP32, F32, F64, I8, I16, I32, Type
 from tosakit.kernels.window import InputAxis, InputWindow
 from tosakit.numerics.dtypes import Array

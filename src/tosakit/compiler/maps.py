@@ -10,7 +10,7 @@ from tosakit.ir.extents import is_fixed, same, typical
 from tosakit.ir.types import Shape
 from tosakit.kernels.elementwise import MapKernel, TaskGrid
 from tosakit.kernels.formula import Formula
-from tosakit.kernels.targets import CpuTarget
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.transpose import TransposeKernel
 
 _SHORT_FORMULA_COST = 24

@@ -11,8 +11,8 @@ from tosakit.compiler.steps import Accumulation, Launch, access, freeze_epilogue
 from tosakit.compiler.views import ALIGNMENT, View, address_of
 from tosakit.ir.extents import is_fixed, same, typical
 from tosakit.kernels.indexing import blocks, even_block
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.matmul import MatMulKernel
-from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import F32
 
 _TILE_ROWS = 6

@@ -13,9 +13,8 @@ from tosakit.compiler.views import View
 from tosakit.ir.extents import is_fixed
 from tosakit.kernels.contraction import Panels
 from tosakit.kernels.indexing import even_block, merge
-from tosakit.kernels.isa.description import Dot
+from tosakit.kernels.isa.description import CpuTarget, Dot
 from tosakit.kernels.matrix_unit import MatrixUnitKernel
-from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import I8, I16
 from tosakit.kernels.window import InputWindow
 from tosakit.numerics.dtypes import DType

@@ -10,8 +10,8 @@ from tosakit.compiler.steps import Accumulation, Launch, freeze, freeze_epilogue
 from tosakit.compiler.views import View
 from tosakit.ir.extents import is_fixed
 from tosakit.kernels.indexing import even_block, round_up
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.narrow_product import CodeLayout, NarrowProductKernel
-from tosakit.kernels.targets import CpuTarget
 
 _LEAST_LANES = 4
 _TASK_TILES = 16

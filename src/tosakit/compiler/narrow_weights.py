@@ -19,7 +19,7 @@ from tosakit.compiler.views import NeedsCopy, View
 from tosakit.ir.extents import is_fixed, same
 from tosakit.ir.graph import Block, Node
 from tosakit.ir.types import Shape
-from tosakit.kernels.targets import CpuTarget
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.types import I32
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.ops.call import Call

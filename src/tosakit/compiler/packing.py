@@ -11,7 +11,7 @@ from tosakit.compiler.steps import Launch
 from tosakit.compiler.views import NeedsCopy, View, aligned_bytes
 from tosakit.kernels.contraction import Panels
 from tosakit.kernels.indexing import round_up
-from tosakit.kernels.targets import CpuTarget
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.types import I8, I32, Type
 from tosakit.numerics.dtypes import Array
 

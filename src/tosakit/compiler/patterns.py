@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tosakit.compiler.matrix_products import MatrixProduct
 from tosakit.compiler.reductions import Reduction
-from tosakit.compiler.row_groups import RowGroup, Rows
+from tosakit.compiler.row_groups import RowAxes, RowGroup
 from tosakit.compiler.steps import Control, PlanStep, Step
 from tosakit.compiler.views import Buffer, NeedsCopy
 from tosakit.ir.extents import is_fixed, same, typical
@@ -24,32 +24,32 @@ _MOST_WORK_IN_FEW_ROWS = 1 << 16
 
 
 class _Pattern(NamedTuple):
-    rows: Callable[[Step, list[Step]], Iterator[Rows]]
+    rows: Callable[[Step, list[Step]], Iterator[RowAxes]]
     """What they may be, for a last step and the steps that write what it reads."""
     is_complete: Callable[[list[Step]], bool]
 
 
-def _product_rows(last: Step, _: list[Step]) -> Iterator[Rows]:
+def _product_rows(last: Step, _: list[Step]) -> Iterator[RowAxes]:
     if isinstance(last.accumulation, MatrixProduct):
-        yield Rows(*last.accumulation.left.shape[:2])
+        yield RowAxes(*last.accumulation.left.shape[:2])
 
 
-def _reduced_rows(last: Step, writers: list[Step]) -> Iterator[Rows]:
+def _reduced_rows(last: Step, writers: list[Step]) -> Iterator[RowAxes]:
     for writer in filter(_reduces_rows, writers) if last.accumulation is None else ():
         yield from _as_rows(writer.output.shape)
 
 
-def _joined_rows(last: Step, writers: list[Step]) -> Iterator[Rows]:
+def _joined_rows(last: Step, writers: list[Step]) -> Iterator[RowAxes]:
     has_halves = len({step.output.buffer for step in writers}) < len(writers)
     if has_halves and last.accumulation is None and last.output.buffer.type.is_float:
         yield from _as_rows(last.output.shape[:-1])
 
 
-def _as_rows(shape: Shape) -> Iterator[Rows]:
+def _as_rows(shape: Shape) -> Iterator[RowAxes]:
     sizes = [size for size in shape if not same(size, 1)]
-    yield Rows(1, math.prod(sizes))
+    yield RowAxes(1, math.prod(sizes))
     if len(sizes) > 1:
-        yield Rows(math.prod(sizes[:-1]), sizes[-1])
+        yield RowAxes(math.prod(sizes[:-1]), sizes[-1])
 
 
 def _reduces_rows(step: Step) -> bool:
@@ -112,7 +112,7 @@ class _Finder:
         group = RowGroup(rows, tuple(members[:-1]), last.accumulation)
         return Step(group, last.body, last.output, nodes)
 
-    def _grown(self, last: Step, rows: Rows) -> list[Step]:
+    def _grown(self, last: Step, rows: RowAxes) -> list[Step]:
         """In order, the steps that can join one. It is empty unless that has these rows."""
         if (crossed := _crossed(last, rows)) is None:
             return []
@@ -128,7 +128,7 @@ class _Finder:
                 pending += (view.buffer for step in joining for view in step.reads())
         return sorted(members, key=self._places.__getitem__)
 
-    def _joining(self, buffer: Buffer, last: Step, rows: Rows) -> dict[Step, set[Buffer]]:
+    def _joining(self, buffer: Buffer, last: Step, rows: RowAxes) -> dict[Step, set[Buffer]]:
         """All the writers of a buffer or none, each with the buffers that it crosses."""
         joining = {}
         for step in self._writers[buffer]:
@@ -141,7 +141,7 @@ class _Finder:
         return joining
 
 
-def _crossed(step: Step, rows: Rows) -> set[Buffer] | None:
+def _crossed(step: Step, rows: RowAxes) -> set[Buffer] | None:
     """The buffers in which a step's rows go beyond their own shares, if it suits a group at all."""
     work = step.accumulation
     if isinstance(work, MatrixProduct) and work.right.buffer.data is not None:

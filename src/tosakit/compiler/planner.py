@@ -29,7 +29,7 @@ from tosakit.errors import TosaError
 from tosakit.ir.extents import is_fixed, is_tracing
 from tosakit.ir.graph import Block, Graph, Node, unused_name
 from tosakit.ir.tracing import has_extents
-from tosakit.kernels.targets import CpuTarget
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.types import F32, I64
 from tosakit.numerics.dtypes import Array, DType
 from tosakit.numerics.sharing import held_once

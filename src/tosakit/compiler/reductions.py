@@ -11,8 +11,8 @@ from tosakit.compiler.views import View
 from tosakit.ir.extents import is_fixed
 from tosakit.ir.types import Shape
 from tosakit.kernels.elementwise import TaskGrid
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.reduction import ReduceKernel
-from tosakit.kernels.targets import CpuTarget
 
 
 @dataclass(frozen=True)

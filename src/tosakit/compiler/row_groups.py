@@ -20,8 +20,8 @@ from tosakit.compiler.steps import Accumulation, Launch, Step
 from tosakit.compiler.views import ALIGNMENT, Buffer, NeedsCopy, View
 from tosakit.ir.extents import is_fixed, same, same_shape, typical
 from tosakit.kernels.indexing import even_block, merge, round_up
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.rows import RowsKernel, RowStage, RowWalk, StageOperand
-from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import F32
 
 _PRODUCT_ROWS = 96
@@ -30,7 +30,7 @@ _OPEN_ROWS = 8
 """Of a length that only a run tells."""
 
 
-class Rows(NamedTuple):
+class RowAxes(NamedTuple):
     """The leading axes of a step's shape, as so many matrices of so many rows."""
 
     matrices: int
@@ -75,7 +75,7 @@ class Rows(NamedTuple):
 class RowGroup(Accumulation):
     """The `last` accumulation, if there is one, after steps that nothing else reads."""
 
-    rows: Rows
+    rows: RowAxes
     earlier: tuple[Step, ...]
     last: Accumulation | None
 
@@ -137,7 +137,7 @@ class RowGroup(Accumulation):
 class _Block:
     """Steps cut down to their first few rows. Their views get buffers that tell them apart."""
 
-    def __init__(self, rows: Rows, count: int, inner: Sequence[Buffer]) -> None:
+    def __init__(self, rows: RowAxes, count: int, inner: Sequence[Buffer]) -> None:
         self._rows = rows
         self._count = count
         self._inner = {each: self._held(each) for each in inner}

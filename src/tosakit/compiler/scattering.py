@@ -9,8 +9,8 @@ from tosakit.compiler.steps import Accumulation, Launch, access, freeze
 from tosakit.compiler.views import View
 from tosakit.ir.types import Shape
 from tosakit.kernels.elementwise import TaskGrid
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.scatter import DistinctRowsKernel, ScatterKernel
-from tosakit.kernels.targets import CpuTarget
 
 _ROWS_AND_COLUMNS = ([0, 1], [2])
 

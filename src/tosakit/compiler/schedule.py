@@ -14,10 +14,10 @@ from tosakit.compiler.views import Buffer, View
 from tosakit.ir.extents import is_tracing
 from tosakit.ir.graph import Node
 from tosakit.kernels.flow import FlowRunner
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.kernel import NativeFunction
 from tosakit.kernels.runner import Runner
 from tosakit.kernels.sized import with_arguments
-from tosakit.kernels.targets import CpuTarget
 
 
 class NativeStep(NamedTuple):

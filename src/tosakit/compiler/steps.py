@@ -10,9 +10,9 @@ from tosakit.compiler.views import View
 from tosakit.ir.graph import Block, Node
 from tosakit.kernels.formula import Epilogue, Formula, Term
 from tosakit.kernels.indexing import merge
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.kernel import Kernel
 from tosakit.kernels.pointers import Access
-from tosakit.kernels.targets import CpuTarget
 
 Axes = Sequence[Sequence[int]]
 """For each index of a kernel, the axes of the views that it runs through."""

@@ -10,8 +10,7 @@ from typing import NamedTuple
 from tosakit.ir.extents import is_fixed, typical
 from tosakit.kernels.contraction import Panels
 from tosakit.kernels.indexing import blocks, even_block, floor_power_of_two, round_up
-from tosakit.kernels.isa.description import Dot
-from tosakit.kernels.targets import CpuTarget
+from tosakit.kernels.isa.description import CpuTarget, Dot
 from tosakit.kernels.window import InputAxis, InputWindow
 
 _TASK_MACS = 1 << 19

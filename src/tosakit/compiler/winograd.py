@@ -13,8 +13,7 @@ from tosakit.compiler.steps import Launch
 from tosakit.compiler.views import View
 from tosakit.ir.extents import is_fixed
 from tosakit.kernels.indexing import blocks
-from tosakit.kernels.isa.description import Dot
-from tosakit.kernels.targets import CpuTarget
+from tosakit.kernels.isa.description import CpuTarget, Dot
 from tosakit.kernels.types import F32, I16, I32
 from tosakit.kernels.window import InputAxis
 from tosakit.kernels.winograd import GAIN, WinogradKernel

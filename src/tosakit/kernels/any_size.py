@@ -14,9 +14,10 @@ from typing import Literal
 import numpy as np
 
 from tosakit.kernels.dsl import Code, KernelValue, Operand, Variable
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.kernel import KernelCall, NativeFunction
 from tosakit.kernels.library import Library
-from tosakit.kernels.targets import CpuTarget, host_target
+from tosakit.kernels.targets import host_target
 from tosakit.kernels.types import I16, I32, I64, Type
 from tosakit.numerics.dtypes import Array
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tosakit.errors import TosaError
 from tosakit.files import atomic_write, cache_root
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.kernel import NativeFunction
-from tosakit.kernels.targets import CpuTarget
 
 _DIGEST_BYTES = 32
 _MAX_FILES = 20_000

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tosakit.kernels.dsl import Code, KernelValue, Variable
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.kernel import NativeFunction
 from tosakit.kernels.pointers import Pointer
 from tosakit.kernels.runner import Entry, run_alone
-from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import BOOL, I8, I64
 
 RunBlocks = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 7)

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 
 from tosakit.kernels.dsl import Code, KernelValue, Variable
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.pointers import Pointer
-from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import BOOL, I8, I32, I64, Type
 
 

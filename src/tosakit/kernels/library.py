@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from threading import Thread
 
 from tosakit.kernels.cache import CodeCache, symbol
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.kernel import NativeFunction
-from tosakit.kernels.targets import CpuTarget
 
 _KERNELS_PER_HELPER = 10
 """Starting a helper process takes about as long as compiling a few kernels."""

@@ -87,7 +87,7 @@ class MatMulKernel(Kernel):
         return (self.staged_size + self.task_panels * self.panel_totals) * self.left.element.bytes
 
     def emit(self, code: Code, call: KernelCall) -> None:
-        _Task(self, call).emit()
+        _MatMulTask(self, call).emit()
 
 
 class _Piece(NamedTuple):
@@ -102,7 +102,7 @@ class _Piece(NamedTuple):
     columns: Index
 
 
-class _Task:
+class _MatMulTask:
     """Some panels by `task_rows` rows. The totals wait in scratch memory for the epilogue."""
 
     def __init__(self, kernel: MatMulKernel, call: KernelCall) -> None:

@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 from tosakit.kernels.dsl import Code, Index, KernelValue, Variable
 from tosakit.kernels.indexing import round_up
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.kernel import NativeFunction
 from tosakit.kernels.pointers import Pointer
-from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import BOOL, I32, I64
 
 _KERNEL, _FIRST_TASK, _TASKS, _OPERAND_COUNT, _OPERANDS, STEP_FIELDS = range(6)
@@ -30,7 +30,7 @@ COUNTER_WORDS = 8
 """Each step has a cache line of zeroed counters for each thread, and one more for all of them."""
 
 RunSteps = ctypes.CFUNCTYPE(ctypes.c_int32)
-"""Takes pointers to a `Job` and to scratch memory, and an int for the thread. Declaring those
+"""Takes pointers to a `RunFields` and to scratch memory, and an int for the thread. Declaring those
 would have ctypes convert them, which takes longer than the call."""
 _SPINS_BEFORE_GIVING_WAY = 2000
 _LINGERING_TURNS = 400
@@ -38,7 +38,7 @@ _SHARES_PER_WORKER = 4
 """Thread 0 looks into every share. If the others did too, many threads would only contend."""
 
 
-class Job(NamedTuple):
+class RunFields(NamedTuple):
     """The 64-bit fields of what the threads are to do. One thread needs only the first four."""
 
     steps: int
@@ -95,7 +95,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Runner(NativeFunction):
-    """Runs a `Job`. It returns 1, early, if a kernel flags a failed requirement."""
+    """Runs a stretch of steps. It returns 1, early, if a kernel flags a failed requirement."""
 
     capacity: int
     """The most operands that a kernel may have."""
@@ -107,7 +107,7 @@ class Runner(NativeFunction):
 
     def to_ir(self, name: str, target: CpuTarget) -> str:
         code = Code(target)
-        for index, field in enumerate(Job._fields):
+        for index, field in enumerate(RunFields._fields):
             place = Pointer.parameter(code, "%job", I64) + index
             code.line(f"%{field} = load {'ptr' if field in _ADDRESSES else I64}, {place}")
         code.line("%thread = sext i32 %number to i64")

@@ -6,8 +6,8 @@ from typing import Any
 
 from tosakit.ir.extents import Extent
 from tosakit.kernels.dsl import Code
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.kernel import Kernel, KernelCall, NativeFunction
-from tosakit.kernels.targets import CpuTarget
 from tosakit.kernels.types import I32
 
 

@@ -6,7 +6,7 @@ from functools import cache
 
 from tosakit.errors import unsupported
 from tosakit.kernels.isa import arm, x86
-from tosakit.kernels.isa.description import CpuTarget as CpuTarget
+from tosakit.kernels.isa.description import CpuTarget
 
 TARGET_VARIABLE = "TOSAKIT_TARGET"
 TARGETS = {each.name: each for each in (*x86.TARGETS, *arm.TARGETS, CpuTarget("portable", None))}

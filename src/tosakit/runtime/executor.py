@@ -19,7 +19,7 @@ from tosakit.kernels.flow import FLAGGED, RunBlocks
 from tosakit.kernels.indexing import round_up
 from tosakit.kernels.library import Library
 from tosakit.kernels.llvm import LoadedCode
-from tosakit.kernels.runner import COUNTER_WORDS, STEP_FIELDS, Job, RunSteps
+from tosakit.kernels.runner import COUNTER_WORDS, STEP_FIELDS, RunFields, RunSteps
 from tosakit.numerics.dtypes import Array
 from tosakit.ops.control_flow import LOOP_LIMIT, too_many_turns
 from tosakit.reference.interpreter import Interpreter
@@ -145,13 +145,13 @@ class Executable:
         """For each thread, the call that does its part. It gives 1 if the run is flagged."""
         # Counters are new for each run, so a worker that wakes too late finds all tasks taken.
         lines = stretch.length * (stretch.threads + 1) + 1 if stretch.threads > 1 else 0
-        words = (ctypes.c_int64 * (len(Job._fields) + lines * COUNTER_WORDS))()
-        fields = Job(
+        words = (ctypes.c_int64 * (len(RunFields._fields) + lines * COUNTER_WORDS))()
+        fields = RunFields(
             workspace.tables.address + stretch.first * STEP_FIELDS * 8,
             stretch.length,
             ctypes.addressof(workspace.bases),
             stretch.threads,
-            round_up(ctypes.addressof(words) + len(Job._fields) * 8, ALIGNMENT),
+            round_up(ctypes.addressof(words) + len(RunFields._fields) * 8, ALIGNMENT),
             workers.GIVE_WAY_ADDRESS,
             workers.LATEST_RUN_ADDRESS,
             next(workers.RUN_NUMBERS),

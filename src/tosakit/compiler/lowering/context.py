@@ -14,7 +14,7 @@ from tosakit.compiler.views import Buffer, NeedsCopy, View
 from tosakit.ir.extents import same_shape
 from tosakit.ir.graph import Node
 from tosakit.ir.types import Shape
-from tosakit.kernels.targets import CpuTarget
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.types import F32, Type
 from tosakit.numerics.dtypes import Array
 from tosakit.ops.call import Call

@@ -8,7 +8,7 @@ import numpy as np
 
 from tosakit.compiler.expr import Expr, Range, Unsupported, is_nan, look_up, minimum, select
 from tosakit.ir.types import TensorType
-from tosakit.kernels.targets import CpuTarget
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.types import F16, F32, I8, I16, I32, Type
 from tosakit.numerics.dtypes import DType
 

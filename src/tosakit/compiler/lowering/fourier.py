@@ -12,7 +12,7 @@ from tosakit.compiler.steps import Accumulation, Launch, Step, access
 from tosakit.compiler.views import View
 from tosakit.kernels.fourier import FourierKernel
 from tosakit.kernels.indexing import floor_power_of_two
-from tosakit.kernels.targets import CpuTarget
+from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.types import F32, F64, I32
 
 
