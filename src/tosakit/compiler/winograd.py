@@ -22,7 +22,8 @@ _FEWEST_CHANNELS = 16
 _FEWEST_OUTPUTS = 36
 """With less, turning inputs and weights into terms costs more than the products that it saves."""
 _LEAST_SHARE = 1 / 16
-_CHUNK_GROUPS = 32
+_PANEL_COLUMNS = 32
+_CHUNK_GROUPS = 64
 """Few enough that the weights' terms stay in a near cache."""
 _BLOCK_PATCHES = 56
 """Enough to pay for turning the weights, which each block does anew."""
@@ -45,13 +46,15 @@ class Convolution(Contraction):
             axis._replace(outputs=blocks(axis.outputs, 2), taps=4, stride=2) for axis in sides
         ]
         window, columns = replace(whole, axes=(batch, *patches)), int(output.shape[-1])
-        rows = tiling.choose_tile(columns, dot, False, 0, target, _BLOCK_PATCHES).rows
+        # A narrow panel has fewer terms, and more rows for each load of them.
+        widest = _PANEL_COLUMNS if target.lanes > 8 and columns % _PANEL_COLUMNS == 0 else columns
+        rows = tiling.choose_tile(widest, dot, False, 0, target, _BLOCK_PATCHES).rows
         patch_bytes = 16 * (window.channels + columns) * dot.operand.bytes
         is_small = _SMALL_BLOCK_PATCHES * patch_bytes <= 2 * target.level_1_bytes
         most = _SMALL_BLOCK_PATCHES if is_small else _BLOCK_PATCHES
         first_axis = 0 if is_fixed(batch.outputs) else 1  # its blocks have to be static
         window = tiling.block_for_contraction(window, rows, most, first_axis, target)
-        tile = tiling.choose_tile(columns, dot, False, 0, target, window.block_outputs)
+        tile = tiling.choose_tile(widest, dot, False, 0, target, window.block_outputs)
         panels = replace(self._panels(whole, tile.width, dot), runs=9, run_length=whole.channels)
         packed, launches = packing.pack(self.weights.view, self.weights.zero_point, panels, target)
         yield from launches
