@@ -222,7 +222,8 @@ class _Chain(GraphMaker):
 
     def _add_fourier(self, x):
         b, (batch, *sides) = self.builder, (1, 1, *x.type.shape)[-3:]
-        sizes = [batch, *(1 << side.bit_length() - 1 for side in sides)]
+        # Up to 4 points the factors are whole, so the engines agree to the bit.
+        sizes = [batch, *(min(1 << side.bit_length() - 1, 4) for side in sides)]
         x = b.add("RESHAPE", [x, b.shape([batch, *sides])])
         x = b.add(
             "CLAMP", [b.add("SLICE", [x, b.shape([0] * 3), b.shape(sizes)])], min_val=-9, max_val=9
