@@ -210,13 +210,8 @@ class Contraction(WeightedSum):
         if window.element.is_float and window.channel_pitch == 1 and not is_padded:
             window = replace(window, staged=None)
         widens = self._packed_element(dot) != dot.operand
-        subtracts = dot.operand == I8 and not I8.holds(*self.weights.limits)
-        has_spare_lane = columns < 4 * dot.columns and columns % dot.columns > 0
-        extra = int(subtracts and not has_spare_lane)
         is_shallow = dot.operand == I8 and self.weights.view.size <= columns * _SHALLOW_DEPTH
-        choose = partial(
-            tiling.choose_tile, columns, dot, widens, extra, target, is_shallow=is_shallow
-        )
+        choose = partial(tiling.choose_tile, columns, dot, widens, target, is_shallow=is_shallow)
         tile = choose(typical(self._outputs // matrices))
         row_bytes = window.channels * dot.operand.bytes + columns * result.bytes
         most = max(_BLOCK_OUTPUTS, target.level_1_bytes // row_bytes)

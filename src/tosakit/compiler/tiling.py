@@ -35,14 +35,13 @@ def choose_tile(
     columns: int,
     dot: Dot,
     widens: bool,
-    extra: int,
     target: CpuTarget,
     outputs: int,
     is_shallow: bool = False,
 ) -> Tile:
     """The tile that covers `outputs` by `columns` soonest.
 
-    With `widens` the weights are converted as they are loaded. Each row needs `extra` more sums.
+    With `widens` the weights are converted as they are loaded.
     One that `is_shallow` leaves registers for its epilogue's constants, where there are enough.
     """
     lanes = dot.columns
@@ -51,15 +50,15 @@ def choose_tile(
         for vectors in range(
             1, min(blocks(columns, lanes), 8 if outputs == 1 else 4 * dot.rows) + 1
         ):
-            spare = target.registers - vectors - extra - (1 if dot.accumulates else 2)
-            most = min(spare // (vectors + extra) * dot.rows, outputs, _MAX_ROWS)
+            spare = target.registers - vectors - (1 if dot.accumulates else 2)
+            most = min(spare // vectors * dot.rows, outputs, _MAX_ROWS)
             for rows in range(most, 0, -1):
                 yield Tile(rows, min(vectors * lanes, columns))
 
     def cycles(tile: Tile) -> float:
         vectors = blocks(tile.width, lanes)
         # Two multiplications or two loads a cycle, unless too few sums are under way.
-        products, loads = blocks(tile.rows, dot.rows) * (vectors + extra), tile.rows + vectors
+        products, loads = blocks(tile.rows, dot.rows) * vectors, tile.rows + vectors
         latency = 4.5 if dot.accumulates else 1
         step = max((products + widens * vectors / 2) / 2, loads / 2, latency) + 0.1 * loads + 0.3
         if is_shallow and target.registers > 16 and outputs > 1:

@@ -48,13 +48,13 @@ class Convolution(Contraction):
         window, columns = replace(whole, axes=(batch, *patches)), int(output.shape[-1])
         # A narrow panel has fewer terms, and more rows for each load of them.
         widest = _PANEL_COLUMNS if target.lanes > 8 and columns % _PANEL_COLUMNS == 0 else columns
-        rows = tiling.choose_tile(widest, dot, False, 0, target, _BLOCK_PATCHES).rows
+        rows = tiling.choose_tile(widest, dot, False, target, _BLOCK_PATCHES).rows
         patch_bytes = 16 * (window.channels + columns) * dot.operand.bytes
         is_small = _SMALL_BLOCK_PATCHES * patch_bytes <= 2 * target.level_1_bytes
         most = _SMALL_BLOCK_PATCHES if is_small else _BLOCK_PATCHES
         first_axis = 0 if is_fixed(batch.outputs) else 1  # its blocks have to be static
         window = tiling.block_for_contraction(window, rows, most, first_axis, target)
-        tile = tiling.choose_tile(widest, dot, False, 0, target, window.block_outputs)
+        tile = tiling.choose_tile(widest, dot, False, target, window.block_outputs)
         panels = replace(self._panels(whole, tile.width, dot), runs=9, run_length=whole.channels)
         packed, launches = packing.pack(self.weights.view, self.weights.zero_point, panels, target)
         yield from launches

@@ -1,8 +1,9 @@
 """The register-tiled kernel behind dense convolutions and matrix products."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from tosakit.ir.extents import is_fixed
 from tosakit.kernels.dsl import Code, Index, KernelValue, join
@@ -110,7 +111,19 @@ class ContractionKernel(Kernel):
 
     @property
     def scratch_bytes(self) -> int:
-        return self.window.scratch_bytes
+        return (
+            self.window.scratch_bytes + self._sums_zero_point * self._tiles * self.rows * I32.bytes
+        )
+
+    @property
+    def _subtracts(self) -> bool:
+        """Bytes have no room for a difference, so the zero point's products are summed apart."""
+        return self.panels.has_zero_point and self.dot.operand == I8
+
+    @property
+    def _sums_zero_point(self) -> bool:
+        """Whether that takes a pass over each block. A panel's padding would have done it."""
+        return self._subtracts and self.panels.lanes == self.panels.width
 
     def emit(self, code: Code, call: KernelCall) -> None:
         window, panels = self.window, self.panels
@@ -124,27 +137,53 @@ class ContractionKernel(Kernel):
         if panels.per_batch:
             weights += block.origin[0] * math.prod(panels.shape)
 
+        excesses = (call.scratch + window.scratch_bytes).cast(I32)
         # The tasks of one block follow each other, so its inputs may be staged already.
         staged_index = call.previous // self._task_counts[1]
         with code.when(code.compare("ne", staged_index, block_index)):
             block.stage()
+            if self._sums_zero_point:
+                self._sum_zero_point(code, block, zero_point, excesses)
         first_panel = block_start(code, share, self.task_panels, panels.count)
         for step in code.range(self.task_panels):
-            panel = weights + (first_panel + step) * panels.size
-            column = block_start(code, first_panel + step, panels.width, panels.columns)
+            index = first_panel + step
+            column = block_start(code, index, panels.width, panels.columns)
             for tile in code.range(self._tiles):
-                first = tile * self.rows
-                if is_fixed(window.block_outputs):
-                    first = block_start(code, tile, self.rows, window.block_outputs)
-                inputs = [block.data + at for at in self._offsets(code, first, window.output_walk)]
-                initial = self._initial(
-                    code, starts and starts + (first_panel + step) * panels.lanes
-                )
-                totals = self._multiply(code, initial, inputs, panel, zero_point, tile)
-                for row, total in self._finished_rows(first, totals):
+                inputs = self._inputs(code, block, tile)
+                initial = self._initial(code, starts and starts + index * panels.lanes)
+                load = partial(self._weights, weights + index * panels.size, zero_point, tile)
+                totals = list(map(join, self._multiply(inputs, initial, load)))
+                if self._sums_zero_point:
+                    first = excesses + tile * self.rows
+                    totals = [total - (first + row).load() for row, total in enumerate(totals)]
+                elif self._subtracts:
+                    totals = [total - total.part(panels.lanes - 1, 1) for total in totals]
+                for row, total in self._finished_rows(self._first_row(code, tile), totals):
                     for start, lanes in pieces(panels.width, 4 * code.target.lanes):
                         position = block.first_row + row, column + start
                         epilogue.store(position, lanes, total.part(start, lanes))
+
+    def _sum_zero_point(
+        self, code: Code, block: InputBlock, zero_point: Pointer, sums: Pointer
+    ) -> None:
+        """For each row of each tile, the products of its inputs and the zero point."""
+        vector = zero_point.load().splat(self.dot.columns * self.dot.group)
+        for tile in code.range(self._tiles):
+            inputs = self._inputs(code, block, tile)
+            rows = self._multiply(inputs, [self._zero(code)], lambda _: [vector])
+            for row, (total,) in enumerate(rows):
+                (sums + (tile * self.rows + row)).store(total.part(0, 1))
+
+    def _first_row(self, code: Code, tile: Index) -> Index:
+        outputs = self.window.block_outputs
+        return (
+            block_start(code, tile, self.rows, outputs) if is_fixed(outputs) else tile * self.rows
+        )
+
+    def _inputs(self, code: Code, block: InputBlock, tile: Index) -> list[Pointer]:
+        """Where the inputs of each row of a tile start."""
+        offsets = self._offsets(code, self._first_row(code, tile), self.window.output_walk)
+        return [block.data + offset for offset in offsets]
 
     def _offsets(self, code: Code, first: Index, walk: Dims) -> list[Index]:
         """Where along a walk through the block each row of a tile is."""
@@ -159,50 +198,41 @@ class ContractionKernel(Kernel):
         outputs = self.window.block_outputs
         return row if is_fixed(outputs) else code.minimum(row, outputs - 1)
 
+    def _zero(self, code: Code) -> KernelValue:
+        return code.constant(self.dot.total.times(self.dot.columns), 0)
+
     def _initial(self, code: Code, starts: Pointer | None) -> list[KernelValue]:
         """What the sums of a row start from."""
         lanes = self.dot.columns
         firsts = range(0, self.panels.lanes, lanes)
-        if starts is None:
-            return [code.constant(self.dot.total.times(lanes), 0) for _ in firsts]
-        return [(starts + first).load(lanes) for first in firsts]
+        return [(starts + first).load(lanes) if starts else self._zero(code) for first in firsts]
 
     def _multiply(
         self,
-        code: Code,
-        initial: list[KernelValue],
         inputs: list[Pointer],
-        panel: Pointer,
-        zero_point: Pointer,
-        tile: Index,
-    ) -> list[KernelValue]:
-        """The sums for one tile, as a vector for each row."""
-        dot, panels = self.dot, self.panels
-        # Bytes have no room for a difference, so there the zero point is a column of its own.
-        # A panel's padding is one already.
-        subtracts = panels.has_zero_point and dot.operand == I8
-        extra = []
-        if subtracts and panels.lanes == panels.width:
-            extra = [zero_point.load().splat(dot.columns * dot.group)]
-            initial = [*initial, code.constant(I32.times(dot.columns), 0)]
-        totals = RegisterTile(dot, self.rows, initial)
+        initial: list[KernelValue],
+        weights: Callable[[Index], list[KernelValue]],
+    ) -> list[list[KernelValue]]:
+        """The sums of each row of a tile. `weights` gives those of a group."""
+        code, panels = initial[0].code, self.panels
+        totals = RegisterTile(self.dot, self.rows, initial)
         runs, _ = depth_walk(self.window)
-        firsts = range(0, panels.lanes, dot.columns)
         for run in code.range(panels.runs):
             starts = [pointer + locate(run, runs) for pointer in inputs]
             for group in code.range(panels.groups, unroll=2 if self.prefetches else 1):
-                depth = run * panels.groups + group
-                if self.prefetches:
-                    self._prefetch_next(panel, tile, depth)
-                packed = (panel + (depth * panels.lanes + first) * dot.group for first in firsts)
-                weights = [panels.load(each, dot, zero_point) for each in packed]
-                totals.add([start + group * dot.group for start in starts], weights + extra)
-        rows = [totals.row(index) for index in range(self.rows)]
-        if extra:
-            return [join([total - row[-1] for total in row[:-1]]) for row in rows]
-        if subtracts:
-            return [join(row) - row[-1].part(dot.columns - 1, 1) for row in rows]
-        return [join(row) for row in rows]
+                vectors = weights(run * panels.groups + group)
+                totals.add([start + group * self.dot.group for start in starts], vectors)
+        return [totals.row(index) for index in range(self.rows)]
+
+    def _weights(
+        self, panel: Pointer, zero_point: Pointer, tile: Index, depth: Index
+    ) -> list[KernelValue]:
+        dot, panels = self.dot, self.panels
+        if self.prefetches:
+            self._prefetch_next(panel, tile, depth)
+        firsts = range(0, panels.lanes, dot.columns)
+        packed = (panel + (depth * panels.lanes + first) * dot.group for first in firsts)
+        return [panels.load(each, dot, zero_point) for each in packed]
 
     def _prefetch_next(self, panel: Pointer, tile: Index, depth: Index) -> None:
         """Each tile asks for its share of the next panel, so that memory is busy all the time."""
