@@ -47,6 +47,14 @@ def interrupt():
     raise KeyboardInterrupt
 
 
+def test_older_results_do_not_pass_for_those_of_a_run_without_any(cli, arguments, tmp_path):
+    assert cli(*arguments).status == 0 and len(results(tmp_path)) == 100
+    saved(tmp_path / "out" / "other.npy", DIVISORS)
+    saved(tmp_path / "set.npy", 0 * DIVISORS[:2])
+    assert cli(*arguments).status == 1
+    assert sorted(x.name for x in (tmp_path / "out").iterdir()) == ["other.npy", "samples.csv"]
+
+
 @pytest.mark.parametrize("engine", ["reference", "fast"])
 def test_state_is_reset_unless_it_is_kept(cli, tmp_path, engine):
     tosakit.save(counter(), tmp_path / "counter.tosa")

@@ -112,7 +112,10 @@ class ResultRows:
         return (np.frombuffer(each.read(at), each.like.dtype) for at in range(self.done.size))
 
     def finish(self) -> None:
-        """Move the files into place. The row of a sample that failed is NaN, or else zero."""
+        """Move the files into place. The row of a sample that failed is NaN, or else zero.
+
+        If all failed there are no files, and older ones must not pass for this run's.
+        """
         with explained(self._folder, "write"):
             for each in self._files.values():
                 blank = np.zeros_like(each.like)
@@ -131,6 +134,9 @@ class ResultRows:
                 elif target.exists():
                     raise malformed("file", "cannot write: it is not a plain file", file=target)
                 shutil.move(self.draft / self._paths[name].name, target)
+            for path in () if self._files else self._paths.values():
+                if path.is_file():
+                    path.unlink()
             shutil.rmtree(self.draft)
 
     def close(self) -> None:
