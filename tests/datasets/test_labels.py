@@ -182,3 +182,27 @@ def test_classes_may_be_named_by_numbers(cli, tmp_path):
     run = ["run", passing(tmp_path, "fp32[1,3]"), "--data", tmp_path / "set", "--classes", classes]
     assert "top-1: 100.0%" in cli(*run).out
     assert "top-1: 100.0%" in cli(*run, "--labels", labels).out
+
+
+@pytest.mark.parametrize("command", ["run", "compare"])
+@pytest.mark.parametrize(
+    ("listed", "offset", "is_refused"),
+    [
+        ("ant bee cat", 0, False),
+        ("Animals ant bee cat", 0, True),
+        ("ant bee", 0, True),
+        ("ant bee", 1, False),
+        ("Animals ant bee", 1, True),
+    ],
+)
+def test_there_is_a_class_for_each_score(cli, tmp_path, command, listed, offset, is_refused):
+    (classes := tmp_path / "classes.txt").write_text("\n".join(listed.split()))
+    for name, row in zip(["ant", "bee"], np.eye(3, dtype="f")[offset:], strict=False):
+        saved(tmp_path / "set" / name / "x.npy", row)
+    models = [passing(tmp_path, "fp32[1,3]")] * (1 if command == "run" else 2)
+    options = "--data", tmp_path / "set", "--classes", classes, "--label-offset", offset
+    outcome = cli(command, *models, *options)
+    if is_refused:
+        assert outcome.status == 3 and "classes.txt" in outcome.err and "3 scores" in outcome.err
+    else:
+        assert outcome.status == 0 and "100.0" in outcome.out

@@ -107,16 +107,17 @@ def _set_samples(
 ) -> "Iterator[LabelledSample]":
     """Adds the set's files to `read` at once, and to `notes` as the samples are taken."""
     from tosakit.comparing.sets import spread_samples
+    from tosakit.datasets.labels import score_counts
     from tosakit.datasets.sets import ports_of
 
     model, fixed = source.subject.model, source.subject.given_inputs(source.input_files)
     ports = [port for port in ports_of(model) if port.name not in fixed]
     data = arguments.open(ports, source.subject.files)
     read += [*data.files(), *filter(None, (arguments.label_file, arguments.class_file))]
-    labels = arguments.labels(data)
-    if labels and labels.classes not in (None, *(max(x.sizes) for x in model.outputs if x.sizes)):
+    labels = arguments.labels(data, model.outputs)
+    if labels and labels.folders not in (None, *score_counts(model.outputs)):
         notes.append(
-            f"no output has a score for each of the {labels.classes:,} folders; see --classes"
+            f"no output has a score for each of the {labels.folders:,} folders; see --classes"
         )
         labels = None
 

@@ -39,11 +39,11 @@ class DataArguments:
             click.echo(f"note: {printable(notice)}", err=True)
         return data
 
-    def labels(self, data: "DataSet") -> "Labels | None":
+    def labels(self, data: "DataSet", outputs: Sequence["TensorInfo"]) -> "Labels | None":
         """From the file, or else from the set's folders."""
         from tosakit.datasets.labels import folder_labels, read_classes, read_labels
 
-        classes = read_classes(self.class_file) if self.class_file else None
+        classes = self.class_file and read_classes(self.class_file, outputs, self.label_offset)
         if self.label_file:
             return read_labels(self.label_file, data, classes).shifted(self.label_offset)
         with naming(self.class_file):

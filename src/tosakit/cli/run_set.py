@@ -44,7 +44,7 @@ def run_set(
         raise click.UsageError(
             "the results would be taken for samples; name another folder with -o"
         )
-    labels = arguments.labels(data)
+    labels = arguments.labels(data, model.outputs)
     is_stateless = not (keeps_state or model.awaits or model.variables)
     task = Task(make_session, ports, arguments.preparation, fixed, keeps_state, is_stateless)
     settings += repr((version("tosakit"), arguments.preparation, subject.input_files, keeps_state))

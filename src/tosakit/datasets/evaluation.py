@@ -96,9 +96,9 @@ class Evaluation:
         low, high = int(labels.values.min()), int(labels.values.max())
         vectors = _sizes(self.likes, lambda row: row.squeeze().ndim == 1)
         classes = _sizes(self.likes, lambda row: row.size == 1 and row.dtype.kind in "iu")
-        if labels.classes is not None:
-            name = next((name for name in vectors if vectors[name] == labels.classes), None)
-            folders = f"the {labels.classes:,} folders"
+        if labels.folders is not None:
+            name = next((name for name in vectors if vectors[name] == labels.folders), None)
+            folders = f"the {labels.folders:,} folders"
             if name is None:
                 self._note(f"no output has a score for each of {folders}; see --classes")
             else:

@@ -16,6 +16,7 @@ from tosakit.files import read_bytes
 from tosakit.formats.arrays import archive_members, is_npy, read_array
 from tosakit.formats.text import decoded
 from tosakit.numerics.dtypes import Array
+from tosakit.runtime.model import TensorInfo
 
 Classes = Mapping[str, int]
 """The number of each class, by its name in lower case."""
@@ -37,7 +38,7 @@ class Labels:
     values: Array
     """An integer for each sample, in the set's order."""
     source: Path
-    classes: int | None = None
+    folders: int | None = None
     """If they only number the set's folders, how many there are. The model must have as many."""
 
     def shifted(self, offset: int) -> "Labels":
@@ -63,15 +64,28 @@ def read_labels(path: Path, data: DataSet, classes: Classes | None = None) -> La
     return Labels(np.array(labels, np.int64), path)
 
 
-def read_classes(path: Path) -> Classes:
-    """From a file with a class on each line. A line's first word names it too, if no other's is."""
+def read_classes(path: Path, outputs: Sequence[TensorInfo] = (), offset: int = 0) -> Classes:
+    """From a file with a class on each line. A line's first word names it too, if no other's is.
+
+    One line too many or too few would shift the classes, so `outputs` must have as many scores.
+    """
     lines = decoded(read_bytes(path), str(path)).casefold().strip().split("\n")
     names = [line.strip() for line in lines if line.strip()]
+    if (counts := score_counts(outputs)) and len(names) + offset not in counts:
+        shifted = f", --label-offset adds {offset}" if offset else ""
+        facts = f"it lists {len(names):,} classes{shifted}, but the model has {counts[0]:,} scores"
+        raise malformed("labels", f"{facts}; list every class, without a title", file=path)
     classes: dict[str, int] = {}
     for keys in ([name.split()[0] for name in names], names):
         uses = Counter(keys)
         classes |= {key: number for number, key in enumerate(keys) if uses[key] == 1}
     return classes
+
+
+def score_counts(outputs: Sequence[TensorInfo]) -> list[int]:
+    """The length of each output that is a row of scores. A dynamic axis is taken for the batch."""
+    long_axes = ([size for size in port.sizes or () if size > 1] for port in outputs)
+    return [sizes[0] for sizes in long_axes if len(sizes) == 1]
 
 
 def folder_labels(data: DataSet, classes: Classes | None = None) -> Labels | None:
