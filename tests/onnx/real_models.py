@@ -1,4 +1,4 @@
-"""Real networks, fetched by name from huggingface.co. `python -m tests.onnx.real_models DIR`
+"""Real networks, fetched by name from Hugging Face. `python -m tests.onnx.real_models DIR`
 makes them in a folder. They need torch, safetensors and huggingface_hub."""
 
 import shutil

@@ -1,4 +1,4 @@
-"""Two speech synthesisers whose output lengths depend on data, fetched from huggingface.co."""
+"""Two speech synthesisers whose output lengths depend on data, fetched from Hugging Face."""
 
 import numpy as np
 

@@ -1,6 +1,5 @@
 """Headless chromium, driven over the DevTools protocol. It can reach only 127.0.0.1."""
 
-import base64
 import itertools
 import json
 import os
@@ -61,9 +60,6 @@ class Browser:
         while text not in (shown := self.evaluate(later) or ""):
             assert time.monotonic() < deadline, shown
         return shown
-
-    def screenshot(self):
-        return base64.b64decode(self.send("Page.captureScreenshot")["data"])
 
     def reported(self, method):
         return [each["params"] for each in self.events if each.get("method") == method]
