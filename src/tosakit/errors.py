@@ -140,7 +140,10 @@ def unsupported(
 
 
 def missing_extra(user: str, extra: str, *, file: object = None) -> UnusableError:
-    """The command names this interpreter, whose environment may not be the shell's."""
+    """The command names this interpreter, whose environment may not be the shell's.
+
+    There pip reads the extra from the installed tosakit, wherever that came from.
+    """
     command = f'{sys.executable} -m pip install "tosakit[{extra}]"'
     return unsupported("extra", f"{user} needs the `{extra}` extra: {command}", file=file)
 

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, fields
-from fractions import Fraction
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -57,12 +56,16 @@ def _numbers(
     context: click.Context, option: click.Parameter, text: str | None
 ) -> tuple[float, ...]:
     """Such as `0.5`, `0.485,0.456,0.406` or `1/255`."""
-    words = re.findall(r"[^\s,;()\[\]]+", text or "")
+    if text is None:
+        return ()
+    from fractions import Fraction
+
+    words = re.findall(r"[^\s,;()\[\]]+", text)
     try:
         numbers = tuple(float(Fraction(word) if "/" in word else word) for word in words)
     except (ValueError, ArithmeticError):
         numbers = ()
-    if text is not None and not (numbers and all(abs(each) < 1e30 for each in numbers)):
+    if not (numbers and all(abs(each) < 1e30 for each in numbers)):
         raise click.BadParameter(f"{text!r} is not a list of numbers such as 0.5,0.25,1/255")
     if option.name == "std" and any(abs(each) < 1e-30 for each in numbers):
         raise click.BadParameter("it cannot be 0")

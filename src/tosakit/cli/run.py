@@ -9,6 +9,7 @@ import click
 
 from tosakit.cli import options
 from tosakit.cli.data_options import DataArguments, with_data
+from tosakit.collector import collector_paused
 from tosakit.formats.options import ReadOptions
 from tosakit.startup import tune_process
 
@@ -81,8 +82,9 @@ def command(
         if is_wrong:
             raise click.UsageError(message)
     tune_process(uses_kernels=engine != "reference")
-    from tosakit.cli.subject import Subject
-    from tosakit.runtime.session import Session
+    with collector_paused():
+        from tosakit.cli.subject import Subject
+        from tosakit.runtime.session import Session
 
     subject = Subject.open(path, reading)
     make_session = partial(

@@ -1,6 +1,5 @@
 """Making something once for all the sizes that lead to the same choices."""
 
-import logging
 import math
 import sys
 from collections import deque
@@ -19,7 +18,6 @@ from tosakit.ir.graph import Block, Constant, Graph, Node, Tensor
 from tosakit.ir.types import Shape
 from tosakit.numerics.dtypes import Array, DType
 
-_LOG = logging.getLogger("tosakit.extents")
 _VARIANTS_KEPT = 16
 
 _Made = TypeVar("_Made")
@@ -120,9 +118,12 @@ class Variants(Generic[_Made]):
         return _Variant(extents.compiled(" and ".join(trace.guards) or "True"), trace.guards, made)
 
     def _explain(self, guards: Mapping[str, str], sizes: Sizes) -> None:
+        import logging
+
         guard = next(each for each in guards if not extents.compiled(each)(sizes))
         facts = self._activity, list(sizes), guards[guard], guard
-        _LOG.info("%s again for the sizes s = %s, since %s relied on %s", *facts)
+        log = logging.getLogger("tosakit.extents")
+        log.info("%s again for the sizes s = %s, since %s relied on %s", *facts)
 
 
 def generalised(

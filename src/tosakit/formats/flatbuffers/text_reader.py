@@ -4,7 +4,6 @@ import re
 import struct
 from collections.abc import Iterable
 from contextlib import suppress
-from difflib import get_close_matches
 from typing import Any
 
 from tosakit.errors import malformed
@@ -144,6 +143,8 @@ def _expected(what: str, value: Any) -> _MismatchError:
 
 
 def _unknown(what: str, name: str, known: Iterable[str]) -> _MismatchError:
+    from difflib import get_close_matches
+
     spellings = {each.lower(): each for each in known}
     close = get_close_matches(name[:100].lower(), spellings, n=1)
     advice = f"; did you mean {spellings[close[0]]!r}?" if close else ""
