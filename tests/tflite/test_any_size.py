@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import tosakit
-from tests.tflite import arithmetic_cases, movement_cases  # noqa: F401 (they register makers)
+from tests.tflite import arithmetic_cases, micro_cases, movement_cases  # noqa: F401 (makers)
 from tests.tflite.cases import MAKERS, Case
-from tosakit.errors import TosaError
+from tosakit.errors import TosaError, UnusableError
 
 
 def outcome(session, inputs):
@@ -16,12 +16,16 @@ def outcome(session, inputs):
         return type(error)
 
 
-def compared_at_other_sizes(case, engine):
-    """Each size grows twice wherever it stands, so that the second call reuses a lowering."""
+def with_dynamic_inputs(case):
     for at in case.subgraph["inputs"]:
         tensor = case.subgraph["tensors"][at]
         tensor["shape_signature"] = [-1] * len(tensor["shape"])
-    model, inputs = tosakit.load(case.bytes()), case.runs[0]
+    return tosakit.load(case.bytes())
+
+
+def compared_at_other_sizes(case, engine):
+    """Each size grows twice wherever it stands, so that the second call reuses a lowering."""
+    model, inputs = with_dynamic_inputs(case), case.runs[0]
     general, static = (tosakit.Session(model, 1, each) for each in (engine, "reference"))
     for old in sorted({size for x in inputs for size in x.shape})[:3]:
         for more in (3, 14):
@@ -45,5 +49,21 @@ def compared_at_other_sizes(case, engine):
     ],
 )
 def test_operators_give_at_any_size_what_a_static_lowering_gives(engine, every):
-    cases = [Case(name, form, 0) for name, form in list(MAKERS)[::every]]
+    cases = [Case(name, form, 0) for name, form in sorted(MAKERS)[::every]]
     assert sum(len(list(compared_at_other_sizes(case, engine))) for case in cases) > len(cases)
+
+
+@pytest.mark.parametrize("engine", ["reference", "fast"])
+@pytest.mark.parametrize("name", ["SignalDelay", "SignalOverlapAdd"])
+def test_state_of_one_size_is_not_used_at_another(name, engine):
+    case = Case(name, "int16", 0)
+    model, (x,) = with_dynamic_inputs(case), case.runs[0]
+    more = np.resize(x, [len(x) + 3, *x.shape[1:]])
+    session = tosakit.Session(model, 1, engine)
+    session.run([x])
+    with pytest.raises(UnusableError, match=r"from an earlier run.*reset the session"):
+        session.run([more])
+    session.reset()
+    fresh = tosakit.Session(model, 1, "reference")
+    for _ in range(2):
+        np.testing.assert_equal(session.run([more]), fresh.run([more]))

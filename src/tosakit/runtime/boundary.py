@@ -73,6 +73,18 @@ def take_variables(model: "Model", values: Mapping[str, ArrayLike]) -> dict[str,
     return state
 
 
+def require_fitting_state(graph: Graph, state: Mapping[str, Array]) -> None:
+    """A variable whose shape follows the inputs' may be left from a run with other shapes."""
+    for name, held in state.items():
+        declared = graph.variables.get(name)
+        if declared and held.shape != declared.type.shape and declared.type.is_static:
+            message = (
+                f"the variable {name!r} holds shape {list(held.shape)} from an earlier run, but "
+                f"these inputs need {list(declared.type.shape)}; reset the session first"
+            )
+            raise malformed("input-shape", message)
+
+
 def with_own_memory(outputs: Mapping[str, Array], inputs: Mapping[str, Array]) -> dict[str, Array]:
     """Outputs that a caller may change without changing a constant, an input or each other."""
     taken = {id(_owner(array)) for array in inputs.values()}

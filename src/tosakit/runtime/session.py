@@ -16,7 +16,13 @@ from tosakit.numerics.dtypes import Array
 from tosakit.reference.custom import CustomOperator
 from tosakit.reference.interpreter import Interpreter, Observer
 from tosakit.reference.variables import VariableState
-from tosakit.runtime.boundary import by_name, take_inputs, take_variables, with_own_memory
+from tosakit.runtime.boundary import (
+    by_name,
+    require_fitting_state,
+    take_inputs,
+    take_variables,
+    with_own_memory,
+)
 from tosakit.runtime.cores import available_cores
 from tosakit.runtime.direct import DirectRun, direct_run
 from tosakit.runtime.locks import ForkSafeLock
@@ -249,6 +255,7 @@ class Session:
         if not specialisation.graph.variables:
             return run()
         with self._state_lock:
+            require_fitting_state(specialisation.graph, self._state)
             return self._state.all_or_nothing(run)
 
     def _program(self, graph: Graph) -> Program:
