@@ -89,3 +89,17 @@ def test_threads_get_their_own_results():
     assert all(
         (x == number % 100).all() for number, each in enumerate(results) for x in each.values()
     )
+
+
+def test_an_error_reads_as_in_a_first_run(tmp_path):
+    pytest.importorskip("onnx")
+    (tmp_path / "m.onnxtxt").write_text("""<ir_version: 10, opset_import: ["" : 21]>
+        g (int32 n, float x) => (float y) { turns = Cast <to = 7> (n)  go = Equal (n, n)
+        y = Loop (turns, go, x) <body = b (int64 i, bool on, float v) => (bool more, float u) {
+            more = Identity (on)  u = Neg (v) }> }""")
+    session = tosakit.Session(tosakit.load(tmp_path / "m.onnxtxt"), 1, "fast", loop_limit=5)
+    few, many = ([np.array(n, np.int32), np.ones((), np.float32)] for n in (2, 9))
+    first = again(session, many)
+    session.run(few)
+    assert again(session, many) == first
+    assert session._direct(few) == {"y": 1}

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tosakit.errors import TosaError
 from tosakit.ir.graph import Graph
 from tosakit.numerics.containers import NARROWER_THAN_THEIR_DTYPES
 from tosakit.numerics.dtypes import Array
@@ -48,7 +49,7 @@ def direct_run(
         return None
     results = {name: np.empty_like(x) for name, x in outputs.items()}
     start = executable.bound([*given.values(), *map(results.__getitem__, schedule.outputs)])
-    return _runner(given, results, start)
+    return _runner(given, results, start, model.source)
 
 
 def _has_same_bits(graph: Graph, name: str, array: Array) -> bool:
@@ -59,7 +60,7 @@ def _has_same_bits(graph: Graph, name: str, array: Array) -> bool:
 
 
 def _runner(
-    given: dict[str, Array], results: dict[str, Array], start: Callable[[], int]
+    given: dict[str, Array], results: dict[str, Array], start: Callable[[], int], source: str | None
 ) -> DirectRun:
     """A closure, since each attribute that is looked up counts here."""
     count, names = len(given), list(given)
@@ -85,11 +86,16 @@ def _runner(
                 break
             slot[...] = array
         else:
-            if not start():
+            try:
+                is_flagged = start()
+            except TosaError as error:  # raised between kernels, when no worker is busy
+                idle.append(start)
+                raise error.in_file(source) from error.__cause__
+            if not is_flagged:
                 outputs = {}
                 for name, copy in copies:
                     outputs[name] = copy()
-        # Not after an exception, when workers may still be using its memory.
+        # Not after other exceptions, when workers may still be using its memory.
         idle.append(start)
         return outputs
 
