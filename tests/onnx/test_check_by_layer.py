@@ -2,6 +2,7 @@
 
 import functools
 
+import numpy as np
 import onnx
 import pytest
 
@@ -89,3 +90,35 @@ def test_a_planted_fault_is_caught_and_named(check, monkeypatch, kind, operator,
     assert "DIFFERS from onnxruntime" in outcome.out
     named = [line.split()[0] for line in outcome.out.splitlines() if line.startswith("  ")]
     assert named == [operator] * DEPTH
+
+
+CODED = "<float s = {0.05}> { q = QuantizeLinear (x, s)  d = DequantizeLinear (q, s)"
+MASKED = "<float zero = {0}, float mask = {-3.4e38}> { is = Greater (x, zero)  t = Tanh (x)"
+
+
+@pytest.mark.parametrize(
+    ("body", "operator", "change"),
+    [
+        (f"{CODED}  y = Tanh (d) }}", "Tanh", lambda right, x: right(x) * 1.03),
+        (f"{CODED}  y = Flatten <axis = 0> (d) }}", "Flatten", lambda right, x: x),
+        (f"{MASKED}  y = Where (is, t, mask) }}", "Tanh", lambda right, x: x),
+    ],
+    ids=["within the outputs' tolerance", "another shape", "beside a mask"],
+)
+def test_no_tolerance_hides_a_fault(cli, tmp_path, monkeypatch, body, operator, change):
+    onnx.save(written(f"g (float[4,6] x) => (y) {body}"), tmp_path / "m.onnx")
+    command = "convert", tmp_path / "m.onnx", tmp_path / "m.tosa", "--check"
+    assert cli(*command).status == 0
+    plant(monkeypatch, operator, change)
+    outcome = cli(*command)
+    assert outcome.status == 1
+    assert "amplified" not in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("result", "expected", "is_acceptable"),
+    [(-3.00001e38, -3e38, True), (-2e38, -3e38, False), (0, -3e38, False), (3e38, np.inf, False)],
+)
+def test_a_mask_is_judged_alone(result, expected, is_acceptable):
+    found = comparison.difference(np.float32([1, result]), np.float32([1, expected]), False)
+    assert found.is_acceptable == is_acceptable

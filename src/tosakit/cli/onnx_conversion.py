@@ -1,5 +1,6 @@
 """What `tosakit convert` does with an ONNX model: its options, its report and its check."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -102,8 +103,11 @@ class Conversion:
             for name, x in results.items()
         }
         agrees = all(each.is_acceptable for each in found.values())
-        count, faults = (0, []) if agrees else self._layers(source, inputs, written, given)
-        is_amplified = has_codes and count > 0 and not faults
+        # What a quantised model's outputs are allowed is enough to hide a fault.
+        by_layer = has_codes or not agrees
+        count, faults = self._layers(source, inputs, written, given) if by_layer else (0, [])
+        is_finite = all(math.isfinite(each.largest) for each in found.values())
+        is_amplified = has_codes and is_finite and count > 0 and not faults
         for name, (largest, allowed) in found.items():
             facts = f"the largest difference is {largest:.3g}"
             if is_amplified and not found[name].is_acceptable:
@@ -112,11 +116,11 @@ class Conversion:
                 word = "agrees with" if found[name].is_acceptable else "DIFFERS from"
                 verdict = f"{word} {peer}; {facts}, and {allowed:.3g} is allowed"
             click.echo(f"{printable(name)}: {verdict}")
-        if count:
+        if faults or (count and not agrees):
             click.echo(f"layers that differ on the same inputs: {len(faults)} of {count}")
         for fault in faults[:_MOST_FAULTS_SHOWN]:
             click.echo(printable(f"  {fault}"))
-        return EXIT_VALID if agrees or is_amplified else EXIT_UNPREDICTABLE
+        return EXIT_VALID if (agrees and not faults) or is_amplified else EXIT_UNPREDICTABLE
 
     def _decoded(self, name: str, result: Array) -> Array:
         return self.codings[name].decode(result) if name in self.codings else result

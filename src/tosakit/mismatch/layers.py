@@ -13,14 +13,10 @@ import numpy as np
 from tosakit.ir.graph import Node, Origin
 from tosakit.mismatch.source_terms import Sources, as_held, as_source
 from tosakit.numerics.dtypes import Array
+from tosakit.onnx.comparison import FLOAT32_TOLERANCE, ROUNDED_TOLERANCE, gaps_between, magnitude
 from tosakit.reference.interpreter import Interpreter
 from tosakit.testgen.example import Example
 
-# As shares of a tensor's largest magnitude.
-_FLOAT32_TOLERANCE = 1e-4
-_ROUNDED_TOLERANCE = 2e-2  # of a layer that rounds to codes or to narrow floats on its way
-
-_MASK = 1e30  # a larger magnitude stands for infinity, and sets no scale
 _CANCELLING = 1e-2  # a sum is held to at least this share of the magnitude of its terms
 _MOST_ROUNDED_OTHERWISE = 1 / 8  # an integer result is within 1/16 of a step of the real one
 
@@ -81,7 +77,7 @@ def _extended(
     is_cast = node.op == "CAST" and not _is_integer(operands[0]) and operands[0].itemsize == 4
     is_narrow = not _is_integer(results[0]) and results[0].itemsize < 4
     rounds = is_cast or is_narrow or node.op in ("RESCALE", "TABLE", "FLOOR", "CEIL")
-    terms = _magnitude(operands[0]) if node.op == "REDUCE_SUM" else 0
+    terms = magnitude(operands[0]) if node.op == "REDUCE_SUM" else 0
     return _Layer(
         rounds or any(each.rounds for each in before),
         max([terms, *(each.terms for each in before)]),
@@ -93,28 +89,20 @@ def _is_integer(array: Array) -> bool:
     return array.dtype.kind in "biu"
 
 
-def _magnitude(array: Array) -> float:
-    sizes = np.abs(array.astype(float))
-    return float(sizes[sizes < _MASK].max(initial=0))
-
-
 def _excess(ours: Array, theirs: Array, layer: _Layer) -> str | None:
     """How they differ, if rounding cannot explain it."""
-    reals, expected = ours.astype(float), theirs.astype(float)
-    is_same = (ours == theirs) | (np.isnan(reals) & np.isnan(expected))
-    with np.errstate(invalid="ignore"):
-        gaps = np.where(is_same, 0, np.nan_to_num(np.abs(reals - expected), nan=np.inf))
+    gaps = gaps_between(ours, theirs)
     if _is_integer(theirs):
         is_code = layer.rounds and theirs.dtype.kind != "b" and theirs.itemsize <= 2
-        allowed, count = float(is_code), int((~is_same).sum())
+        allowed, count = float(is_code), np.count_nonzero(gaps)
         if is_code and gaps.max() <= 1 and not layer.is_coarse:
             is_biased = count > max(_MOST_ROUNDED_OTHERWISE * theirs.size, 2)
             return f"{count:,} of {theirs.size:,} values round the other way" if is_biased else None
-        is_wrong = gaps > allowed if is_code else ~is_same
+        is_wrong = gaps > allowed
     else:
-        share = _ROUNDED_TOLERANCE if layer.rounds else _FLOAT32_TOLERANCE
-        allowed = share * max(_magnitude(expected), _CANCELLING * layer.terms)
-        is_wrong = gaps > np.maximum(allowed, share * np.abs(np.nan_to_num(expected)))
+        share = ROUNDED_TOLERANCE if layer.rounds else FLOAT32_TOLERANCE
+        allowed = share * max(magnitude(theirs), _CANCELLING * layer.terms)
+        is_wrong = gaps > np.maximum(allowed, share * np.abs(np.nan_to_num(theirs.astype(float))))
     if not is_wrong.any():
         return None
     return f"the largest difference is {gaps[is_wrong].max():.3g}, and {allowed:.3g} is allowed"

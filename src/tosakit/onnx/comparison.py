@@ -12,10 +12,12 @@ from tosakit.errors import unsupported
 from tosakit.numerics.dtypes import Array
 from tosakit.onnx.importer import OnnxImporter
 
-# As shares of an output's largest magnitude.
-_FLOAT32_TOLERANCE = 1e-4
-_NARROW_FLOAT_TOLERANCE = 2e-2
+# As shares of a tensor's largest magnitude.
+FLOAT32_TOLERANCE = 1e-4
+ROUNDED_TOLERANCE = 2e-2  # of narrow floats, and of a layer that rounds on its way
 _QUANTIZED_TOLERANCE = 5e-2  # one value that rounds the other way moves all those after it
+
+_MASK = 1e30  # a larger magnitude stands for infinity, and sets no scale
 
 _BYTE_PRODUCTS = (
     "MatMulInteger",
@@ -88,20 +90,28 @@ def difference(result: Array, expected: Array, is_quantized: bool) -> Difference
     """A NaN or an infinity in only one of them, or another shape, is an infinite difference."""
     if result.shape != expected.shape:
         return Difference(np.inf, 0)
-    is_integer = expected.dtype.kind in "biu"
+    dtype, gaps = expected.dtype, gaps_between(result, expected)
+    if dtype.kind in "biu":
+        is_code = is_quantized and dtype.kind != "b" and dtype.itemsize <= 2
+        allowed = max(_QUANTIZED_TOLERANCE * magnitude(expected), 1) if is_code else 0
+        return Difference(float(gaps.max(initial=0)), allowed)
+    share = FLOAT32_TOLERANCE if dtype.itemsize >= 4 else ROUNDED_TOLERANCE
+    share = _QUANTIZED_TOLERANCE if is_quantized else share
+    sizes = np.abs(expected.astype(float))
+    is_close_mask = (sizes >= _MASK) & (gaps < share * sizes)
+    return Difference(float(gaps[~is_close_mask].max(initial=0)), share * magnitude(expected))
+
+
+def gaps_between(result: Array, expected: Array) -> Array:
+    """Zero where they are the same, and nowhere else."""
     ours, theirs = result.astype(float), expected.astype(float)
     is_same = (result == expected) | (np.isnan(ours) & np.isnan(theirs))
     with np.errstate(invalid="ignore"):
         gaps = np.nan_to_num(np.abs(ours - theirs), nan=np.inf, posinf=np.inf)
-    largest = np.maximum(gaps, is_integer)[~is_same].max(initial=0)
-    magnitude = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
-    return Difference(float(largest), _allowance(expected.dtype, float(magnitude), is_quantized))
+    return np.where(is_same, 0, np.maximum(gaps, expected.dtype.kind in "biu"))
 
 
-def _allowance(dtype: np.dtype[Any], magnitude: float, is_quantized: bool) -> float:
-    if dtype.kind in "biu":
-        is_code = is_quantized and dtype.kind != "b" and dtype.itemsize <= 2
-        return max(_QUANTIZED_TOLERANCE * magnitude, 1) if is_code else 0
-    if is_quantized:
-        return _QUANTIZED_TOLERANCE * magnitude
-    return (_FLOAT32_TOLERANCE if dtype.itemsize == 4 else _NARROW_FLOAT_TOLERANCE) * magnitude
+def magnitude(array: Array) -> float:
+    """The largest, but for masks."""
+    sizes = np.abs(array.astype(float))
+    return float(sizes[sizes < _MASK].max(initial=0))
