@@ -20,6 +20,12 @@ pytestmark = pytest.mark.slow
 
 REQUIREMENTS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
 OLDEST_ALLOWED = [re.sub(r">=([\d.]+).*", r"==\1", each) for each in REQUIREMENTS]
+NEED_ONNX = [
+    "cli/test_every_format.py",
+    "cli/test_vectors.py",
+    "formats/test_large_files.py",
+    "session/test_model.py",
+]
 ENGINE_TESTS = [
     "numerics",
     "ops",
@@ -142,5 +148,6 @@ def test_the_engines_pass_their_tests_at_either_end_of_the_dependencies(sources,
     environment.assert_runs_the_core_formats()
     command = [environment.scripts / "python", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
     tests = [f"tests/{name}" for name in ENGINE_TESTS]
+    tests += [f"--ignore=tests/{name}" for name in NEED_ONNX]
     variables = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST")}
     subprocess.run([*command, *tests], cwd=ROOT, env=variables, check=True)

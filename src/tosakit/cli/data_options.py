@@ -42,7 +42,9 @@ class DataArguments:
         """From the file, or else from the set's folders."""
         from tosakit.datasets.labels import folder_labels, read_classes, read_labels
 
-        classes = self.class_file and read_classes(self.class_file, outputs, self.label_offset)
+        classes = None
+        if self.class_file:
+            classes = read_classes(self.class_file, outputs, self.label_offset)
         if self.label_file:
             return read_labels(self.label_file, data, classes).shifted(self.label_offset)
         with naming(self.class_file):
