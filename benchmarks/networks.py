@@ -109,7 +109,7 @@ def iree_call(folder, image, cache):
 def measure(folder, cache):
     """Print a network's row, and give our time as a share of XNNPACK's."""
     graph, image = tosakit.load(folder / "model.tosa"), np.load(folder / "input_0.npy")
-    inputs, golden = {graph.main.inputs[0]: image}, np.load(folder / "golden_0.npy")
+    inputs, golden = {graph.inputs[0].name: image}, np.load(folder / "golden_0.npy")
     one, two = (tosakit.Session(graph, threads, "fast") for threads in (1, 2))
     (output,) = one.run(inputs).values()
     tolerance = 1e-5 * np.abs(golden).max() if golden.dtype.kind == "f" else 0
