@@ -1,8 +1,9 @@
 """Language and speech models beside onnxruntime: `python benchmarks/language_models.py DIR`.
 
-DIR is filled by export_models.py. Each figure comes from a process of its own, with an empty kernel
-cache. A decoder generates greedily, MiniLM embeds sentences of differing lengths, and the other
-models run one input again and again. With `llama-bench` on the PATH, llama.cpp is timed too.
+DIR is filled by export_models.py. A decoder generates greedily, MiniLM embeds sentences of
+differing lengths, and the other models run one input again and again. The time to the first results
+and the memory come from a process for each runtime, with an empty kernel cache. Later calls are
+timed in turns, in one process. With `llama-bench` on the PATH, llama.cpp is timed too. Linux only.
 """
 
 import argparse
@@ -10,14 +11,15 @@ import json
 import os
 import resource
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from side_by_side import print_header, print_row, time_ratio
 
 DECODERS = (
     "distilgpt2",
@@ -31,6 +33,10 @@ OTHERS = ("whisper-tiny", "t5-small", "dinov2-small", "wav2vec2-base")
 PROMPT = [464, 3139, 286, 4881, 318, 257, 1748, 326]
 SENTENCES = 100
 OPEN_SIZES = {"input_values": 48000, "input_ids": 32, "decoder_input_ids": 8}
+RUNTIMES = ("tosakit", "onnxruntime")
+TURNS = 20
+PAUSE_SECONDS = 0.1
+"""Between turns, for a runtime's threads to stop spinning."""
 
 
 def opened(runtime, path, threads):
@@ -80,7 +86,7 @@ def repeat(run, shapes, count):
         shape = [size if isinstance(size, int) else OPEN_SIZES[name] for size in declared]
         is_text = name.endswith("ids")
         inputs[name] = rng.integers(1, 999, shape) if is_text else rng.random(shape, np.float32)
-    for _ in range(min(count, 7)):
+    for _ in range(min(count, TURNS)):
         yield float(run(inputs)[0].flat[-1])
 
 
@@ -88,58 +94,81 @@ def resident_megabytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
-def measure(runtime, path, threads, count, clock):
+def calls(runtime, path, threads, count):
     name = path.parent.name
     work = decode if name in DECODERS else embed if name in ENCODERS else repeat
-    marks, results, memory = [clock()], [], []
-    for result in work(*opened(runtime, path, threads), count):
-        marks.append(clock())
-        results.append(result)
-        memory.append(resident_megabytes() if sys.platform == "linux" else 0)
-    first, second, *later = np.diff(marks).tolist()
-    unit = 1 if sys.platform == "darwin" else 1024
-    return {
-        "first s": first,
-        "second s": second,
-        "median ms": statistics.median(later) * 1e3,
-        "mean ms": statistics.mean(later) * 1e3,
-        "peak MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6,
-        "growth MB": memory[-1] - memory[2],
-        "results": results,
-    }
+    yield from work(*opened(runtime, path, threads), count)
+
+
+def timed(results):
+    """Each result with its seconds."""
+    start = time.perf_counter()
+    for result in results:
+        yield result, time.perf_counter() - start
+        start = time.perf_counter()
+
+
+def alone(runtime, path, threads, count):
+    """The seconds of the first two calls, the peak memory, and its growth after the third."""
+    times, memory = [], []
+    for _, seconds in timed(calls(runtime, path, threads, count)):
+        times.append(seconds)
+        memory.append(resident_megabytes())
+    lines = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
+    return *times[:2], int(lines["VmHWM"].split()[0]) * 1024 / 1e6, memory[-1] - memory[2]
 
 
 def in_own_process(runtime, path, threads, count):
     command = [sys.executable, __file__, str(path), "--as", runtime, "--tokens", str(count)]
-    command += ["--cpu-time"] if "--cpu-time" in sys.argv else []
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"XDG_CACHE_HOME": cache}
         output = subprocess.check_output([*command, "--threads", str(threads)], env=environment)
     return json.loads(output)
 
 
+def in_turns(path, threads, count):
+    """For each runtime, the results and the seconds of its calls."""
+    streams = {timed(calls(each, path, threads, count)): [] for each in RUNTIMES}
+    per_turn = 1 if path.parent.name in OTHERS else -(-max(count, SENTENCES) // TURNS)
+    for _ in range(TURNS):
+        for stream, done in streams.items():
+            time.sleep(PAUSE_SECONDS)
+            done += islice(stream, per_turn)
+    return [np.transpose(done) for done in streams.values()]
+
+
 def on_llama_cpp(path, threads, count):
-    """The mean milliseconds for a token, by llama.cpp's own benchmark and by the wall clock."""
+    """The mean milliseconds for a token, by llama.cpp's own benchmark."""
+    if not (path.exists() and shutil.which("llama-bench")):
+        return None
     options = {"-m": path, "-t": threads, "-p": 0, "-n": count, "-r": 1, "-o": "json"}
     command = ["llama-bench", *(str(word) for pair in options.items() for word in pair)]
     (report,) = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
     return 1e3 / report["avg_ts"]
 
 
-def compare(path, threads, count):
-    ours, theirs = (in_own_process(x, path, threads, count) for x in ("tosakit", "onnxruntime"))
-    results = ours.pop("results"), theirs.pop("results")
-    if path.parent.name in DECODERS:
-        verdict = f"{np.equal(*results).sum()} of {count} tokens are the same"
-    else:
-        verdict = f"results differ by up to {np.abs(np.subtract(*results)).max():.1e}"
-    print(f"{path.parent.name}, threads {threads}: {verdict}")
-    for figure, mine in ours.items():
-        ratio = f"{mine / theirs[figure]:8.2f}" if figure.endswith(("ms", "peak MB")) else ""
-        print(f"  {figure:12}{mine:10.2f}{theirs[figure]:13.2f}{ratio}", flush=True)
-    if (twin := path.with_suffix(".gguf")).exists() and shutil.which("llama-bench"):
-        mean = on_llama_cpp(twin, threads, count)
-        print(f"  llama.cpp takes {mean:.2f} mean ms; the ratio is {ours['mean ms'] / mean:.2f}")
+def print_later_calls(paths, thread_counts, count):
+    titles = "tosakit, ms", "onnxruntime, ms", "Time / its time", "Results", "llama.cpp, ms"
+    print_header("Model", "Threads", *titles)
+    for name, path in paths.items():
+        for threads in thread_counts:
+            (ours, our_times), (theirs, their_times) = in_turns(path, threads, count)
+            if name in DECODERS:
+                verdict = f"{(ours == theirs).sum()} of {count} tokens are the same"
+            else:
+                verdict = f"differ by up to {np.abs(ours - theirs).max():.1e}"
+            later = our_times[2:], their_times[2:]
+            medians = (float(np.median(each)) * 1e3 for each in later)
+            peer = on_llama_cpp(path.with_suffix(".gguf"), threads, count)
+            print_row(name, threads, *medians, f"{time_ratio(*later):.2f}", verdict, peer)
+
+
+def print_starts(paths, threads, count):
+    figures = "First result, s", "Second, s", "Peak memory, MB", "Growth, MB"
+    print_header("Model", *(title for each in figures for title in (each, "onnxruntime")))
+    for name, path in paths.items():
+        pairs = zip(*(in_own_process(x, path, threads, count) for x in RUNTIMES), strict=True)
+        print_row(name, *(round(each, 2) for pair in pairs for each in pair))
 
 
 if __name__ == "__main__":
@@ -148,15 +177,11 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", default=[*DECODERS, *ENCODERS, *OTHERS])
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--tokens", type=int, default=200)
-    parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
     parser.add_argument("--as", dest="runtime", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.runtime:
-        clock = time.process_time if given.cpu_time else time.perf_counter
-        figures = measure(given.runtime, given.folder, given.threads[0], given.tokens, clock)
-        print(json.dumps(figures))
+        print(json.dumps(alone(given.runtime, given.folder, given.threads[0], given.tokens)))
         sys.exit()
-    print(f"{'':14}{'tosakit':>10}{'onnxruntime':>13}{'ratio':>8}")
-    for name in given.names:
-        for threads in given.threads:
-            compare(given.folder / name / "model.onnx", threads, given.tokens)
+    models = {name: given.folder / name / "model.onnx" for name in given.names}
+    print_later_calls(models, given.threads, given.tokens)
+    print_starts(models, given.threads[0], given.tokens)

@@ -50,7 +50,7 @@ def first_run(folder):
     graph, image = tosakit.load(folder / "model.tosa").graph, np.load(folder / "input_0.npy")
     session = tosakit.Session(graph, engine="fast")
     start = time.perf_counter()
-    session.run({graph.inputs[0].name: image})
+    session.run({graph.main.inputs[0]: image})
     return time.perf_counter() - start
 
 
@@ -66,7 +66,7 @@ def memory(folder, runs):
     before = resident_bytes("VmRSS")
     graph = tosakit.load(folder / "model.tosa").graph
     session = tosakit.Session(graph, engine="fast")
-    inputs = {graph.inputs[0].name: np.load(folder / "input_0.npy")}
+    inputs = {graph.main.inputs[0]: np.load(folder / "input_0.npy")}
     for _ in range(10):
         session.run(inputs)
     peak, settled = resident_bytes("VmHWM") - before, resident_bytes("VmRSS")
