@@ -149,7 +149,8 @@ def test_many_weights_are_read_in_place(op, target, monkeypatch, eager_threads):
     monkeypatch.setattr(planner, "_MOST_PACKED_BYTES", 0)
     monkeypatch.setattr(matrix_products, "_MOST_ROWS_PACKED", 0)
     small = (1, 131, 300), (3, 5, 70), (5, 9, 3), (8, 259, 65), (55, 77, 250)
-    for sizes in (*small, (2, 37, 3100), (101, 131, 1530)):
+    swept = (1, 37, 3101), (1, 5, 4000), (1, 999, 19)
+    for sizes in (*small, *swept, (2, 37, 3100), (101, 131, 1530)):
         graph, inputs, weights = product_graph(op, *sizes)
         assert_engines_agree(graph, inputs, 2)
         assert reads_in_place(tosakit.Session(graph, 1, "fast"), inputs, weights)

@@ -10,9 +10,9 @@ from tosakit.compiler.reductions import Reduction
 from tosakit.compiler.steps import Accumulation, Launch, access, freeze_epilogue
 from tosakit.compiler.views import ALIGNMENT, View, address_of
 from tosakit.ir.extents import is_fixed, same, typical
-from tosakit.kernels.indexing import blocks, even_block
+from tosakit.kernels.indexing import blocks, even_block, round_up
 from tosakit.kernels.isa.description import CpuTarget
-from tosakit.kernels.matmul import MatMulKernel
+from tosakit.kernels.matmul import ROWS_AHEAD, MatMulKernel
 from tosakit.kernels.types import F32
 
 _TILE_ROWS = 6
@@ -20,6 +20,7 @@ _TASK_TILES = 8
 _PIECE_TILES = 16
 """More than `_TASK_TILES`, since a task cannot take over the pieces that another has staged."""
 _STAGED_DEPTH, _UNSTAGED_DEPTH = 128, 16
+_SWEPT_LANES, _BAND_COLUMNS = 16, 1024
 _MOST_TASK_PANELS = 4
 _FEWEST_TASKS = 6
 _MOST_ROWS_UNSTAGED = 4
@@ -65,7 +66,14 @@ class MatrixProduct(Accumulation):
             vectors = min(most, 2)
         is_far = self.right.buffer.data is not None and self.right.buffer.bytes > _PREFETCHED_BYTES
         task_tiles, task_panels, piece_depth = _TASK_TILES, 1, depth
-        if is_far and has_adjacent_columns and is_fixed(depth, columns) and tile_rows > 1:
+        in_pieces = is_far and has_adjacent_columns and is_fixed(depth, columns)
+        if in_pieces and same(rows, 1) and not stages:
+            # Memory is quickest in a few long streams, so a task sweeps along a band of columns.
+            vectors = min(max(_SWEPT_LANES // lanes, 1), columns // lanes)
+            bands = round_up(blocks(columns, _BAND_COLUMNS), 2)
+            task_panels = blocks(blocks(columns, vectors * lanes), bands)
+            piece_depth = min(depth, ROWS_AHEAD)
+        elif in_pieces and tile_rows > 1:
             # The lines of a whole panel are a row apart, and would crowd a few sets of the cache.
             task_tiles, task_panels = _PIECE_TILES, _task_panels(blocks(columns, vectors * lanes))
             piece_depth = even_block(depth, _STAGED_DEPTH if stages else _UNSTAGED_DEPTH)

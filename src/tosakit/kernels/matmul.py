@@ -17,8 +17,8 @@ from tosakit.kernels.types import I64
 _LINE_BYTES = 64
 _ROUND = 8
 """Steps of depth from one request for the next piece to another."""
-_ROWS_AHEAD = 8
-"""How far down a whole panel that is not staged its memory is asked for."""
+ROWS_AHEAD = 8
+"""How far down a panel that is not staged its memory is asked for, unless by the next piece."""
 
 
 @dataclass(frozen=True)
@@ -257,8 +257,9 @@ class _MatMulTask:
         """Each index of depth. Meanwhile it asks for memory that will be needed later."""
         kernel, code = self._kernel, self._code
         if not (kernel.prefetches and kernel.stages):
-            below = self._piece.source + self._depth_offset(_ROWS_AHEAD)
-            ahead = below if kernel.piece_counts == (1, 1) else self._following.source
+            below = self._piece.source + self._depth_offset(ROWS_AHEAD)
+            looks_down = kernel.piece_counts == (1, 1) or kernel.tile_rows == 1
+            ahead = below if looks_down else self._following.source
             for depth in code.count_up(self._piece.depth):
                 if kernel.prefetches:
                     self._prefetch(ahead + self._depth_offset(depth))
