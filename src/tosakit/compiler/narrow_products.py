@@ -12,6 +12,7 @@ from tosakit.ir.extents import is_fixed
 from tosakit.kernels.indexing import even_block, round_up
 from tosakit.kernels.isa.description import CpuTarget
 from tosakit.kernels.narrow_product import CodeLayout, NarrowProductKernel
+from tosakit.kernels.types import F32
 
 _LEAST_LANES = 4
 _TASK_TILES = 16
@@ -87,7 +88,9 @@ class NarrowProduct(Accumulation):
         most = max((target.registers - (1 if stages else 4)) // (tile_rows + 1), 1)
         if right.is_deep:
             lanes, pitch = math.gcd(right.block, target.lanes), right.codes.strides[0]
-            vectors = min(most, columns, target.registers // 4)
+            # With nothing to widen and one row, it is quickest to read memory in its own order.
+            is_streamed = tile_rows == 1 and right.bits == F32.bits
+            vectors = 1 if is_streamed else min(most, columns, target.registers // 4)
         else:
             lanes, pitch = min(target.lanes, 1 << columns.bit_length() - 1), right.codes.strides[1]
             vectors = even_block(columns // lanes, most)
