@@ -6,7 +6,7 @@ import re
 import stat
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO
@@ -47,13 +47,16 @@ def read_bytes(path: StrPath) -> bytes:
         return _read_all(file, path)
 
 
-def read_weights(path: StrPath) -> bytes | memoryview:
+def read_weights(path: StrPath, is_binary: Callable[[bytes], object]) -> bytes | memoryview:
     """Like `read_bytes`, but a large file goes into huge pages where the system has them.
 
     Kernels read a model's weights where they were loaded, and much faster from such pages.
+    `is_binary` is given the file's start, so that text past its limit is refused unread.
     """
     with explained(path, "read"), Path(path).open("rb") as file:
         size = os.fstat(file.fileno()).st_size
+        if TEXT_BYTES.value < size <= FILE_BYTES.value and not is_binary(file.peek()):
+            TEXT_BYTES.enforce(size, "the size of this text in bytes", path)
         if sys.platform != "linux" or not _LARGE_BYTES <= size <= FILE_BYTES.value:
             return _read_all(file, path)
         memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)

@@ -45,7 +45,7 @@ def saved(tmp_path, graph):
     ("start", "size", "variable"),
     [
         (b"\0\0\0\0TOSA", 65 << 30, "TOSAKIT_MAX_FILE_BYTES"),
-        (EDGES.read_bytes(), 1100 << 20, "TOSAKIT_MAX_TEXT_BYTES"),
+        (EDGES.read_bytes(), 2 * MEMORY_CAP, "TOSAKIT_MAX_TEXT_BYTES"),
     ],
     ids=["binary", "text"],
 )

@@ -4,9 +4,9 @@ import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
 
-from tosakit.api.formats import Format, detect, writer_for
+from tosakit.api.formats import Format, detect, read_model, writer_for
 from tosakit.errors import Diagnostic, malformed
-from tosakit.files import StrPath, read_weights
+from tosakit.files import StrPath
 from tosakit.formats.options import ReadOptions
 from tosakit.formats.text import Buffer
 from tosakit.ir.types import Shape
@@ -46,7 +46,7 @@ def load(
         raise malformed("option", "load reads a str as a path; give a graph's text as bytes")
     if not isinstance(source, str | os.PathLike):
         raise malformed("option", f"load takes a path or bytes, not {type(source).__name__}")
-    return decode(read_weights(source), os.fspath(source), options)
+    return decode(read_model(source), os.fspath(source), options)
 
 
 def decode(

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from tosakit.errors import UnusableError, malformed, missing_extra, unsupported
-from tosakit.files import StrPath
+from tosakit.files import StrPath, read_weights
 from tosakit.formats import tosa
 from tosakit.formats.options import ReadOptions
 from tosakit.formats.text import Buffer, CleanText, clean_text
@@ -187,12 +187,20 @@ _BY_JSON_KEY = {key: each for each in FORMATS for key in each.json_keys}
 _JSON_KEY = rf"""\b({"|".join(_BY_JSON_KEY)})["']?\s*:"""
 
 
+def read_model(path: StrPath) -> Buffer:
+    """The content of a file of any format."""
+    return read_weights(path, _binary_format)
+
+
+def _binary_format(head: bytes) -> Format | None:
+    return next((x for x in FORMATS if x.magic and re.match(x.magic, head, re.DOTALL)), None)
+
+
 def detect(data: Buffer, source: str | None = None) -> Format:
     """The format of `data`."""
     head = bytes(data[:_HEAD_BYTES])
-    for each in FORMATS:
-        if each.magic and re.match(each.magic, head, re.DOTALL):
-            return each
+    if found := _binary_format(head):
+        return found
     text = _text(head, source, partial=True).text
     found = _text_format(text)
     if found is None and len(data) > len(head) and "\0" not in text:

@@ -7,12 +7,11 @@ from pathlib import Path
 import click
 
 from tosakit.api import decode
-from tosakit.api.formats import DESCRIPTOR, detect
+from tosakit.api.formats import DESCRIPTOR, detect, read_model
 from tosakit.cli.input_files import assign_files
 from tosakit.conformance.case import Case
 from tosakit.conformance.descriptor import Descriptor, load_descriptor
 from tosakit.errors import printable
-from tosakit.files import read_weights
 from tosakit.formats.options import ReadOptions
 from tosakit.formats.tensor_files import scale_path
 from tosakit.numerics.dtypes import Array
@@ -31,11 +30,11 @@ class Subject:
     @classmethod
     def open(cls, path: Path, options: ReadOptions) -> "Subject":
         """Load a graph, a descriptor or a test's folder, and print any notices."""
-        data = None if path.is_dir() else read_weights(path)
+        data = None if path.is_dir() else read_model(path)
         found = DESCRIPTOR if data is None else detect(data, str(path))
         if data is None or (found is DESCRIPTOR and path.is_file()):
             test = load_descriptor(path)
-            model = decode(read_weights(test.graph_path), str(test.graph_path), options)
+            model = decode(read_model(test.graph_path), str(test.graph_path), options)
         else:
             test, model = None, decode(data, str(path), options, found)
         for notice in (*(test.notices if test else ()), *model.notices):
