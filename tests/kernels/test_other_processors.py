@@ -95,8 +95,8 @@ def test_the_matrix_unit(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("target", EMULATED_TARGETS)
 def test_many_random_graphs_and_the_integer_networks(target, shared_data, tmp_path):
-    graphs = map(tosakit.load, sorted(shared_data.glob("networks/*int8/model.tosa")))
-    networks = [(graph, random_inputs(graph, 0)) for graph in graphs]
+    models = map(tosakit.load, sorted(shared_data.glob("networks/*int8/model.tosa")))
+    networks = [(model.graph, random_inputs(model, 0)) for model in models]
     check(target, [*networks, *random_cases(8)], tmp_path)
 
 

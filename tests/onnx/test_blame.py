@@ -47,6 +47,15 @@ def test_a_typo_in_a_lowering_is_an_internal_error(cli, monkeypatch, tmp_path, t
         (single("QuantizeLinear", floats(1, 4), floats(1, 3), block_size=2), "has 2 blocks"),
         (single("STFT", floats(1, 8, 1), Fixed(2), floats(1), Fixed(4)), "window is"),
         (single("Resize", floats(1, 3), None, Fixed([2, 2], "f"), axes=[1, -1]), "axis twice"),
+        (single("Resize", floats(1, 3), None, Fixed([1, 3e38], "f")), "cannot resize by"),
+        (
+            single(
+                "Resize",
+                *(floats(3), Fixed([np.nan, 1], "f"), None, Fixed([2])),
+                coordinate_transformation_mode="tf_crop_and_resize",
+            ),
+            "roi is",
+        ),
     ],
 )
 def test_a_malformed_node_is_named(case, message):

@@ -132,6 +132,7 @@ def runs_on_arms_model(name, folder):
             onnx.numpy_helper.from_array(inputs.pop(k), k) for k in awaited
         )
         graph = load(model, shapes=shapes)
+    inputs = {x.name: inputs[x.name] for x in graph.inputs}  # a file has no optional ones
     expected = tosakit.Session(graph, engine="reference").run(inputs)
     for x in (*inputs.values(), *expected.values()):
         if not x.size or x.ndim > 6 or x.dtype.type.__module__ != "numpy" or x.dtype == np.uint64:

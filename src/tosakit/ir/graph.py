@@ -121,8 +121,8 @@ class Block:
         producer = self.producers.get(name)
         if producer is None or producer.op not in CONSTANT_OPERATORS:
             return None
-        data = self.tensors[name].data
-        return None if data is None else data.array
+        tensor = self.tensors.get(name)  # an invalid graph may not declare it
+        return tensor.data.array if tensor and tensor.data is not None else None
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -132,6 +132,11 @@ def test_a_zero_point_that_does_not_fit_is_not_wrapped():
     assert "input1_zp" in refusal(text)
 
 
+def test_an_attribute_from_a_constant_of_a_foreign_type_is_refused():
+    text = applied("pad", "", "1xf32", "2xf32", ([[0, 1]], "1x2xi32"), (2.5, "f128"))
+    assert "TOSA has no type" in refusal(text)
+
+
 @pytest.mark.parametrize("batch", ["1", "?"])
 @pytest.mark.parametrize(
     ("width", "after", "sums"), [(4, 0, [6]), (4, 2, [6, 4]), (6, 1, [6, 15]), (7, 1, [6, 15])]

@@ -27,6 +27,8 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,
     "ceil": np.ceil,
 }
+_LARGEST_FACTOR = 2**63
+"""No length is as large. Below it, a product with a length stays finite in float32."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,8 +144,10 @@ def _lines(
             f"it needs either scales or sizes, with an entry for each of {len(axes)} axes"
         )
     numbers, lengths = given[0].value().ravel().tolist(), [x.shape[axis] for axis in axes]
-    if not all(0 <= number < math.inf for number in numbers):
+    if not all(0 <= number < _LARGEST_FACTOR for number in numbers):
         raise Malformed(f"it cannot resize by or to {numbers}")
+    if not all(map(math.isfinite, crop)):
+        raise Malformed(f"roi is {list(crop)}; it must be finite")
     if given[0] is scales:
         factors = numbers
         counts = list(map(resizing.scaled_length, lengths, factors))
