@@ -38,8 +38,13 @@ _PROCESSORS = {
 }
 EMULATED_TARGETS = tuple(name for name in _PROCESSORS if name != "amx")
 _CYLINDER_BYTES = 16 * 63 * 512
-_BOCHS_MISREADS = re.compile(rb"\x62.\x7d\x08\x15[\x40-\x7f]", re.DOTALL)
-"""An EVEX `vpextrw` to memory with a short displacement, which Bochs 2.7 fails to scale."""
+_BOCHS_MISREADS = re.compile(
+    # Bochs 2.7 fails to scale the short displacement of an EVEX `vpextrw` to memory,
+    rb"\x62.\x7d\x08\x15[\x40-\x7f]"
+    # and faults on a gather whose indices are in one of the upper 16 registers.
+    rb"|\x62.[\x7d\xfd][\x01-\x07\x21-\x27\x41-\x47][\x90-\x93]",
+    re.DOTALL,
+)
 _BOCHS_SETTINGS = """
 megs: 256
 cpu: model={processor}, reset_on_triple_fault=0
