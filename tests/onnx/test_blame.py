@@ -48,6 +48,7 @@ def test_a_typo_in_a_lowering_is_an_internal_error(cli, monkeypatch, tmp_path, t
         (single("STFT", floats(1, 8, 1), Fixed(2), floats(1), Fixed(4)), "window is"),
         (single("Resize", floats(1, 3), None, Fixed([2, 2], "f"), axes=[1, -1]), "axis twice"),
         (single("Resize", floats(1, 3), None, Fixed([1, 3e38], "f")), "cannot resize by"),
+        (single("Resize", floats(2, 0), None, None, Fixed([2, 4])), "an empty axis"),
         (
             single(
                 "Resize",

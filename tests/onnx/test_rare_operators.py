@@ -131,3 +131,10 @@ def test_an_optional_tensor_may_be_left_out():
 def test_an_affine_grid_takes_any_batch(size, align_corners):
     theta = floats(size[0], len(size) - 2, len(size) - 1)
     assert_agrees(*single("AffineGrid", theta, np.int64(size), align_corners=align_corners))
+
+
+@pytest.mark.parametrize("transform", ["half_pixel", "half_pixel_symmetric", "align_corners"])
+def test_an_empty_axis_stays_empty_when_it_is_scaled(transform):
+    operands = floats(2, 0), None, Fixed([2, 3], "f")
+    (result,) = ours(*single("Resize", *operands, coordinate_transformation_mode=transform))
+    assert result.shape == (4, 0)

@@ -47,6 +47,8 @@ class _Line:
 
     def _places(self, transform: str) -> Array:
         at: Array = np.arange(*sym.affordable([self.count]), dtype=float)
+        if not self.count:
+            return at
         last, length = self.size - 1, self.size * self.scale
         if transform == "asymmetric":
             return at / self.scale
@@ -153,6 +155,8 @@ def _lines(
         counts = list(map(resizing.scaled_length, lengths, factors))
     else:
         counts = numbers
+        if any(count and not size for count, size in zip(counts, lengths, strict=True)):
+            raise Malformed(f"it cannot resize an empty axis to {counts}")
         factors = [count / size if size else 1 for count, size in zip(counts, lengths, strict=True)]
         if (
             choice("keep_aspect_ratio_policy", policy, "stretch", "not_larger", "not_smaller")
