@@ -146,7 +146,9 @@ def tile_depthwise(window: InputWindow, dot: Dot, target: CpuTarget) -> Depthwis
     # With many registers, those of one vector of channels hold its weights and its scaling.
     widths = (1,) if target.registers > 16 and target.lanes > 8 else (1, 2)
     totals = _DEPTHWISE_TOTALS * (2 if dot.group > 1 and target.registers > 16 else 1)
-    counts = (1, 2, 3, 4) if element_bytes > 1 else (1, 2, 4, 8, 12, 16)
+    counts = [1, 2, 3, 4] if element_bytes > 1 else [1, 2, 4, 8, 12, 16]
+    if element_bytes > 1 and target.lanes > 8 and window.axes[-1].stride > 1:
+        counts.append(6)  # its time goes into reading, which is quicker with all the channels
 
     def tilings() -> Iterator[DepthwiseTiling]:
         for registers, vectors, width in product(widths, counts, _splits(window.axes[-1])):
