@@ -8,8 +8,8 @@ timed in turns, in one process. With `llama-bench` on the PATH, llama.cpp is tim
 
 import argparse
 import json
+import math
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -19,7 +19,7 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from side_by_side import print_header, print_row, time_ratio
+from side_by_side import print_header, print_row, resident_bytes, time_ratio
 
 DECODERS = (
     "distilgpt2",
@@ -90,10 +90,6 @@ def repeat(run, shapes, count):
         yield float(run(inputs)[0].flat[-1])
 
 
-def resident_megabytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
-
-
 def calls(runtime, path, threads, count):
     name = path.parent.name
     work = decode if name in DECODERS else embed if name in ENCODERS else repeat
@@ -113,9 +109,8 @@ def alone(runtime, path, threads, count):
     times, memory = [], []
     for _, seconds in timed(calls(runtime, path, threads, count)):
         times.append(seconds)
-        memory.append(resident_megabytes())
-    lines = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
-    return *times[:2], int(lines["VmHWM"].split()[0]) * 1024 / 1e6, memory[-1] - memory[2]
+        memory.append(resident_bytes("VmRSS") / 1e6)
+    return *times[:2], resident_bytes("VmHWM") / 1e6, memory[-1] - memory[2]
 
 
 def in_own_process(runtime, path, threads, count):
@@ -129,7 +124,7 @@ def in_own_process(runtime, path, threads, count):
 def in_turns(path, threads, count):
     """For each runtime, the results and the seconds of its calls."""
     streams = {timed(calls(each, path, threads, count)): [] for each in RUNTIMES}
-    per_turn = 1 if path.parent.name in OTHERS else -(-max(count, SENTENCES) // TURNS)
+    per_turn = 1 if path.parent.name in OTHERS else math.ceil(max(count, SENTENCES) / TURNS)
     for _ in range(TURNS):
         for stream, done in streams.items():
             time.sleep(PAUSE_SECONDS)

@@ -46,6 +46,11 @@ def arm_model(graph_bytes, inputs):
     return lambda: tosa_reference_model.run(graph_bytes, list(inputs.values()))[0]
 
 
+def resident_bytes(field):
+    lines = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
+    return int(lines[field].split()[0]) * 1024
+
+
 def geometric_mean(numbers):
     return math.prod(numbers) ** (1 / len(numbers))
 

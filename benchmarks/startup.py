@@ -15,16 +15,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from side_by_side import NETWORKS, print_header, print_row
+from side_by_side import NETWORKS, print_header, print_row, resident_bytes
 
 SAMPLES = 7
 SMALL_NETWORK = NETWORKS / "tflite_sww_int8"
 SCRIPTS = Path(sys.executable).parent
-
-
-def resident_bytes(field):
-    lines = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
-    return int(lines[field].split()[0]) * 1024
 
 
 def largest_live_set(block):
