@@ -20,12 +20,7 @@ pytestmark = pytest.mark.slow
 
 REQUIREMENTS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
 OLDEST_ALLOWED = [re.sub(r">=([\d.]+).*", r"==\1", each) for each in REQUIREMENTS]
-NEED_ONNX = [
-    "cli/test_every_format.py",
-    "cli/test_vectors.py",
-    "formats/test_large_files.py",
-    "session/test_model.py",
-]
+NEED_ONNX = ["cli/test_every_format.py", "cli/test_vectors.py", "formats/test_large_files.py"]
 ENGINE_TESTS = [
     "numerics",
     "ops",
